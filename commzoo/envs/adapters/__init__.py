@@ -1,0 +1,1 @@
+"""The interfaces of other libraries, each a thin layer on the batch."""

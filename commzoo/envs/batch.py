@@ -1,0 +1,154 @@
+"""Many worlds of one task, stepped together. Every other interface is a layer on this one."""
+
+from typing import Annotated, Any
+
+import numba
+import numpy as np
+from gymnasium import spaces
+
+from commzoo.envs.actions import ActionCheck
+from commzoo.envs.cells import Cells, side_for
+from commzoo.envs.compiler import numbers_of
+from commzoo.envs.kernel import kernel_for
+from commzoo.envs.rng import streams
+from commzoo.envs.task import WIDTH, Bounds, Task, World
+from commzoo.envs.worlds import Step, View, Worlds
+from commzoo.errors import UsageError
+from commzoo.options import Between, Count, checked
+from commzoo.threads import in_parts
+
+MAX_BYTES = 4 * 2**30  # of one step's observations and states
+_AGENTS_A_THREAD = 1500  # with fewer, handing work to a thread costs more than it saves
+
+# Every step allocates fresh outputs. glibc maps, and so page-faults, each large block anew until it has
+# seen a larger one freed. Freeing one here makes big batches twice as fast; its pages are never touched.
+np.empty(31 * 2**20, np.uint8)
+
+
+def _box(bounds: Bounds, *repeats: int) -> spaces.Box:
+    """Bounds for `repeats` rows, widened to hold the zeros of padding and to give each column a range."""
+    low, high = np.minimum(bounds[0], 0), np.maximum(bounds[1], 0)
+    high = np.where(high > low, high, 1)
+    return spaces.Box(*(np.tile(side, (*repeats, 1)).astype(np.float32) for side in (low, high)))
+
+
+class Batch(Worlds):
+    """`n_worlds` worlds that reset themselves. NumPy in, NumPy out; returned arrays are the caller's.
+
+    `threads` defaults to Numba's count (`NUMBA_NUM_THREADS`, else all cores) and never changes a result.
+    """
+
+    def __init__(self, task: Task, n_worlds: int, threads: int | None = None) -> None:
+        self.task, self.n_agents = task, task.n_agents
+        self.n_worlds = n_worlds = checked("n_worlds", n_worlds, Count)
+        threads = checked("threads", threads, Count | None) or numba.config.NUMBA_NUM_THREADS
+        self._parts = min(threads, n_worlds, n_worlds * task.n_agents // _AGENTS_A_THREAD)
+        self._describe(task)
+
+        def zeros(*shape: int, dtype: type = np.float32) -> np.ndarray:
+            return np.zeros((n_worlds, *shape), dtype)
+
+        grid, side = task.initial_grid(), side_for(task.object_count, task.arena, task.sense_range)
+        size = n_worlds * (grid.size + 4 * (task.hidden_size + sum(np.prod(s[1:]) for s in self._shapes)))
+        if size > MAX_BYTES:
+            raise UsageError(
+                f"{n_worlds:,} worlds need {size / 2**30:,.1f} GiB a step; the limit is {MAX_BYTES >> 30} GiB"
+            )
+        self.agents = zeros(*self._shapes[0][1:])
+        self.objects = zeros(task.object_count, WIDTH)
+        self.hidden = zeros(task.hidden_size)
+        self.grids = np.repeat(grid.astype(np.uint8)[None], n_worlds, axis=0)
+        self.rngs = zeros(1, dtype=np.uint64)
+        self.clock = zeros(dtype=np.int64)
+        self._first = zeros(side, side, dtype=np.int32)
+        self._following = zeros(task.object_count, dtype=np.int32)
+        self._stored = (
+            numbers_of(task),
+            np.array(task.object_bounds(), np.float32),
+            side_for(task.n_agents, task.arena, task.radio_range),
+            *(self.agents, self.objects, self.hidden, self.grids, self.rngs, self.clock),
+            *(self._first, self._following),
+        )
+        self._check = ActionCheck(self.action_space, (n_worlds, task.n_agents))
+        self._started = False
+
+    def _describe(self, task: Task) -> None:
+        """Set the spaces (of one agent, and of one world's state) and the shapes of the outputs."""
+        own, item = _box(task.agent_bounds()), _box(task.object_bounds())
+        if item.shape != (WIDTH,) or own.shape[0] < 2:
+            raise UsageError(
+                f"an object needs {WIDTH} columns and `self` at least 2, each with position first"
+            )
+        self.action_space = task.action_space()
+        self.observation_space = spaces.Dict(
+            {
+                "self": own,
+                "objects": _box(task.object_bounds(), task.view_size),
+                "mask": spaces.MultiBinary(task.view_size),
+            }
+        )
+        low, high = (
+            [*np.tile(agent, task.n_agents), *np.tile(thing, task.object_count), elapsed]
+            for agent, thing, elapsed in [(own.low, item.low, 0), (own.high, item.high, 1)]
+        )
+        self.state_space = _box((low, high))
+        rows = (self.n_worlds, task.n_agents, task.view_size)
+        self._shapes = ((*rows[:2], *own.shape), (*rows, WIDTH), rows, (self.n_worlds, len(low)))
+
+    def reset(self, seed: int | None = None) -> View:
+        if seed is not None or not self._started:
+            self.rngs[:] = streams(checked("seed", seed, Annotated[int, Between(0)] | None), self.n_worlds)
+        self._started = True
+        return self._restart(np.ones(self.n_worlds, bool), self._outputs())
+
+    def restart(self, step: Step) -> View:
+        obs, final = step.final_obs, step.final
+        arrays = (obs["self"], obs["objects"], obs["mask"], final.ids, final.state)
+        return self._restart(step.ended, tuple(array.copy() for array in arrays))
+
+    def advance(self, actions: Any) -> Step:
+        if not self._started:
+            raise UsageError("call reset() before step()")
+        actions = self._check(actions)
+        outcome = (
+            np.zeros((self.n_worlds, self.n_agents), np.float32),
+            np.empty(self.n_worlds, bool),
+            np.empty(self.n_worlds, bool),
+        )
+        view = self._run(True, actions, outcome, self._outputs())
+        return Step(view, view, *outcome)
+
+    def world(self, index: int = 0) -> World:
+        candidates = np.arange(self.task.object_count, dtype=np.int32)
+        cells = Cells(self._first[index], self._following[index], candidates, self.task.arena)
+        arrays = (self.agents, self.objects, self.hidden, self.grids, self.rngs)
+        agents, objects, hidden, grid, rng = (array[index] for array in arrays)
+        return World(agents, objects, hidden, grid, rng, cells)
+
+    def _outputs(self) -> tuple[np.ndarray, ...]:
+        own, objects, rows, state = self._shapes
+        return (
+            np.empty(own, np.float32),
+            np.empty(objects, np.float32),
+            np.empty(rows, bool),
+            np.empty(rows, np.int32),
+            np.empty(state, np.float32),
+        )
+
+    def _restart(self, chosen: np.ndarray, outputs: tuple[np.ndarray, ...]) -> View:
+        no_actions, no_reward = np.empty((0, 0, 0), np.float32), np.empty((0, 0), np.float32)
+        return self._run(False, no_actions, (no_reward, chosen, chosen), outputs)
+
+    def _run(
+        self, stepping: bool, actions: np.ndarray, outcome: tuple, outputs: tuple[np.ndarray, ...]
+    ) -> View:
+        kernel = kernel_for(type(self.task))  # type: ignore[arg-type]
+        parts = in_parts(
+            lambda start, stop: kernel(start, stop, stepping, actions, outcome, self._stored, outputs),
+            self.n_worlds,
+            self._parts,
+        )
+        own, objects, mask, ids, state = outputs
+        return View(
+            {"self": own, "objects": objects, "mask": mask}, np.concatenate(parts, axis=1), state, ids
+        )

@@ -1,0 +1,69 @@
+"""Drawing in world coordinates, with no display."""
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+Colour = int | str  # an index into PALETTE, or "#rrggbb" with an optional alpha
+
+PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#7a5195", "#8c6d31")
+PAPER, INK, WALL = "#fbfaf7", "#22252b", "#4a4f5a"
+_OVERSAMPLE = 2  # Pillow does not smooth edges; shrinking a larger picture does
+
+
+def _rgb(colour: Colour) -> str:
+    return colour if isinstance(colour, str) else PALETTE[colour % len(PALETTE)]
+
+
+class Canvas:
+    """A square picture of an arena centred on the origin, with y upwards. Lengths are in arena units."""
+
+    def __init__(self, arena: float, pixels: int = 400, marker: float = 0.045) -> None:
+        self.marker = marker
+        """Radius of an agent."""
+        self._size = pixels * _OVERSAMPLE
+        self._scale = self._size / (arena + 3 * marker)
+        self._image = Image.new("RGB", (self._size, self._size), PAPER)
+        self._pen = ImageDraw.Draw(self._image, "RGBA")
+        self._pen.rectangle(self._square(0, 0, arena / 2), outline="#c9c6bd", width=_OVERSAMPLE)
+
+    def _at(self, x: float, y: float) -> tuple[float, float]:
+        return self._size / 2 + float(x) * self._scale, self._size / 2 - float(y) * self._scale
+
+    def _square(self, x: float, y: float, half: float) -> tuple[float, float, float, float]:
+        return (*self._at(x - half, y + half), *self._at(x + half, y - half))
+
+    def disc(self, x: float, y: float, radius: float, colour: Colour) -> None:
+        self._pen.ellipse(self._square(x, y, radius), fill=_rgb(colour))
+
+    def ring(self, x: float, y: float, radius: float, colour: Colour, pixels: int = 1) -> None:
+        self._pen.ellipse(self._square(x, y, radius), outline=_rgb(colour), width=pixels * _OVERSAMPLE)
+
+    def tile(self, x: float, y: float, side: float, colour: Colour) -> None:
+        self._pen.rectangle(self._square(x, y, side / 2), fill=_rgb(colour))
+
+    def line(self, x0: float, y0: float, x1: float, y1: float, colour: Colour, pixels: int = 1) -> None:
+        self._pen.line([self._at(x0, y0), self._at(x1, y1)], _rgb(colour), pixels * _OVERSAMPLE)
+
+    def agent(self, x: float, y: float, colour: Colour) -> None:
+        """An agent: a disc with a dark rim."""
+        self.disc(x, y, self.marker, INK)
+        self.disc(x, y, 0.8 * self.marker, colour)
+
+    def item(self, x: float, y: float, colour: Colour) -> None:
+        """An object: a diamond."""
+        self._pen.regular_polygon((*self._at(x, y), 0.85 * self.marker * self._scale), 4, 45, _rgb(colour))
+
+    def picture(self) -> np.ndarray:
+        """uint8 [pixels, pixels, 3]"""
+        return np.array(self._image.reduce(_OVERSAMPLE))
+
+
+def captioned(picture: np.ndarray, title: str, note: str = "") -> np.ndarray:
+    """`picture` under a line of text, with `note` at that line's right end."""
+    height, width, _ = picture.shape
+    image = Image.new("RGB", (width, height + 26), PAPER)
+    image.paste(Image.fromarray(picture), (0, 26))
+    pen, font = ImageDraw.Draw(image), ImageFont.load_default(15)
+    pen.text((12, 16), title, INK, font, "lm")
+    pen.text((width - 12, 16), note, INK, font, "rm")
+    return np.array(image)

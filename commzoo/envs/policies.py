@@ -1,0 +1,90 @@
+"""Teams that need no training: random and scripted. They set the floor and the bar for every score."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Protocol
+
+import numpy as np
+from gymnasium import spaces
+
+from commzoo.envs.compiler import compile_loop, numbers_of, rule
+from commzoo.envs.rng import streams
+from commzoo.envs.task import WIDTH, Task
+from commzoo.errors import UsageError
+
+Array = np.ndarray
+
+
+class Policy(Protocol):
+    """Anything that chooses actions for the agents of a batch."""
+
+    def __call__(self, obs: Mapping[str, Array], fresh: Array) -> Array:
+        """Actions for `obs`, shaped as a batch's. `fresh` [worlds] marks episodes that have just begun."""
+
+
+class RandomPolicy:
+    """Uniform actions."""
+
+    def __init__(self, task: Task, seed: int | None = None) -> None:
+        self.space, self.rng = task.action_space(), np.random.default_rng(seed)
+
+    def __call__(self, obs: Mapping[str, Array], fresh: Array) -> Array:
+        shape = obs["self"].shape[:2]
+        if isinstance(self.space, spaces.Discrete):
+            return self.rng.integers(self.space.n, size=shape)
+        return self.rng.uniform(self.space.low, self.space.high, (*shape, *self.space.shape))
+
+
+@cache
+def _script_loop(kind: type[Task]) -> Callable[..., None]:
+    script = rule(kind.script)
+
+    def act(
+        numbers: Array, own: Array, objects: Array, mask: Array, memory: Array, rngs: Array, out: Array
+    ) -> None:
+        known = np.empty((objects.shape[1], WIDTH), np.float32)
+        for row in range(len(own)):
+            count = 0
+            for k in range(objects.shape[1]):
+                for c in range(WIDTH):
+                    known[count, c] = objects[row, k, c]
+                count += mask[row, k]
+            script(numbers[0], own[row], known[:count], memory[row], rngs[row], out[row])
+
+    return compile_loop(act, kind)
+
+
+def has_script(task: Task) -> bool:
+    return type(task).script is not Task.script
+
+
+class ScriptedPolicy:
+    """The task's own `script`. Each agent acts on its own row of `obs`, with or without messages in it."""
+
+    def __init__(self, task: Task, seed: int | None = None) -> None:
+        if not has_script(task):
+            raise UsageError(f"{type(task).__name__} has no scripted policy")
+        self.task, self.seed, self.space = task, seed, task.action_space()
+        self._numbers = numbers_of(task)
+        self._own_width = len(task.agent_bounds()[0])
+        self.memory = np.zeros((0, 0, task.script_memory), np.float32)
+        self.rngs = streams(seed, 0)
+
+    def __call__(self, obs: Mapping[str, Array], fresh: Array) -> Array:
+        worlds, agents, slots = obs["mask"].shape
+        rows = worlds * agents
+        if self.memory.shape[:2] != (worlds, agents):
+            self.memory = np.zeros((worlds, agents, self.task.script_memory), np.float32)
+            self.rngs = streams(self.seed, rows, purpose=1)
+        self.memory[fresh] = 0
+        actions = np.zeros((worlds, agents, *(self.space.shape or ())), np.float32)
+        _script_loop(type(self.task))(  # type: ignore[arg-type]
+            self._numbers,
+            np.ascontiguousarray(obs["self"], np.float32).reshape(rows, self._own_width),
+            np.ascontiguousarray(obs["objects"], np.float32).reshape(rows, slots, WIDTH),
+            np.ascontiguousarray(obs["mask"], bool).reshape(rows, slots),
+            self.memory.reshape(rows, self.task.script_memory),
+            self.rngs,
+            actions.reshape(rows, -1),
+        )
+        return actions.astype(self.space.dtype)

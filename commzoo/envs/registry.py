@@ -1,0 +1,56 @@
+"""Task ids, kept in PettingZoo's registry, and the calls that turn an id into an env or a batch."""
+
+from typing import TYPE_CHECKING, Any
+
+import pettingzoo
+
+from commzoo.errors import unknown
+from commzoo.options import imported
+
+if TYPE_CHECKING:
+    from commzoo.envs.adapters.parallel import TaskEnv
+    from commzoo.envs.batch import Batch
+    from commzoo.envs.task import Task
+
+# Numba takes a while to import, so the modules that need it are imported when an env is first made.
+
+
+def register(env_id: str, task: "str | type[Task]") -> None:
+    """Give a Task class, or its `module:Name`, an id for commzoo and for `pettingzoo.make`."""
+    pettingzoo.register("parallel", env_id, make, kwargs={"env_id": task})
+
+
+def task_ids() -> list[str]:
+    return [name for name, spec in pettingzoo.parallel_registry.items() if spec.entry_point is make]
+
+
+def make_task(env_id: "str | type[Task]", /, **options: Any) -> "Task":
+    """The task that a registered id, a `module:Name` or a Task class stands for, with these options."""
+    from commzoo.envs.task import Task
+
+    if env_id in task_ids():
+        env_id = pettingzoo.parallel_registry[env_id].kwargs["env_id"]
+    if isinstance(env_id, type):
+        return env_id.of(options)
+    if ":" not in str(env_id):
+        raise unknown("env", env_id, task_ids())
+    return imported(env_id, Task).of(options)  # type: ignore[type-abstract]
+
+
+def make(env_id: "str | type[Task]", *, render_mode: str | None = None, **options: Any) -> "TaskEnv":
+    """One world, as a PettingZoo ParallelEnv."""
+    from commzoo.envs.adapters.parallel import TaskEnv
+
+    return TaskEnv(make_task(env_id, **options), render_mode)
+
+
+def make_batch(
+    env_id: "str | type[Task]", n_worlds: int, *, threads: int | None = None, **options: Any
+) -> "Batch":
+    """Many worlds that step together and reset themselves."""
+    from commzoo.envs.batch import Batch
+
+    return Batch(make_task(env_id, **options), n_worlds, threads)
+
+
+register("Forage-v0", "commzoo.envs.tasks.forage:Forage")

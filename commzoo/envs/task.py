@@ -1,0 +1,140 @@
+"""What a task declares: its options, its rules for one world, and how it looks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from commzoo.envs.cells import Cells
+from commzoo.envs.rng import normal_pair
+from commzoo.errors import UsageError
+from commzoo.options import Between, NonNegative, Options
+
+if TYPE_CHECKING:
+    from commzoo.envs.canvas import Canvas
+
+WIDTH = 6  # numbers in an object; all tasks share it so that one frozen scheme serves them all
+MAX_OBJECTS = 100_000
+
+TeamSize = Annotated[int, Between(1, 1000)]
+Arena = Annotated[float, Between(0.1, 100)]
+Cycles = Annotated[int, Between(1, 10**9)]
+ObjectCount = Annotated[int, Between(1, MAX_OBJECTS)]
+Bounds = tuple[list[float], list[float]]
+
+
+class World(NamedTuple):
+    """One world's state. The arena is a square centred on the origin."""
+
+    agents: np.ndarray  # float32 [n_agents, s]: each row is that agent's `self`, position first
+    objects: np.ndarray  # float32 [object_count, 6], position first; the row is the object's identity
+    hidden: np.ndarray  # float32 [hidden_size]: the rules' own notes, in no observation
+    grid: np.ndarray  # uint8 [*grid_shape]: walls, for tasks that have them
+    rng: np.ndarray  # for commzoo.envs.rng
+    cells: Cells  # the objects as they lay when last sensed, for commzoo.envs.cells.nearby
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task(Options, ABC):
+    """A task's options and rules. The batch adds sensing, links, the time limit and resets.
+
+    The rules (`reset`, `step`, `sees`, `measure`, `hears`, `script`) are compiled by Numba. Inside
+    them `self` has the task's numeric options and numeric properties, and no methods.
+    """
+
+    n_agents: TeamSize = 6
+    max_cycles: Cycles = 100
+    """Steps until an episode is truncated."""
+    arena: Arena = 2.0
+    """Length of the arena's side."""
+    sense_range: NonNegative = 0.5
+    """No agent senses an object further away than this."""
+    radio_range: NonNegative = 1.0
+    """No link is longer than this."""
+    noise: NonNegative = 0.0
+    """Standard deviation of the error in a sensed position."""
+    max_objects: Annotated[int, Between(1, 1024)] = 16
+    """Rows in an observation. An agent that senses more objects keeps the nearest."""
+
+    frame: ClassVar[Mapping[int, int]] = {0: 0, 1: 1}
+    """Object column -> the `self` column that it is relative to, in an agent's own frame."""
+    script_memory: ClassVar[int] = 0
+    """Numbers that `script` keeps between steps."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 1 <= self.object_count <= MAX_OBJECTS:
+            raise UsageError(f"a world holds 1 to {MAX_OBJECTS:,} objects, not {self.object_count:,}")
+
+    @property
+    @abstractmethod
+    def object_count(self) -> int:
+        """Objects in a world."""
+
+    @property
+    def hidden_size(self) -> int:
+        return 0
+
+    @property
+    def view_size(self) -> int:
+        return min(self.max_objects, self.object_count)
+
+    def initial_grid(self) -> np.ndarray:
+        """`world.grid` before a world's first episode. Only the rules change it afterwards."""
+        return np.zeros((0, 0), np.uint8)
+
+    @abstractmethod
+    def agent_bounds(self) -> Bounds:
+        """Least and greatest value of each column of `self`."""
+
+    @abstractmethod
+    def object_bounds(self) -> Bounds:
+        """Least and greatest value of each of an object's 6 columns."""
+
+    @abstractmethod
+    def action_space(self) -> spaces.Discrete | spaces.Box:
+        """One agent's actions: `Discrete(n)`, or a flat `Box`."""
+
+    @abstractmethod
+    def reset(self, world: World) -> None:
+        """Start an episode. `agents`, `objects` and `hidden` arrive zeroed."""
+
+    @abstractmethod
+    def step(self, world: World, actions: np.ndarray, reward: np.ndarray) -> bool:
+        """Apply `actions`, add to `reward` [n_agents], and say whether the episode has terminated.
+
+        `actions` is float32 [n_agents, k] and valid; a discrete action is the whole number in column 0.
+        """
+
+    def sees(self, world: World, agent: int, item: int) -> bool:
+        """Whether `agent` senses object `item`, which lies within `sense_range`."""
+        return True
+
+    def measure(self, world: World, agent: int, item: int, reading: np.ndarray) -> None:
+        """Add the sensor's error to `reading` [6], a copy of the object. Runs only if `noise` > 0."""
+        dx, dy = normal_pair(world.rng)
+        reading[0] += self.noise * dx
+        reading[1] += self.noise * dy
+
+    def hears(self, world: World, sender: int, receiver: int) -> bool:
+        """Whether two agents within `radio_range` are linked."""
+        return True
+
+    def script(
+        self, me: np.ndarray, known: np.ndarray, memory: np.ndarray, rng: np.ndarray, action: np.ndarray
+    ) -> None:
+        """The scripted policy: write `action` [k] from one agent's `self` and its known objects [n, 6].
+
+        `memory` [script_memory] is zero at the start of an episode.
+        """
+        raise NotImplementedError("this task has no scripted policy")
+
+    def draw(self, canvas: "Canvas", world: World) -> None:
+        """Draw the world. The caller adds links, ranges and what an agent knows."""
+        for x, y in world.objects[:, :2]:
+            canvas.item(x, y, colour=1)
+        for x, y in world.agents[:, :2]:
+            canvas.agent(x, y, colour=0)

@@ -1,0 +1,125 @@
+"""Forage-v0: collect food of your own kind, which your teammates see better than you do."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, ClassVar
+
+import numpy as np
+
+from commzoo.envs.cells import gap_squared, nearby
+from commzoo.envs.motion import OpenTask, glide, scatter, steer
+from commzoo.envs.rng import uniform
+from commzoo.envs.task import Bounds, ObjectCount, World
+from commzoo.errors import UsageError
+from commzoo.options import Between, NonNegative
+
+if TYPE_CHECKING:
+    from commzoo.envs.canvas import Canvas
+
+AGENT_KIND, FOOD_KIND = 4, 2  # columns
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forage(OpenTask):
+    """Each agent eats one kind of food. That kind is camouflaged from it, and plain to the others.
+
+    self     x, y, vx, vy, kind; agent i has kind i mod `kinds`
+    object   x, y, kind, 0, 0, 0; position and kind are relative in the agent's frame
+    sensing  food of the agent's own kind within `own_range`, other food within `sense_range`
+    actions  see `OpenTask`
+    reward   local: 1 for each item of the agent's kind within `reach`; the item regrows anywhere
+    ending   truncated after `max_cycles`; never terminates
+    """
+
+    sense_range: NonNegative = 0.6
+    radio_range: NonNegative = 0.95
+    own_range: NonNegative = 0.1
+    """An agent senses its own kind of food only this near."""
+    reach: NonNegative = 0.07
+    """An agent eats food this near. At most `sense_range`."""
+    n_kinds: Annotated[int, Between(1, 16)] = 6
+    """Kinds of food; a smaller team has one kind for each agent."""
+    n_objects: ObjectCount | None = None
+    """Items of food, shared evenly among the kinds. Default: two for each agent."""
+
+    frame: ClassVar[Mapping[int, int]] = {0: 0, 1: 1, FOOD_KIND: AGENT_KIND}
+    script_memory: ClassVar[int] = 3
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.reach > self.sense_range:
+            raise UsageError(f"sense_range ({self.sense_range}) must be at least reach ({self.reach})")
+
+    @property
+    def object_count(self) -> int:
+        return self.n_objects or 2 * self.n_agents
+
+    @property
+    def kinds(self) -> int:
+        return min(self.n_kinds, self.n_agents)
+
+    def agent_bounds(self) -> Bounds:
+        edge = self.arena / 2
+        return [-edge, -edge, -1, -1, 0], [edge, edge, 1, 1, self.kinds - 1]
+
+    def object_bounds(self) -> Bounds:
+        edge = self.arena / 2
+        return [-edge, -edge, 0, 0, 0, 0], [edge, edge, self.kinds - 1, 0, 0, 0]
+
+    def reset(self, world: World) -> None:
+        for i in range(self.n_agents):
+            scatter(self, world.rng, world.agents, i)
+            world.agents[i, AGENT_KIND] = i % self.kinds
+        for j in range(self.object_count):
+            scatter(self, world.rng, world.objects, j)
+            world.objects[j, FOOD_KIND] = j % self.kinds
+
+    def step(self, world: World, actions: np.ndarray, reward: np.ndarray) -> bool:
+        agents, food = world.agents, world.objects
+        glide(self, agents, actions)
+        # Mark first and regrow afterwards, so that the order of the agents favours none of them.
+        eaten = False
+        for i in range(self.n_agents):
+            for j in nearby(world.cells, agents[i, 0], agents[i, 1]):
+                if (gap_squared(agents, i, food, j) <= self.reach**2) & (
+                    food[j, FOOD_KIND] == agents[i, AGENT_KIND]
+                ):
+                    reward[i] += 1
+                    world.hidden[j], eaten = 1, True
+        if eaten:
+            for j in range(self.object_count):
+                if world.hidden[j]:
+                    world.hidden[j] = 0
+                    scatter(self, world.rng, food, j)
+        return False
+
+    @property
+    def hidden_size(self) -> int:
+        return self.object_count
+
+    def sees(self, world: World, agent: int, item: int) -> bool:
+        return (world.objects[item, FOOD_KIND] != world.agents[agent, AGENT_KIND]) | (
+            gap_squared(world.agents, agent, world.objects, item) <= self.own_range**2
+        )
+
+    def script(
+        self, me: np.ndarray, known: np.ndarray, memory: np.ndarray, rng: np.ndarray, action: np.ndarray
+    ) -> None:
+        """Head for the nearest food of its kind, or where that last was; else cross the arena."""
+        nearest = math.inf
+        for item in known:
+            gap = math.hypot(item[0] - me[0], item[1] - me[1])
+            if abs(item[FOOD_KIND] - me[AGENT_KIND]) < 0.5 and gap < nearest:
+                nearest, memory[0], memory[1], memory[2] = gap, item[0], item[1], 1
+        arrived = math.hypot(memory[0] - me[0], memory[1] - me[1]) < max(self.reach, self.speed)
+        if nearest == math.inf and (arrived or not memory[2]):
+            edge = max(self.arena / 2 - self.own_range, 0.0)
+            memory[0], memory[1], memory[2] = uniform(rng, -edge, edge), uniform(rng, -edge, edge), 1
+        steer(self, me, memory[0], memory[1], action)
+
+    def draw(self, canvas: "Canvas", world: World) -> None:
+        for food in world.objects:
+            canvas.item(food[0], food[1], colour=int(food[FOOD_KIND]))
+        for agent in world.agents:
+            canvas.agent(agent[0], agent[1], colour=int(agent[AGENT_KIND]))

@@ -1,0 +1,116 @@
+"""What a batch is, and what it returns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from commzoo.envs.task import Task, World
+
+
+class View(NamedTuple):
+    """All worlds at one moment."""
+
+    obs: Any
+    """`{"self": [worlds, agents, s], "objects": [worlds, agents, n, 6], "mask": [worlds, agents, n]}`.
+    Sensed objects fill the first rows and the rest are zero. A wrapped batch has one flat array here."""
+    links: np.ndarray
+    """int64 [2, edges]: sender, receiver, each as `world * n_agents + agent`."""
+    state: np.ndarray
+    """float32 [worlds, size]: every agent's `self`, every object, and the share of the time limit used."""
+    ids: np.ndarray
+    """int32 [worlds, agents, n]: which object each row shows, or -1. For controls and scoring only."""
+    info: Mapping[str, np.ndarray] = {}
+    """Numbers [worlds, agents] that a wrapper reports, under the same keys at every step."""
+
+
+class Step(NamedTuple):
+    """The result of one step. A world that ended has already been reset."""
+
+    view: View
+    """The worlds in which to act next."""
+    final: View
+    """The worlds right after the actions, before any reset. It is `view` itself if none ended."""
+    reward: np.ndarray
+    """float32 [worlds, agents]"""
+    terminated: np.ndarray
+    """bool [worlds]: the task itself ended, so nothing follows."""
+    truncated: np.ndarray
+    """bool [worlds]: time ran out first, so the final observation still has a value."""
+
+    @property
+    def ended(self) -> np.ndarray:
+        return self.terminated | self.truncated
+
+    @property
+    def obs(self) -> Any:
+        return self.view.obs
+
+    @property
+    def links(self) -> np.ndarray:
+        return self.view.links
+
+    @property
+    def state(self) -> np.ndarray:
+        return self.view.state
+
+    @property
+    def final_obs(self) -> Any:
+        return self.final.obs
+
+    @property
+    def final_links(self) -> np.ndarray:
+        return self.final.links
+
+    @property
+    def final_state(self) -> np.ndarray:
+        return self.final.state
+
+
+class Worlds(ABC):
+    """A batch of worlds, bare or wrapped. Trainers and adapters need nothing more than this."""
+
+    task: Task
+    n_worlds: int
+    n_agents: int
+    observation_space: spaces.Space
+    """Of one agent, as is `action_space`."""
+    action_space: spaces.Discrete | spaces.Box
+    state_space: spaces.Box
+    """Of one world."""
+
+    @abstractmethod
+    def reset(self, seed: int | None = None) -> View:
+        """Start a new episode in every world. Without a seed, the random streams carry on."""
+
+    @abstractmethod
+    def advance(self, actions: Any) -> Step:
+        """`step` without the resets, for interfaces whose user must call `reset` after an episode."""
+
+    @abstractmethod
+    def restart(self, step: Step) -> View:
+        """Reset the worlds that `step`, the last result of `advance`, ended."""
+
+    @abstractmethod
+    def world(self, index: int = 0) -> World:
+        """One world's live state, for pictures and tests."""
+
+    def step(self, actions: Any) -> Step:
+        """Apply `actions`, int [worlds, agents] or float [worlds, agents, k], and reset what has ended."""
+        step = self.advance(actions)
+        return step._replace(view=self.restart(step)) if step.ended.any() else step
+
+
+class WorldsWrapper(Worlds):
+    """Base of a layer that changes what the agents of `inner` observe."""
+
+    def __init__(self, inner: Worlds) -> None:
+        self.inner, self.task = inner, inner.task
+        self.n_worlds, self.n_agents = inner.n_worlds, inner.n_agents
+        self.observation_space, self.action_space = inner.observation_space, inner.action_space
+        self.state_space = inner.state_space
+
+    def world(self, index: int = 0) -> World:
+        return self.inner.world(index)

@@ -1,0 +1,114 @@
+"""Dataclasses of options that check their own names, types and ranges."""
+
+import math
+import os
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import MISSING, asdict, dataclass, fields
+from functools import cache
+from numbers import Integral, Real
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Self, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from commzoo.errors import UsageError, unknown
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Between:
+    """Inclusive bounds on a number, written `Annotated[int, Between(1, 8)]`."""
+
+    low: float
+    high: float = math.inf
+
+    def __str__(self) -> str:
+        if self.high == math.inf:
+            return f"at least {self.low:,}"
+        return f"from {self.low:,} to {self.high:,}"
+
+
+Count = Annotated[int, Between(1)]
+Fraction = Annotated[float, Between(0, 1)]
+NonNegative = Annotated[float, Between(0)]
+Seed = Annotated[int, Between(0, 2**32 - 1)]
+
+_ACCEPTED: dict[type, tuple[Any, str]] = {
+    int: (Integral, "a whole number"),
+    float: (Real, "a number"),
+    bool: (bool, "true or false"),
+    str: (str, "text"),
+    Path: (str | os.PathLike, "a path"),
+    dict: (Mapping, "a table of names and values"),
+}
+
+
+def checked(name: str, value: Any, hint: Any) -> Any:
+    """`value` as the plain type that `hint` names, or a UsageError about `name`."""
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin is Annotated:
+        value = checked(name, value, parts[0])
+        for bounds in parts[1:]:
+            if isinstance(bounds, Between) and not bounds.low <= value <= bounds.high:
+                raise UsageError(f"{name} must be {bounds}, not {value!r}")
+        return value
+    if origin in (Union, UnionType):
+        if value is None and NoneType in parts:
+            return None
+        return checked(name, value, next((part for part in parts if type(value) is part), parts[0]))
+    if origin is Literal:
+        if value not in parts:
+            raise unknown(name, value, map(str, parts))
+        return value
+    kind = origin or hint
+    if isinstance(kind, type) and issubclass(kind, Options):
+        return value if isinstance(value, kind) else kind.of(checked(name, value, dict))
+    if kind not in _ACCEPTED:
+        return value
+    accepted, words = _ACCEPTED[kind]
+    if not isinstance(value, accepted) or (isinstance(value, bool) and kind is not bool):
+        raise UsageError(f"{name} must be {words}, not {value!r}")
+    if kind is float and not math.isfinite(value):
+        raise UsageError(f"{name} must be finite, not {value!r}")
+    return kind(value)
+
+
+@cache
+def _hints(cls: type) -> dict[str, Any]:
+    hints = get_type_hints(cls, include_extras=True)
+    return {field.name: hints[field.name] for field in fields(cls)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Base of every set of options. Each field is checked against its annotation."""
+
+    def __post_init__(self) -> None:
+        for name, hint in _hints(type(self)).items():  # type: ignore[arg-type]
+            object.__setattr__(self, name, checked(name, getattr(self, name), hint))
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        """Build from names that a user typed or a file held."""
+        for name in values:
+            if name not in _hints(cls):  # type: ignore[arg-type]
+                raise unknown("option", name, _hints(cls))  # type: ignore[arg-type]
+        for field in fields(cls):
+            if field.default is MISSING and field.default_factory is MISSING and field.name not in values:
+                raise UsageError(f"option {field.name!r} is required")
+        return cls(**values)
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def imported(name: str, base: type[T]) -> type[T]:
+    """The subclass of `base` that a user's `module:Name` stands for."""
+    try:
+        found = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UsageError(f"cannot import {name!r}: {error}") from error
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise UsageError(f"{name!r} is not a subclass of {base.__module__}.{base.__name__}")
+    return found
