@@ -1,0 +1,18 @@
+"""Set autoencoders behind one interface. A new codec is one file and one line in `CODECS`."""
+
+import pkgutil
+
+from commzoo.comms.codecs.base import Codec, CodecSettings
+from commzoo.errors import unknown
+
+__all__ = ["CODECS", "Codec", "CodecSettings", "codec_class"]
+
+CODECS = {
+    "pisa": "commzoo.comms.codecs.pisa:Pisa",
+}
+
+
+def codec_class(name: str) -> type[Codec]:
+    if name not in CODECS:
+        raise unknown("codec", name, CODECS)
+    return pkgutil.resolve_name(CODECS[name])

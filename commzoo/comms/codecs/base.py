@@ -1,0 +1,163 @@
+"""The interface of every set autoencoder, and the checks, scaling and ordering that they share."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from commzoo.comms.bridge import chosen_rows, to_numpy
+from commzoo.comms.codecs import ranking
+from commzoo.errors import UsageError
+from commzoo.options import Between, Options
+
+LIMIT = 100.0  # how far from a column's `shift` a value may lie, in units of its `scale`
+
+
+@dataclass(frozen=True, kw_only=True)
+class CodecSettings(Options):
+    width: Annotated[int, Between(1, 4096)] = 6
+    """Numbers in an element."""
+    capacity: Annotated[int, Between(1, 1024)] = 16
+    """Most elements in a set."""
+    latent: Annotated[int, Between(2, 8192)] = 96
+    """Numbers in a latent."""
+
+
+class Codec(nn.Module, ABC):
+    """A set of up to `capacity` elements <-> one vector of `latent` numbers.
+
+    Users call `encode` and `decode`. A subclass writes `write`, `count` and `read`, which work on
+    slots: float32 [sets, capacity, width], filled from the front and zero behind, with each column
+    standardised by `shift` and `scale`. Those two are saved with the weights.
+    """
+
+    Settings: ClassVar[type[CodecSettings]] = CodecSettings
+    any_order: ClassVar[bool] = True
+    """Whether slots in any order come back as well as those in the order of `arrange`."""
+
+    shift: Tensor
+    scale: Tensor
+    direction: Tensor
+    filled: Tensor
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__()
+        self.settings = self.Settings.of(settings)
+        self.width, self.capacity = self.settings.width, self.settings.capacity
+        self.latent = self.settings.latent
+        self.register_buffer("shift", torch.zeros(self.width))
+        self.register_buffer("scale", torch.ones(self.width))
+        self.register_buffer("direction", nn.functional.normalize(torch.randn(self.width), dim=0))
+        filled = torch.arange(self.capacity) < torch.arange(self.capacity + 1)[:, None]
+        self.register_buffer("filled", filled, persistent=False)
+
+    @abstractmethod
+    def write(self, slots: Tensor, count: Tensor) -> Tensor:
+        """Standardised slots and int64 counts [sets] -> latents [sets, latent]."""
+
+    @abstractmethod
+    def count(self, z: Tensor) -> Tensor:
+        """Latents -> int64 counts [sets], from 0 to `capacity`."""
+
+    @abstractmethod
+    def read(self, z: Tensor, count: Tensor) -> Tensor:
+        """Latents and their counts -> standardised slots. What lies past a count is ignored."""
+
+    def loss(self, slots: Tensor, count: Tensor) -> Tensor:
+        """The training loss on standardised slots. Slot i comes back as slot i, so nothing is matched."""
+        error = (self.read(self.write(slots, count), count) - slots).square().mean(-1)
+        return (error * self.mask(count)).sum() / count.sum().clamp(min=1)
+
+    def encode(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        """Elements [..., n, width] and bool [..., n] -> [..., latent]. Masked rows may hold anything."""
+        x = torch.as_tensor(x, device=self.shift.device)
+        return self.pack(*self.arrange(x, mask)).view(*x.shape[:-2], self.latent)
+
+    def decode(self, z: Tensor) -> tuple[Tensor, Tensor]:
+        """[..., latent] -> elements [..., capacity, width], zero where absent, and their mask."""
+        z = self.checked_latents(z)
+        slots, count = self.unpack(z.reshape(-1, self.latent))
+        sets = z.shape[:-1]
+        return slots.view(*sets, self.capacity, self.width), self.mask(count).view(*sets, self.capacity)
+
+    def arrange(
+        self, x: Tensor, mask: Tensor | None = None, keys: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Check sets as `encode` takes them, and sort them into slots, in their own units, with counts.
+
+        The order is that of a fixed random projection (the paper's ranking function), or of `keys` [..., n].
+        """
+        if x.ndim < 2 or x.shape[-1] != self.width:
+            raise UsageError(
+                f"elements must have shape [..., n, {self.width}] (the width), not {list(x.shape)}"
+            )
+        mask = torch.ones(x.shape[:-1], dtype=torch.bool) if mask is None else torch.as_tensor(mask)
+        if mask.shape != x.shape[:-1]:
+            raise UsageError(f"the mask must have shape {list(x.shape[:-1])}, not {list(mask.shape)}")
+        shape = (x.shape[:-2].numel(), x.shape[-2])
+        values, present = (
+            to_numpy(x.float()).reshape(*shape, self.width),
+            to_numpy(mask.bool()).reshape(shape),
+        )
+        order, direction = np.empty(shape, np.float32), to_numpy(self.direction / self.scale)
+        fault, where = ranking.project(values, present, direction, self.bounds(), self.capacity, order)
+        if fault:
+            raise self._refusal(fault, where, values[where][present[where]])
+        if keys is not None:
+            order = to_numpy(keys.float().nan_to_num()).reshape(shape)
+        slots = np.zeros((shape[0], self.capacity, self.width), np.float32)
+        index, count = np.full(slots.shape[:2], -1), np.empty(shape[0], np.int64)
+        ranking.rank(values, present, order, slots, index, count)
+        return chosen_rows(x, index, slots), torch.from_numpy(count).to(x.device)
+
+    def pack(self, slots: Tensor, count: Tensor) -> Tensor:
+        """`write` for slots in their own units. Nothing is checked or sorted."""
+        return self.write(self.standardise(slots, count), count)
+
+    def unpack(self, z: Tensor, count: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Latents [sets, latent] -> slots in their own units, and counts (read from `z` unless given)."""
+        count = self.count(z) if count is None else count
+        scale, shift = self._by_count(self.scale, count), self._by_count(self.shift, count)
+        slots = torch.addcmul(shift, self.read(z, count).flatten(1), scale)
+        return slots.view(-1, self.capacity, self.width), count
+
+    def standardise(self, slots: Tensor, count: Tensor) -> Tensor:
+        centred = slots.flatten(1) - self.shift.repeat(self.capacity)
+        return (centred * self._by_count(1 / self.scale, count)).view(slots.shape)
+
+    def mask(self, count: Tensor) -> Tensor:
+        return self.filled.index_select(0, count)
+
+    def bounds(self) -> np.ndarray:
+        """[2, width]: the least and greatest value of each column that `encode` accepts."""
+        shift, reach = to_numpy(self.shift), LIMIT * to_numpy(self.scale)
+        return np.array([shift - reach, shift + reach])
+
+    def checked_latents(self, z: Tensor) -> Tensor:
+        z = torch.as_tensor(z, device=self.shift.device).float()
+        if z.ndim < 1 or z.shape[-1] != self.latent:
+            raise UsageError(f"latents must have shape [..., {self.latent}], not {list(z.shape)}")
+        if not z.detach().sum().isfinite():
+            raise UsageError("a latent holds NaN or infinity")
+        return z
+
+    def _by_count(self, columns: Tensor, count: Tensor) -> Tensor:
+        """[sets, capacity * width]: `columns` in each filled slot, else 0. Flat, as short rows are slow."""
+        return (self.filled[:, :, None] * columns).flatten(1).index_select(0, count)
+
+    def _refusal(self, fault: int, where: int, elements: np.ndarray) -> UsageError:
+        if fault == ranking.TOO_MANY:
+            cause = f"has too many elements: {len(elements)}, and the capacity is {self.capacity}"
+        elif fault == ranking.NOT_FINITE:
+            cause = "holds NaN or infinity"
+        else:
+            low, high = self.bounds()
+            row, column = np.argwhere((elements < low) | (elements > high))[0]
+            cause = (
+                f"holds {elements[row, column]:g} in column {column}, "
+                f"outside this codec's range of {low[column]:g} to {high[column]:g}"
+            )
+        return UsageError(f"set {where} {cause}")

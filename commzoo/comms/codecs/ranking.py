@@ -1,0 +1,75 @@
+"""Putting each set's elements into slots, in an order that depends on their values alone."""
+
+import numpy as np
+from numba import njit
+
+Array = np.ndarray
+FINE, TOO_MANY, NOT_FINITE, TOO_LARGE = range(4)
+
+
+@njit(cache=True, inline="always")
+def _goes_first(x: Array, s: int, i: int, j: int) -> bool:
+    """The tie-break between elements `i` and `j` of set `s`: column by column, then by position."""
+    for c in range(x.shape[2]):
+        if x[s, i, c] != x[s, j, c]:
+            return x[s, i, c] < x[s, j, c]
+    return i < j
+
+
+@njit(cache=True, nogil=True)
+def rank(x: Array, mask: Array, keys: Array, slots: Array, index: Array, count: Array) -> None:
+    """Sort each set of `x` [sets, n, width] by `keys` [sets, n], ties by value, and drop its padding.
+
+    Fills `slots` [sets, capacity, width], which arrives zeroed, `index` [sets, capacity] with each
+    slot's row of the flattened `x`, which arrives as -1, and `count` [sets]. Sets must fit.
+    """
+    n, width = x.shape[1], x.shape[2]
+    present, key = np.empty(n + 1, np.int64), np.empty(n + 16, np.float32)
+    for s in range(len(x)):
+        size = 0
+        for i in range(n):
+            present[size], key[size] = i, keys[s, i]
+            size += mask[s, i]
+        for k in range(16):
+            key[size + k] = np.nan
+        for a in range(size):
+            # Counting in blocks of fixed length compiles to a few vector instructions, with no branch.
+            below, equal, mine = np.int32(0), np.int32(0), key[a]
+            for block in range(0, size, 16):
+                for k in range(16):
+                    other = key[np.uint64(block + k)]
+                    below, equal = np.int32(below + (other < mine)), np.int32(equal + (other == mine))
+            place, i = np.int64(below), present[a]
+            if equal > 1:
+                for b in range(size):
+                    place += key[b] == mine and _goes_first(x, s, present[b], i)
+            index[s, place] = s * n + i
+            for c in range(width):
+                slots[s, place, c] = x[s, i, c]
+        count[s] = size
+
+
+@njit(cache=True, nogil=True)
+def project(
+    x: Array, mask: Array, direction: Array, bounds: Array, capacity: int, keys: Array
+) -> tuple[int, int]:
+    """Fill `keys` [sets, n] with each element's product with `direction`, and check the sets on the way.
+
+    Returns FINE, or the first fault, with its set. A plain loop, unlike a matrix product, rounds the
+    same in any batch, so a set's order never depends on its company.
+    """
+    for s in range(len(x)):
+        size = 0
+        for i in range(x.shape[1]):
+            key = np.float32(0)
+            if mask[s, i]:
+                size += 1
+                for c in range(x.shape[2]):
+                    value = x[s, i, c]
+                    if not bounds[0, c] <= value <= bounds[1, c]:
+                        return TOO_LARGE if np.isfinite(value) else NOT_FINITE, s
+                    key += value * direction[c]
+            keys[s, i] = key
+        if size > capacity:
+            return TOO_MANY, s
+    return FINE, 0

@@ -1,0 +1,230 @@
+"""The selection step of fusion: which of the objects that an agent holds or receives it keeps.
+
+An agent's own objects all stay apart, however alike. Each message is then matched against what the
+agent has so far, one to one. What matches nothing is added. Of two copies of one object:
+
+- the younger wins;
+- at equal age, readings from disjoint sets of sensors are averaged, weighted by their number;
+- otherwise the copy with more sensors behind it wins, then the one from fewer hops away.
+
+So a reading that comes round a loop is recognised, and never counted twice.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+Array = np.ndarray
+
+AGE, HOPS, SENSORS = range(3)  # columns of `Sets.tags`
+MAX_TAG = 255  # age and hops each travel as one byte
+SENSOR_BITS = 16  # agent i sets bit i mod 16; a shared bit can only prevent an average, never repeat one
+_ROOM = 4  # messages' worth of objects that an agent collects before it sheds the least wanted
+_WEIGHT = np.array([max(bits.bit_count(), 1) for bits in range(2**SENSOR_BITS)], np.uint8)
+
+
+class Sets(NamedTuple):
+    """One set for each row, filled from the front and zero behind."""
+
+    objects: Array  # float32 [rows, capacity, width]
+    count: Array  # int64 [rows]
+    tags: Array  # uint16 [rows, capacity, 3]: steps since it was sensed, links crossed, bit set of sensors
+
+    @classmethod
+    def untagged(cls, objects: Array, count: Array) -> "Sets":
+        return cls(objects, count, np.zeros((*objects.shape[:2], 3), np.uint16))
+
+    @property
+    def mask(self) -> Array:
+        return np.arange(self.objects.shape[1]) < self.count[:, None]
+
+    def take(self, rows: Array) -> "Sets":
+        return Sets(self.objects[rows], self.count[rows], self.tags[rows])
+
+
+class Inboxes(NamedTuple):
+    """Who receives what: row r reads the messages `source[start[r] : start[r + 1]]`, in that order."""
+
+    start: Array
+    source: Array
+
+
+class Tolerance(NamedTuple):
+    """Copies match if sum_c precision[hops, c] * max(|gap_c| - drift_c * age gap, 0)^2 < 1."""
+
+    precision: Array  # float32 [h, width], by the two copies' summed hops; the last row serves beyond it
+    drift: Array  # float32 [width]: the most that a column changes in one step
+
+    @classmethod
+    def of(cls, radius: Array, hop_error: Array | float = 0.0, drift: Array | float = 0.0) -> "Tolerance":
+        """`radius` [width], widened in quadrature by `hop_error` for each link that a copy crossed."""
+        hops = np.arange(64 if np.any(hop_error) else 1)[:, None]
+        precision = 1 / (np.square(radius) + hops * np.square(hop_error))
+        return cls(precision.astype(np.float32), np.broadcast_to(drift, radius.shape).astype(np.float32))
+
+
+class Merged(NamedTuple):
+    sets: Sets
+    index: (
+        Array  # int64 [rows, capacity]: each slot's row among all held slots, then all message slots; or -1
+    )
+    dropped: Array  # int64 [rows]: objects for which there was no room
+
+
+@njit(cache=True, nogil=True)
+def inboxes(sender: Array, receiver: Array, rows: int) -> Inboxes:
+    """Group links by receiver, senders ascending, so that their order never matters. Linear in links."""
+    by_sender = _sorted_by(sender, np.arange(len(sender)), sender.max() + 1 if len(sender) else 0)[1]
+    start, order = _sorted_by(receiver, by_sender, rows)
+    return Inboxes(start, sender[order])
+
+
+@njit(cache=True, nogil=True)
+def _sorted_by(key: Array, order: Array, size: int) -> tuple[Array, Array]:
+    start = np.zeros(size + 2, np.int64)
+    for value in key:
+        start[value + 2] += 1
+    start, result = np.cumsum(start), np.empty_like(order)
+    for item in order:
+        result[start[key[item] + 1]] = item
+        start[key[item] + 1] += 1
+    return start[:-1], result
+
+
+def merge(
+    held: Sets,
+    messages: Sets,
+    mail: Inboxes,
+    tolerance: Tolerance,
+    capacity: int,
+    centre: Array | None = None,
+) -> Merged:
+    """Add `messages` to `held`, as `mail` delivers them.
+
+    Past `capacity`, an agent keeps the objects nearest to its `centre` [rows, 2]. With no centre it
+    keeps the youngest, then those from fewest hops away, then the first to arrive.
+    """
+    rows, _, width = held.objects.shape
+    sets = Sets.untagged(np.zeros((rows, capacity, width), np.float32), np.empty(rows, np.int64))
+    index, dropped = np.full((rows, capacity), -1), np.zeros(rows, np.int64)
+    centre = np.empty((rows, 0), np.float32) if centre is None else np.ascontiguousarray(centre, np.float32)
+    _merge(*held, *messages, *mail, *tolerance, centre, *sets, index, dropped)
+    return Merged(sets, index, dropped)
+
+
+@njit(cache=True, nogil=True)
+def _shed(x: Array, tags: Array, origin: Array, size: int, keep: int, centre: Array) -> None:
+    """Move the `keep` most wanted of the first `size` entries to the front, in their present order."""
+    cost = np.zeros(size)
+    for i in range(size):
+        for c in range(len(centre)):
+            cost[i] += (x[c, i] - centre[c]) ** 2
+        if len(centre) == 0:
+            cost[i] = tags[i, AGE] * 1024.0 + tags[i, HOPS]
+    for slot, i in enumerate(np.sort(np.argsort(cost, kind="mergesort")[:keep])):
+        origin[slot] = origin[i]
+        for c in range(len(x)):
+            x[c, slot] = x[c, i]
+        for t in range(3):
+            tags[slot, t] = tags[i, t]
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _merge(
+    held: Array,
+    held_count: Array,
+    held_tags: Array,
+    sent: Array,
+    sent_count: Array,
+    sent_tags: Array,
+    start: Array,
+    source: Array,
+    precision: Array,
+    drift: Array,
+    centre: Array,
+    out: Array,
+    out_count: Array,
+    out_tags: Array,
+    index: Array,
+    dropped: Array,
+) -> None:
+    rows, capacity, width = out.shape
+    room = _ROOM * max(capacity, held.shape[1], sent.shape[1])
+    x = np.zeros((width, room + 16), np.float32)  # by column, so that one instruction tests 16 objects
+    tags, origin = np.zeros((room, 3), np.int64), np.empty(room, np.int64)
+    matched_by = np.full(room, -1)
+    reach, last = (1.001 / np.sqrt(precision[:, 0])).astype(np.float32), len(precision) - 1
+
+    for row in range(rows):
+        size, oldest, furthest = held_count[row], 0, 0
+        for i in range(size):
+            origin[i] = row * held.shape[1] + i
+            for c in range(width):
+                x[c, i] = held[row, i, c]
+            for t in range(3):
+                tags[i, t] = held_tags[row, i, t]
+            oldest, furthest = max(oldest, tags[i, AGE]), max(furthest, tags[i, HOPS])
+
+        for letter in range(start[row], start[row + 1]):
+            m = source[letter]
+            if size + sent_count[m] > room:
+                _shed(x, tags, origin, size, capacity, centre[row])
+                dropped[row] += size - capacity
+                size = capacity
+            before = size
+            for j in range(sent_count[m]):
+                age, hops = np.int64(sent_tags[m, j, AGE]), np.int64(sent_tags[m, j, HOPS])
+                sensors = np.int64(sent_tags[m, j, SENSORS])
+                oldest, furthest = max(oldest, age), max(furthest, hops)
+
+                # Only objects that are close in the first column get the full test.
+                first, gate = sent[m, j, 0], reach[min(hops + furthest, last)] + drift[0] * np.float32(oldest)
+                best, least = -1, np.float32(1)
+                for block in range(0, before, 16):
+                    hits = np.uint32(0)
+                    for k in range(16):
+                        close = abs(x[0, np.uint64(block + k)] - first) <= gate
+                        hits = np.uint32(hits | (np.uint32(close) << np.uint32(k)))
+                    pending = np.int64(hits) & ((1 << min(before - block, 16)) - 1)
+                    while pending:
+                        i = np.uint64(block + trailing_zeros(pending))
+                        pending &= pending - 1
+                        steps, h = np.float32(abs(tags[i, AGE] - age)), min(tags[i, HOPS] + hops, last)
+                        cost = np.float32(0)
+                        for c in range(width):
+                            gap = max(abs(x[c, i] - sent[m, j, c]) - drift[c] * steps, np.float32(0))
+                            cost += precision[h, c] * gap * gap
+                        if cost < least and matched_by[i] != letter:
+                            best, least = np.int64(i), cost
+
+                if best < 0:
+                    best, size = size, size + 1
+                else:
+                    matched_by[best] = letter
+                    theirs, mine = _WEIGHT[sensors], _WEIGHT[tags[best, SENSORS]]
+                    if age == tags[best, AGE] and sensors and not sensors & tags[best, SENSORS]:
+                        share = np.float32(theirs / (theirs + mine))
+                        for c in range(width):
+                            x[c, best] += share * (sent[m, j, c] - x[c, best])
+                        tags[best, HOPS] = max(hops, tags[best, HOPS])
+                        tags[best, SENSORS] |= sensors
+                        continue
+                    if (age, mine, hops) >= (tags[best, AGE], theirs, tags[best, HOPS]):
+                        continue
+                origin[best] = rows * held.shape[1] + m * sent.shape[1] + j
+                tags[best, AGE], tags[best, HOPS], tags[best, SENSORS] = age, hops, sensors
+                for c in range(width):
+                    x[c, best] = sent[m, j, c]
+
+        if size > capacity:
+            _shed(x, tags, origin, size, capacity, centre[row])
+            dropped[row] += size - capacity
+        out_count[row] = min(size, capacity)
+        for i in range(out_count[row]):
+            index[row, i] = origin[i]
+            for c in range(width):
+                out[row, i, c] = x[c, i]
+            for t in range(3):
+                out_tags[row, i, t] = tags[i, t]

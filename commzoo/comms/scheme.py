@@ -1,0 +1,106 @@
+"""A communication scheme: a codec and a duplicate filter, joined into the fusion GNN."""
+
+import pkgutil
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from commzoo import storage
+from commzoo.comms.bridge import chosen_rows, to_numpy
+from commzoo.comms.codecs import CODECS, Codec, codec_class
+from commzoo.comms.filter import DuplicateFilter
+from commzoo.comms.merge import Sets, Tolerance, inboxes, merge
+from commzoo.errors import UsageError, unknown
+from commzoo.options import Between, checked
+
+SHIPPED = Path(__file__).parent / "shipped"
+FORMAT_VERSION = 1
+
+
+class Scheme(nn.Module):
+    """The fusion GNN as a layer on PyG's `edge_index`. All rounds share its weights.
+
+    `card` says how the scheme was made and what was measured on it.
+    """
+
+    def __init__(self, codec: Codec, card: dict[str, Any] | None = None) -> None:
+        super().__init__()
+        self.codec, self.filter, self.card = codec, DuplicateFilter(codec.width), card or {}
+
+    def fuse(self, z: Tensor, edge_index: Tensor, rounds: int = 3) -> Tensor:
+        """Latents [agents, latent] -> the latents of each agent's union over `rounds` hops.
+
+        `edge_index` [2, edges] holds senders, then receivers. In each round an agent decodes its
+        neighbours' messages, drops duplicates and encodes the result. If the union does not fit in
+        a message, it keeps what it had and adds senders in the order of their rows.
+        """
+        codec, z = self.codec, self.codec.checked_latents(z)
+        if z.ndim != 2:
+            raise UsageError(f"latents must have shape [agents, {codec.latent}], not {list(z.shape)}")
+        mail = inboxes(*checked_links(edge_index, len(z)), len(z))
+        tolerance = Tolerance.of(to_numpy(self.filter.radius))
+        for _ in range(checked("rounds", rounds, Annotated[int, Between(0)])):
+            slots, count = codec.unpack(z)
+            sets = Sets.untagged(to_numpy(slots), to_numpy(count))
+            union, index, _ = merge(sets, sets, mail, tolerance, codec.capacity)
+            index = np.where(index < 0, -1, index % max(index.size, 1))
+            z = codec.encode(chosen_rows(slots, index, union.objects), torch.from_numpy(union.mask))
+        return z
+
+    forward = fuse
+
+    def freeze(self) -> "Scheme":
+        return self.requires_grad_(False).eval()
+
+    def save(self, folder: str | Path) -> None:
+        """Write `scheme.json` and `scheme.safetensors`. A scheme already in `folder` is never replaced."""
+        folder = Path(folder)
+        if (folder / "scheme.json").exists():
+            raise UsageError(f"{folder} already holds a scheme; nothing was overwritten")
+        kind = type(self.codec)
+        names = [name for name, path in CODECS.items() if pkgutil.resolve_name(path) is kind]
+        record = {
+            "codec": names[0] if names else f"{kind.__module__}:{kind.__qualname__}",
+            "settings": self.codec.settings.as_dict(),
+            "card": self.card,
+        }
+        folder.mkdir(parents=True, exist_ok=True)
+        storage.save_weights(self, folder / "scheme.safetensors")
+        storage.write_record(folder / "scheme.json", "scheme", FORMAT_VERSION, record)
+
+
+def checked_links(links: Any, rows: int) -> np.ndarray:
+    """`links` as int64 [2, edges], all of whose ends are among `rows`."""
+    links = to_numpy(links) if isinstance(links, Tensor) else np.asarray(links)
+    if links.ndim != 2 or len(links) != 2 or (links.size and links.dtype.kind not in "iu"):
+        raise UsageError(f"links must be integers of shape [2, edges], not {links.dtype} {list(links.shape)}")
+    if links.size and not 0 <= links.min() <= links.max() < rows:
+        raise UsageError(f"links name rows {links.min()} to {links.max()}, but there are {rows} agents")
+    return np.ascontiguousarray(links, np.int64)
+
+
+def shipped() -> list[str]:
+    return sorted(path.parent.name for path in SHIPPED.glob("*/scheme.json"))
+
+
+def load(name: str | Path, codec: type[Codec] | None = None) -> Scheme:
+    """A frozen scheme, by its shipped name or from a folder that `commzoo pretrain` or `save` wrote.
+
+    A file never causes an import, so a scheme with a codec of your own needs that class as `codec`.
+    """
+    folder = SHIPPED / name if name in shipped() else Path(name).expanduser()
+    if not folder.exists():
+        raise unknown("scheme", str(name), [*shipped(), "a folder that `commzoo pretrain` wrote"])
+    record = storage.read_record(
+        folder / "scheme.json", "scheme", FORMAT_VERSION, "codec", "settings", "card"
+    )
+    if codec is None and ":" in str(record["codec"]):
+        raise UsageError(f"{folder} uses the codec {record['codec']}: pass that class to load() as `codec`")
+    with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random stream alone
+        built = (codec or codec_class(record["codec"]))(**checked("settings", record["settings"], dict))
+    scheme = Scheme(built, record["card"])
+    storage.load_weights(scheme, folder / "scheme.safetensors")
+    return scheme.freeze()
