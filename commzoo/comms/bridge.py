@@ -1,5 +1,7 @@
 """Crossing between tensors and the Numba kernels that choose rows."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,14 +11,16 @@ def to_numpy(tensor: Tensor) -> np.ndarray:
     return np.ascontiguousarray(tensor.numpy(force=True))
 
 
-def chosen_rows(source: Tensor, index: np.ndarray, copied: np.ndarray) -> Tensor:
-    """The rows of `source` [..., width] that a kernel chose, with zeros where `index` is -1.
+def chosen_rows(sources: Sequence[Tensor], origin: np.ndarray, copied: np.ndarray) -> Tensor:
+    """The rows that a kernel chose from `sources`, each [..., width]; `origin` numbers them, -1 for none.
 
     The kernel has already `copied` them, which is all that a frozen model needs. When a gradient
-    has to reach `source`, they are gathered again in torch.
+    has to reach a source, they are gathered again in torch.
     """
-    if not (source.requires_grad and torch.is_grad_enabled()):
-        return torch.from_numpy(copied).to(source.device)
-    rows = source.reshape(-1, source.shape[-1]).float()
-    padded = torch.cat([rows.new_zeros(1, rows.shape[1]), rows])
-    return padded.index_select(0, torch.from_numpy(index + 1).to(source.device).flatten()).view(copied.shape)
+    values = torch.from_numpy(copied).to(sources[0].device)
+    if not (torch.is_grad_enabled() and any(source.requires_grad for source in sources)):
+        return values
+    width = copied.shape[-1]
+    rows = torch.cat([values.new_zeros(1, width), *(source.reshape(-1, width).float() for source in sources)])
+    gathered = rows.index_select(0, torch.from_numpy(origin + 1).to(rows.device).flatten()).view(copied.shape)
+    return values + (gathered - gathered.detach())

@@ -16,32 +16,13 @@ import numpy as np
 from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from commzoo.comms.bridge import chosen_rows, to_numpy
+from commzoo.comms.sets import AGE, HOPS, SENSOR_BITS, SENSORS, Sets
+
 Array = np.ndarray
 
-AGE, HOPS, SENSORS = range(3)  # columns of `Sets.tags`
-MAX_TAG = 255  # age and hops each travel as one byte
-SENSOR_BITS = 16  # agent i sets bit i mod 16; a shared bit can only prevent an average, never repeat one
 _ROOM = 4  # messages' worth of objects that an agent collects before it sheds the least wanted
 _WEIGHT = np.array([max(bits.bit_count(), 1) for bits in range(2**SENSOR_BITS)], np.uint8)
-
-
-class Sets(NamedTuple):
-    """One set for each row, filled from the front and zero behind."""
-
-    objects: Array  # float32 [rows, capacity, width]
-    count: Array  # int64 [rows]
-    tags: Array  # uint16 [rows, capacity, 3]: steps since it was sensed, links crossed, bit set of sensors
-
-    @classmethod
-    def untagged(cls, objects: Array, count: Array) -> "Sets":
-        return cls(objects, count, np.zeros((*objects.shape[:2], 3), np.uint16))
-
-    @property
-    def mask(self) -> Array:
-        return np.arange(self.objects.shape[1]) < self.count[:, None]
-
-    def take(self, rows: Array) -> "Sets":
-        return Sets(self.objects[rows], self.count[rows], self.tags[rows])
 
 
 class Inboxes(NamedTuple):
@@ -67,9 +48,7 @@ class Tolerance(NamedTuple):
 
 class Merged(NamedTuple):
     sets: Sets
-    index: (
-        Array  # int64 [rows, capacity]: each slot's row among all held slots, then all message slots; or -1
-    )
+    origin: Array  # int64 [rows, capacity]: where a slot came from, among held, then message slots; or -1
     dropped: Array  # int64 [rows]: objects for which there was no room
 
 
@@ -107,11 +86,14 @@ def merge(
     keeps the youngest, then those from fewest hops away, then the first to arrive.
     """
     rows, _, width = held.objects.shape
-    sets = Sets.untagged(np.zeros((rows, capacity, width), np.float32), np.empty(rows, np.int64))
-    index, dropped = np.full((rows, capacity), -1), np.zeros(rows, np.int64)
+    objects, sizes = np.zeros((rows, capacity, width), np.float32), np.empty(rows, np.int64)
+    tags = np.zeros((rows, capacity, 3), np.uint16)
+    origin, dropped = np.full((rows, capacity), -1), np.zeros(rows, np.int64)
     centre = np.empty((rows, 0), np.float32) if centre is None else np.ascontiguousarray(centre, np.float32)
-    _merge(*held, *messages, *mail, *tolerance, centre, *sets, index, dropped)
-    return Merged(sets, index, dropped)
+    inputs = (to_numpy(held.objects), *held[1:], to_numpy(messages.objects), *messages[1:])
+    _merge(*inputs, *mail, *tolerance, centre, objects, sizes, tags, origin, dropped)
+    kept = chosen_rows([held.objects, messages.objects], origin, objects)
+    return Merged(Sets(kept, sizes, tags), origin, dropped)
 
 
 @njit(cache=True, nogil=True)
@@ -158,7 +140,7 @@ def _merge(
     reach, last = (1.001 / np.sqrt(precision[:, 0])).astype(np.float32), len(precision) - 1
 
     for row in range(rows):
-        size, oldest, furthest = held_count[row], 0, 0
+        size, oldest, furthest = held_count[row], np.int64(0), np.int64(0)
         for i in range(size):
             origin[i] = row * held.shape[1] + i
             for c in range(width):
@@ -189,7 +171,7 @@ def _merge(
                         hits = np.uint32(hits | (np.uint32(close) << np.uint32(k)))
                     pending = np.int64(hits) & ((1 << min(before - block, 16)) - 1)
                     while pending:
-                        i = np.uint64(block + trailing_zeros(pending))
+                        i = block + trailing_zeros(pending)
                         pending &= pending - 1
                         steps, h = np.float32(abs(tags[i, AGE] - age)), min(tags[i, HOPS] + hops, last)
                         cost = np.float32(0)
@@ -197,7 +179,7 @@ def _merge(
                             gap = max(abs(x[c, i] - sent[m, j, c]) - drift[c] * steps, np.float32(0))
                             cost += precision[h, c] * gap * gap
                         if cost < least and matched_by[i] != letter:
-                            best, least = np.int64(i), cost
+                            best, least = i, cost
 
                 if best < 0:
                     best, size = size, size + 1

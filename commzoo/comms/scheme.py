@@ -12,12 +12,16 @@ from commzoo import storage
 from commzoo.comms.bridge import chosen_rows, to_numpy
 from commzoo.comms.codecs import CODECS, Codec, codec_class
 from commzoo.comms.filter import DuplicateFilter
-from commzoo.comms.merge import Sets, Tolerance, inboxes, merge
+from commzoo.comms.merge import Tolerance, inboxes, merge
+from commzoo.comms.message import clipped, receive, send
+from commzoo.comms.sets import HOPS, Sets, raised
 from commzoo.errors import UsageError, unknown
 from commzoo.options import Between, checked
 
 SHIPPED = Path(__file__).parent / "shipped"
 FORMAT_VERSION = 1
+
+Rounds = Annotated[int, Between(0, 1000)]
 
 
 class Scheme(nn.Module):
@@ -42,13 +46,14 @@ class Scheme(nn.Module):
             raise UsageError(f"latents must have shape [agents, {codec.latent}], not {list(z.shape)}")
         mail = inboxes(*checked_links(edge_index, len(z)), len(z))
         tolerance = Tolerance.of(to_numpy(self.filter.radius))
-        for _ in range(checked("rounds", rounds, Annotated[int, Between(0)])):
-            slots, count = codec.unpack(z)
-            sets = Sets.untagged(to_numpy(slots), to_numpy(count))
-            union, index, _ = merge(sets, sets, mail, tolerance, codec.capacity)
-            index = np.where(index < 0, -1, index % max(index.size, 1))
-            z = codec.encode(chosen_rows(slots, index, union.objects), torch.from_numpy(union.mask))
-        return z
+        slots, count = codec.unpack(z)
+        held = Sets.untagged(slots, to_numpy(count))
+        heard = held._replace(tags=raised(held.tags, HOPS, 1))
+        for hop in range(checked("rounds", rounds, Rounds)):
+            if hop:
+                heard = receive(codec, send(codec, held))
+            held = merge(held, heard, mail, tolerance, codec.capacity).sets
+        return codec.encode(clipped(codec, held.objects), torch.from_numpy(held.mask)) if rounds else z
 
     forward = fuse
 

@@ -29,7 +29,8 @@ def _box(bounds: Bounds, *repeats: int) -> spaces.Box:
     """Bounds for `repeats` rows, widened to hold the zeros of padding and to give each column a range."""
     low, high = np.minimum(bounds[0], 0), np.maximum(bounds[1], 0)
     high = np.where(high > low, high, 1)
-    return spaces.Box(*(np.tile(side, (*repeats, 1)).astype(np.float32) for side in (low, high)))
+    low, high = (np.tile(side, (*repeats, 1)).astype(np.float32) for side in (low, high))
+    return spaces.Box(low, high)
 
 
 class Batch(Worlds):
@@ -142,7 +143,7 @@ class Batch(Worlds):
     def _run(
         self, stepping: bool, actions: np.ndarray, outcome: tuple, outputs: tuple[np.ndarray, ...]
     ) -> View:
-        kernel = kernel_for(type(self.task))  # type: ignore[arg-type]
+        kernel = kernel_for(type(self.task))
         parts = in_parts(
             lambda start, stop: kernel(start, stop, stepping, actions, outcome, self._stored, outputs),
             self.n_worlds,

@@ -78,7 +78,7 @@ class ScriptedPolicy:
             self.rngs = streams(self.seed, rows, purpose=1)
         self.memory[fresh] = 0
         actions = np.zeros((worlds, agents, *(self.space.shape or ())), np.float32)
-        _script_loop(type(self.task))(  # type: ignore[arg-type]
+        _script_loop(type(self.task))(
             self._numbers,
             np.ascontiguousarray(obs["self"], np.float32).reshape(rows, self._own_width),
             np.ascontiguousarray(obs["objects"], np.float32).reshape(rows, slots, WIDTH),

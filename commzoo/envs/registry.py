@@ -54,3 +54,6 @@ def make_batch(
 
 
 register("Forage-v0", "commzoo.envs.tasks.forage:Forage")
+register("Track-v0", "commzoo.envs.tasks.track:Track")
+register("MazeSearch-v0", "commzoo.envs.tasks.maze_search:MazeSearch")
+register("Rescue-v0", "commzoo.envs.tasks.rescue:Rescue")

@@ -20,14 +20,23 @@ def streams(seed: int | None, count: int, purpose: int = 0) -> np.ndarray:
 
 
 @njit(cache=True)
+def _mixed(bits: np.uint64) -> np.uint64:
+    bits = (bits ^ (bits >> np.uint64(30))) * _MIX_1
+    bits = (bits ^ (bits >> np.uint64(27))) * _MIX_2
+    return bits ^ (bits >> np.uint64(31))
+
+
+@njit(cache=True)
+def keyed(state: np.uint64, key: int) -> np.uint64:
+    """The state of another stream, which `state` and `key` fix."""
+    return _mixed(state + np.uint64(key) * _STEP)
+
+
+@njit(cache=True)
 def random(rng: np.ndarray) -> float:
     """A draw from [0, 1)."""
     rng[0] += _STEP
-    bits = rng[0]
-    bits = (bits ^ (bits >> np.uint64(30))) * _MIX_1
-    bits = (bits ^ (bits >> np.uint64(27))) * _MIX_2
-    bits ^= bits >> np.uint64(31)
-    return np.int64(bits >> np.uint64(11)) * 2.0**-53
+    return np.int64(_mixed(rng[0]) >> np.uint64(11)) * 2.0**-53
 
 
 @njit(cache=True)

@@ -94,6 +94,14 @@ class Task(Options, ABC):
     def object_bounds(self) -> Bounds:
         """Least and greatest value of each of an object's 6 columns."""
 
+    def object_noise(self) -> list[float]:
+        """The largest standard deviation that `measure` gives each column. Fusion allows for it."""
+        return [self.noise, self.noise, 0, 0, 0, 0]
+
+    def object_drift(self) -> list[float]:
+        """The most that each column of one object changes in a step. Memory allows for it."""
+        return [0] * WIDTH
+
     @abstractmethod
     def action_space(self) -> spaces.Discrete | spaces.Box:
         """One agent's actions: `Discrete(n)`, or a flat `Box`."""

@@ -68,13 +68,28 @@ class Codec(nn.Module, ABC):
 
     def loss(self, slots: Tensor, count: Tensor) -> Tensor:
         """The training loss on standardised slots. Slot i comes back as slot i, so nothing is matched."""
-        error = (self.read(self.write(slots, count), count) - slots).square().mean(-1)
+        return self.squared_error(self.read(self.write(slots, count), count), slots, count)
+
+    def squared_error(self, decoded: Tensor, slots: Tensor, count: Tensor) -> Tensor:
+        """The mean over every number of every filled slot."""
+        error = (decoded - slots).square().mean(-1)
         return (error * self.mask(count)).sum() / count.sum().clamp(min=1)
+
+    def signal(self, z: Tensor, count: Tensor) -> Tensor:
+        """The numbers [sets, latent] that cross a channel, where the count travels apart as a whole number.
+
+        Quantisation and noise act on these. A codec may choose any invertible form of its latent.
+        """
+        return z
+
+    def from_signal(self, signal: Tensor, count: Tensor) -> Tensor:
+        return signal
 
     def encode(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """Elements [..., n, width] and bool [..., n] -> [..., latent]. Masked rows may hold anything."""
         x = torch.as_tensor(x, device=self.shift.device)
-        return self.pack(*self.arrange(x, mask)).view(*x.shape[:-2], self.latent)
+        slots, count, _ = self.arrange(x, mask)
+        return self.pack(slots, count).view(*x.shape[:-2], self.latent)
 
     def decode(self, z: Tensor) -> tuple[Tensor, Tensor]:
         """[..., latent] -> elements [..., capacity, width], zero where absent, and their mask."""
@@ -85,9 +100,10 @@ class Codec(nn.Module, ABC):
 
     def arrange(
         self, x: Tensor, mask: Tensor | None = None, keys: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
-        """Check sets as `encode` takes them, and sort them into slots, in their own units, with counts.
+    ) -> tuple[Tensor, Tensor, np.ndarray]:
+        """Check sets as `encode` takes them, and sort them into slots, in their own units.
 
+        Returns the slots, the counts, and each slot's row of the flattened `x`, or -1.
         The order is that of a fixed random projection (the paper's ranking function), or of `keys` [..., n].
         """
         if x.ndim < 2 or x.shape[-1] != self.width:
@@ -111,7 +127,7 @@ class Codec(nn.Module, ABC):
         slots = np.zeros((shape[0], self.capacity, self.width), np.float32)
         index, count = np.full(slots.shape[:2], -1), np.empty(shape[0], np.int64)
         ranking.rank(values, present, order, slots, index, count)
-        return chosen_rows(x, index, slots), torch.from_numpy(count).to(x.device)
+        return chosen_rows([x], index, slots), torch.from_numpy(count).to(x.device), index
 
     def pack(self, slots: Tensor, count: Tensor) -> Tensor:
         """`write` for slots in their own units. Nothing is checked or sorted."""

@@ -1,0 +1,125 @@
+"""Many agents that talk through a channel and remember: the stateful step around fusion."""
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from commzoo.comms.knowledge import Knowledge, Messaging, Sensor
+from commzoo.comms.merge import Inboxes, inboxes
+from commzoo.comms.message import Messages, receive, send
+from commzoo.comms.scheme import Scheme
+from commzoo.comms.sets import AGE, Sets, raised
+from commzoo.envs.rng import streams
+
+Array = np.ndarray
+INFO_KEYS = ("bytes_sent", "dropped", "clipped")
+
+
+class _Post(NamedTuple):
+    """One round's messages on their way. Links and `rows` use the network's numbering."""
+
+    rows: Array
+    messages: Messages
+    links: Array
+    tick: Array
+
+
+class Network:
+    """`n_teams` teams of `team_size` agents; agent a of team t is row `t * team_size + a`."""
+
+    def __init__(
+        self, scheme: Scheme, messaging: Messaging, sensor: Sensor, n_teams: int, team_size: int
+    ) -> None:
+        self.knowledge = Knowledge(scheme, messaging, sensor)
+        self.codec, self.messaging, self.channel = scheme.codec, messaging, messaging.channel
+        self.team_size, self.size = team_size, n_teams * team_size
+        self.seed(None)
+
+    def seed(self, seed: int | None) -> None:
+        """Restart the channel's random numbers, and forget everything."""
+        self.streams = streams(seed, self.size, purpose=2)[:, 0].copy()
+        self.ticks = np.zeros(self.size, np.int64)
+        self.clear(np.arange(self.size))
+
+    def clear(self, rows: Array) -> None:
+        """Start a new episode for these whole teams: nothing remembered, and nothing on its way."""
+        empty = Sets.empty(len(rows), self.codec.capacity, self.codec.width)
+        if len(rows) == self.size:
+            self.known = empty
+            self._posts: deque[list[list[_Post]]] = deque()  # by step, then round
+            return
+        if self.messaging.memory:
+            self.known = self.known.replaced(rows, empty)
+        for rounds in self._posts:
+            for posts in rounds:
+                posts[:] = [p._replace(links=p.links[:, ~np.isin(p.links[1], rows)]) for p in posts]
+
+    @torch.no_grad()
+    def step(
+        self, objects: Array, mask: Array, links: Array, centre: Array | None, rows: Array | None = None
+    ) -> tuple[Sets, dict[str, Array]]:
+        """One step of sensing and talking. Returns what each agent knows, and its INFO_KEYS.
+
+        Takes each agent's readings [rows, n, width], its place [rows, 2] if there is a frame, and
+        the links, numbered as those arrays are. With `rows`, just cleared, the arrays hold only
+        those agents, which join the step that the others have already taken.
+        """
+        knowledge, joining = self.knowledge, rows is not None and len(rows) < self.size
+        rows = np.arange(self.size) if rows is None else rows
+        sensed, clipped = knowledge.sensed(objects, mask, rows % self.team_size)
+        before = self.known.take(rows) if joining else self.known
+        held, _, dropped = knowledge.begin_step(sensed, before, centre)
+        sent = np.zeros(len(rows), np.int64)
+
+        due = None
+        if self.channel.delay and not joining:
+            due = self._posts.popleft() if len(self._posts) == self.channel.delay else None
+            self._posts.append([[] for _ in range(self.messaging.rounds)])
+        perfect = (
+            None
+            if self.channel.loss or self.channel.delay or self.channel.noise
+            else inboxes(*links, len(rows))
+        )
+        for hop in range(self.messaging.rounds):
+            messages = knowledge.wire.carried(send(self.codec, held), hop)
+            sent += knowledge.wire.lengths(held.sizes)
+            if perfect is not None:
+                arrivals = [(receive(self.codec, messages), perfect)]
+            else:
+                post = self._posted(rows, messages, rows[links])
+                if self.channel.delay:
+                    self._posts[-1][hop].append(post)
+                posts = [post] if not self.channel.delay else due[hop] if due else []
+                arrivals = [self._delivered(post, rows) for post in posts]
+            for heard, mail in arrivals:
+                held, _, no_room = knowledge.add(held, heard, mail, centre)
+                dropped = np.maximum(dropped, no_room)
+
+        if self.messaging.memory:
+            self.known = self.known.replaced(rows, held) if joining else held
+        return held, dict(zip(INFO_KEYS, (sent, dropped, clipped), strict=True))
+
+    def _posted(self, rows: Array, messages: Messages, links: Array) -> _Post:
+        self.ticks[rows] += 1
+        if self.channel.loss:
+            links = links[:, self.channel.arrives(self.streams, links, self.ticks)]
+        return _Post(rows, messages, links, self.ticks.copy())
+
+    def _delivered(self, post: _Post, listening: Array) -> tuple[Sets, Inboxes]:
+        """Decode a post for the agents in `listening`, which are sorted, as `post.rows` are."""
+        z, sizes, tags = post.messages
+        sender, receiver = (
+            np.searchsorted(post.rows, post.links[0]),
+            np.searchsorted(listening, post.links[1]),
+        )
+        mail = inboxes(sender, receiver, len(listening))
+        if self.channel.noise:  # every receiver gets a copy of its own
+            links = np.stack([post.rows[mail.source], np.repeat(listening, np.diff(mail.start))])
+            signal = self.codec.signal(z, torch.from_numpy(sizes))[mail.source]
+            signal += torch.from_numpy(self.channel.static(self.streams, links, post.tick, self.codec.latent))
+            sizes, tags = sizes[mail.source], tags[mail.source]
+            z = self.codec.from_signal(signal, torch.from_numpy(sizes))
+            mail = Inboxes(mail.start, np.arange(len(sizes)))
+        return receive(self.codec, Messages(z, sizes, raised(tags, AGE, self.channel.delay))), mail

@@ -1,0 +1,73 @@
+"""What agents know: a set of objects each, with the tags that travel beside every object."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numba import njit
+from torch import Tensor
+
+from commzoo.comms.bridge import to_numpy
+
+Array = np.ndarray
+
+AGE, HOPS, SENSORS = range(3)  # columns of `Sets.tags`
+MAX_TAG = 255  # age and hops each travel as one byte
+SENSOR_BITS = 16  # agent i sets bit i mod 16; a shared bit can only prevent an average, never repeat one
+
+
+class Sets(NamedTuple):
+    """One set for each row, filled from the front and zero behind."""
+
+    objects: Tensor  # float32 [rows, n, width]
+    sizes: Array  # int64 [rows]
+    tags: Array  # uint16 [rows, n, 3]: steps since it was sensed, links crossed, bit set of its sensors
+
+    @classmethod
+    def untagged(cls, objects: Tensor, sizes: Array) -> "Sets":
+        return cls(objects, sizes, np.zeros((*objects.shape[:2], 3), np.uint16))
+
+    @classmethod
+    def empty(cls, rows: int, capacity: int, width: int) -> "Sets":
+        return cls.untagged(torch.zeros(rows, capacity, width), np.zeros(rows, np.int64))
+
+    @property
+    def mask(self) -> Array:
+        return np.arange(self.objects.shape[1]) < self.sizes[:, None]
+
+    def take(self, rows: Array) -> "Sets":
+        return Sets(self.objects[rows], self.sizes[rows], self.tags[rows])
+
+    def replaced(self, rows: Array, others: "Sets") -> "Sets":
+        """A copy in which `rows` are `others`."""
+        result = Sets(self.objects.clone(), self.sizes.copy(), self.tags.copy())
+        result.objects[rows], result.sizes[rows], result.tags[rows] = others
+        return result
+
+    def where(self, keep: Array) -> "Sets":
+        """Only the objects that `keep` [rows, n] marks, whatever `sizes` says, moved to the front."""
+        objects, sizes, tags = _compact(to_numpy(self.objects), self.tags, np.ascontiguousarray(keep, bool))
+        return Sets(torch.from_numpy(objects).to(self.objects.device), sizes, tags)
+
+
+@njit(cache=True, nogil=True)
+def _compact(objects: Array, tags: Array, keep: Array) -> tuple[Array, Array, Array]:
+    kept, kept_tags, sizes = np.zeros_like(objects), np.zeros_like(tags), np.zeros(len(keep), np.int64)
+    for row in range(len(keep)):
+        size = 0
+        for i in range(keep.shape[1]):
+            if keep[row, i]:
+                for c in range(objects.shape[2]):
+                    kept[row, size, c] = objects[row, i, c]
+                for t in range(3):
+                    kept_tags[row, size, t] = tags[row, i, t]
+                size += 1
+        sizes[row] = size
+    return kept, sizes, kept_tags
+
+
+def raised(tags: Array, column: int, amount: int) -> Array:
+    """A copy of `tags` with `amount` added to one column, up to the most that a byte holds."""
+    tags = tags.copy()
+    tags[..., column] = np.minimum(tags[..., column] + amount, MAX_TAG)
+    return tags

@@ -1,0 +1,110 @@
+"""Training a scheme on scenes, round by round: the codec's loss and the filter's cross-entropy."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from commzoo.comms.bridge import to_numpy
+from commzoo.comms.codecs import Codec
+from commzoo.comms.merge import Tolerance, inboxes, merge
+from commzoo.comms.message import clipped
+from commzoo.comms.scheme import Scheme
+from commzoo.comms.sets import Sets
+from commzoo.pretrain.scenes import NEAREST_MISS, Objects, Scenes, make_scenes, with_near_misses
+
+Array = np.ndarray
+ROUNDS = 3
+_JITTER = (
+    0.0003  # added to copies, in units of scale, so that the filter forgives float32 rounding far from 0
+)
+_LINKS_COMPARED = 48  # in each round; every link gives up to capacity^2 pairs
+
+
+class Round(NamedTuple):
+    """One round's messages, in the order of their slots."""
+
+    slots: Tensor  # standardised
+    count: Tensor
+    decoded: Tensor  # in the objects' own units, without gradients
+    ids: Array
+
+
+def true_rounds(codec: Codec, scenes: Scenes, rounds: int = ROUNDS) -> Iterator[Round]:
+    """Fusion with a perfect filter, so that the codec meets every round's sets from its first step.
+
+    The merge runs on the objects' identities, and the decoded values follow its choices.
+    """
+    mail, by_identity = inboxes(*scenes.links, len(scenes.ids)), Tolerance.of(np.array([0.5]))
+    objects, mask, ids = scenes.views.objects, scenes.views.mask, scenes.ids
+    for _ in range(rounds):
+        with torch.no_grad():
+            slots, count, origin = codec.arrange(clipped(codec, objects), torch.from_numpy(mask))
+            ids = np.where(origin < 0, -1, ids.ravel()[origin])
+            decoded, _ = codec.unpack(codec.pack(slots, count), count)
+        yield Round(codec.standardise(slots, count), count, decoded, ids)
+        named = Sets.untagged(torch.from_numpy(ids[..., None]).float(), to_numpy(count))
+        union, origin, _ = merge(named, named, mail, by_identity, codec.capacity)
+        objects = torch.cat([slots, decoded]).flatten(0, 1)[torch.from_numpy(origin)]
+        mask, ids = union.mask, to_numpy(union.objects)[..., 0].astype(np.int64)
+
+
+def pairs(layer: Round, links: Array) -> tuple[Tensor, Tensor, Tensor]:
+    """Each object of a sender beside each object of its receiver, and whether they are the same."""
+    theirs, mine = layer.ids[links[0], :, None], layer.ids[links[1], None, :]
+    link, i, j = np.nonzero((theirs >= 0) & (mine >= 0))
+    sender, receiver = links[:, link]
+    same = torch.from_numpy(layer.ids[sender, i] == layer.ids[receiver, j])
+    flat, capacity = layer.decoded.flatten(0, 1), layer.ids.shape[1]
+    a, b = (
+        flat.index_select(0, torch.from_numpy(rows))
+        for rows in (sender * capacity + i, receiver * capacity + j)
+    )
+    return a, b, same
+
+
+def draw_scenes(source: Objects, codec: Codec, noise: Array, count: int, rng: np.random.Generator) -> Scenes:
+    """Scenes from `source`, with near misses that lie just beyond what `noise` [width] can explain."""
+    objects, sizes = source(rng, count)
+    least_gap = NEAREST_MISS * to_numpy(codec.scale) + 12 * noise
+    return make_scenes(with_near_misses(objects, least_gap, rng, share=0.3), sizes, rng, noise)
+
+
+def train_scheme(
+    scheme: Scheme,
+    source: Objects,
+    noise: Array,
+    steps: int,
+    seed: int,
+    report: Callable[[int, dict[str, float]], None] = lambda step, losses: None,
+    learning_rate: float = 0.01,
+) -> None:
+    """Train the codec and the filter together for `steps` batches of scenes."""
+    codec, rng = scheme.codec, np.random.default_rng(seed)
+    groups = [{"params": codec.parameters()}, {"params": scheme.filter.parameters(), "lr": 0.05}]
+    optimiser = torch.optim.Adam(groups, learning_rate, betas=(0.9, 0.99), fused=True)
+    # The filter can only tighten once the codec is accurate, so its rate falls last.
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser,
+        [
+            lambda step: min(1, (step + 1) / 20, 1e-6 ** ((step / steps - 0.3) / 0.7)),
+            lambda step: min(1, 4 * (1 - step / steps)),
+        ],
+    )
+    for step in range(1, steps + 1):
+        scenes = draw_scenes(source, codec, noise, 24, rng)
+        layers = list(true_rounds(codec, scenes))
+        codec_loss = codec.loss(torch.cat([r.slots for r in layers]), torch.cat([r.count for r in layers]))
+        compared = [pairs(r, rng.choice(scenes.links, _LINKS_COMPARED, axis=1)) for r in layers]
+        a, b, same = (torch.cat(column) for column in zip(*compared, strict=True))
+        jitter = _JITTER * codec.scale * torch.from_numpy(rng.standard_normal(a.shape, np.float32))
+        filter_loss = binary_cross_entropy_with_logits(scheme.filter(a + jitter, b), same.float())
+        optimiser.zero_grad()
+        # The logarithm keeps the gradient alive while the error falls through twelve orders of magnitude.
+        ((codec_loss + 1e-15).log() + filter_loss).backward()
+        optimiser.step()
+        schedule.step()
+        report(step, {"codec_loss": codec_loss.item(), "filter_loss": filter_loss.item()})
