@@ -9,6 +9,8 @@ __all__ = ["CODECS", "Codec", "CodecSettings", "codec_class"]
 
 CODECS = {
     "pisa": "commzoo.comms.codecs.pisa:Pisa",
+    "pca": "commzoo.comms.codecs.pca:SetPca",
+    "sort-pad": "commzoo.comms.codecs.sort_pad:SortPad",
 }
 
 

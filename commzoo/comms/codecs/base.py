@@ -1,8 +1,10 @@
 """The interface of every set autoencoder, and the checks, scaling and ordering that they share."""
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -10,10 +12,15 @@ from torch import Tensor, nn
 
 from commzoo.comms.bridge import chosen_rows, to_numpy
 from commzoo.comms.codecs import ranking
+from commzoo.comms.codecs.memo import remembered
 from commzoo.errors import UsageError
 from commzoo.options import Between, Options
 
 LIMIT = 100.0  # how far from a column's `shift` a value may lie, in units of its `scale`
+COUNT_STEP = 0.125  # what each element adds to a latent's count coordinate; it keeps that near unit scale
+
+Sampler = Callable[[int], Tensor]
+"""count -> standardised sets of just that size, [sets, count, width], with elements in random order."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,8 +29,16 @@ class CodecSettings(Options):
     """Numbers in an element."""
     capacity: Annotated[int, Between(1, 1024)] = 16
     """Most elements in a set."""
-    latent: Annotated[int, Between(2, 8192)] = 96
+    latent: Annotated[int, Between(2, 2**16)] = 96
     """Numbers in a latent."""
+
+
+class _Scaling(NamedTuple):
+    """By count, [capacity + 1, capacity * width], and zero in empty slots. Flat, as short rows are slow."""
+
+    shift: Tensor
+    scale: Tensor
+    inverse: Tensor
 
 
 class Codec(nn.Module, ABC):
@@ -31,17 +46,25 @@ class Codec(nn.Module, ABC):
 
     Users call `encode` and `decode`. A subclass writes `write`, `count` and `read`, which work on
     slots: float32 [sets, capacity, width], filled from the front and zero behind, with each column
-    standardised by `shift` and `scale`. Those two are saved with the weights.
+    standardised by `shift` and `scale`. Those two are saved with the weights, as is what
+    `pretrain.codec.calibrate` measures: `error`, `signal_mean` and `signal_spread`.
     """
 
     Settings: ClassVar[type[CodecSettings]] = CodecSettings
     any_order: ClassVar[bool] = True
     """Whether slots in any order come back as well as those in the order of `arrange`."""
+    keeps_slots: ClassVar[bool] = True
+    """Whether slot i comes back as slot i. If not, errors are measured after matching."""
 
     shift: Tensor
     scale: Tensor
     direction: Tensor
     filled: Tensor
+    error: Tensor
+    """[width]: the RMS error of a round trip, in the elements' own units. Zero until calibrated."""
+    signal_mean: Tensor
+    signal_spread: Tensor
+    """[capacity + 1, latent]: the standard deviation of each number of `signal`, by count."""
 
     def __init__(self, **settings: Any) -> None:
         super().__init__()
@@ -53,6 +76,9 @@ class Codec(nn.Module, ABC):
         self.register_buffer("direction", nn.functional.normalize(torch.randn(self.width), dim=0))
         filled = torch.arange(self.capacity) < torch.arange(self.capacity + 1)[:, None]
         self.register_buffer("filled", filled, persistent=False)
+        self.register_buffer("error", torch.zeros(self.width))
+        self.register_buffer("signal_mean", torch.zeros(self.capacity + 1, self.latent))
+        self.register_buffer("signal_spread", torch.ones(self.capacity + 1, self.latent))
 
     @abstractmethod
     def write(self, slots: Tensor, count: Tensor) -> Tensor:
@@ -65,6 +91,9 @@ class Codec(nn.Module, ABC):
     @abstractmethod
     def read(self, z: Tensor, count: Tensor) -> Tensor:
         """Latents and their counts -> standardised slots. What lies past a count is ignored."""
+
+    def fit(self, sample: Sampler) -> None:
+        """Set whatever has a closed form. Most codecs learn by `loss` alone."""
 
     def loss(self, slots: Tensor, count: Tensor) -> Tensor:
         """The training loss on standardised slots. Slot i comes back as slot i, so nothing is matched."""
@@ -84,6 +113,10 @@ class Codec(nn.Module, ABC):
 
     def from_signal(self, signal: Tensor, count: Tensor) -> Tensor:
         return signal
+
+    def signal_size(self, count: int) -> int:
+        """How many numbers at the front of `signal` mean anything. `from_signal` ignores the rest."""
+        return self.latent if count else 0
 
     def encode(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """Elements [..., n, width] and bool [..., n] -> [..., latent]. Masked rows may hold anything."""
@@ -118,8 +151,8 @@ class Codec(nn.Module, ABC):
             to_numpy(x.float()).reshape(*shape, self.width),
             to_numpy(mask.bool()).reshape(shape),
         )
-        order, direction = np.empty(shape, np.float32), to_numpy(self.direction / self.scale)
-        fault, where = ranking.project(values, present, direction, self.bounds(), self.capacity, order)
+        order = np.empty(shape, np.float32)
+        fault, where = ranking.project(values, present, *self._projection(), self.capacity, order)
         if fault:
             raise self._refusal(fault, where, values[where][present[where]])
         if keys is not None:
@@ -127,7 +160,12 @@ class Codec(nn.Module, ABC):
         slots = np.zeros((shape[0], self.capacity, self.width), np.float32)
         index, count = np.full(slots.shape[:2], -1), np.empty(shape[0], np.int64)
         ranking.rank(values, present, order, slots, index, count)
+        if keys is None:
+            self.refine_order(slots, index, count)
         return chosen_rows([x], index, slots), torch.from_numpy(count).to(x.device), index
+
+    def refine_order(self, slots: np.ndarray, index: np.ndarray, count: np.ndarray) -> None:
+        """A codec with an order of its own permutes the sorted `slots` and their `index`, in place."""
 
     def pack(self, slots: Tensor, count: Tensor) -> Tensor:
         """`write` for slots in their own units. Nothing is checked or sorted."""
@@ -136,33 +174,45 @@ class Codec(nn.Module, ABC):
     def unpack(self, z: Tensor, count: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Latents [sets, latent] -> slots in their own units, and counts (read from `z` unless given)."""
         count = self.count(z) if count is None else count
-        scale, shift = self._by_count(self.scale, count), self._by_count(self.shift, count)
-        slots = torch.addcmul(shift, self.read(z, count).flatten(1), scale)
+        shift, scale, _ = self._scaling()
+        slots = shift.index_select(0, count)
+        slots.addcmul_(self.read(z, count).flatten(1), scale.index_select(0, count))
         return slots.view(-1, self.capacity, self.width), count
 
     def standardise(self, slots: Tensor, count: Tensor) -> Tensor:
-        centred = slots.flatten(1) - self.shift.repeat(self.capacity)
-        return (centred * self._by_count(1 / self.scale, count)).view(slots.shape)
+        """Slots in their own units -> standardised slots, zero past each count."""
+        shift, _, inverse = self._scaling()
+        return (slots.flatten(1) - shift[-1]).mul_(inverse.index_select(0, count)).view(slots.shape)
+
+    def own_units(self, standardised: Tensor) -> Tensor:
+        return torch.addcmul(self.shift, standardised, self.scale)
 
     def mask(self, count: Tensor) -> Tensor:
         return self.filled.index_select(0, count)
 
     def bounds(self) -> np.ndarray:
         """[2, width]: the least and greatest value of each column that `encode` accepts."""
-        shift, reach = to_numpy(self.shift), LIMIT * to_numpy(self.scale)
-        return np.array([shift - reach, shift + reach])
+        return self._projection()[2].copy()
 
     def checked_latents(self, z: Tensor) -> Tensor:
         z = torch.as_tensor(z, device=self.shift.device).float()
         if z.ndim < 1 or z.shape[-1] != self.latent:
             raise UsageError(f"latents must have shape [..., {self.latent}], not {list(z.shape)}")
-        if not z.detach().sum().isfinite():
+        if not math.isfinite(z.detach().sum()):
             raise UsageError("a latent holds NaN or infinity")
         return z
 
-    def _by_count(self, columns: Tensor, count: Tensor) -> Tensor:
-        """[sets, capacity * width]: `columns` in each filled slot, else 0. Flat, as short rows are slow."""
-        return (self.filled[:, :, None] * columns).flatten(1).index_select(0, count)
+    @remembered("shift", "scale")
+    def _scaling(self) -> _Scaling:
+        columns = self.shift, self.scale, 1 / self.scale
+        return _Scaling(*((self.filled[:, :, None] * column).flatten(1) for column in columns))
+
+    @remembered("shift", "scale", "direction")
+    def _projection(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The shift, the direction of sorting in the elements' own units, and the bounds."""
+        shift, scale = to_numpy(self.shift), to_numpy(self.scale)
+        bounds = np.array([shift - LIMIT * scale, shift + LIMIT * scale])
+        return shift, to_numpy(self.direction) / scale, bounds
 
     def _refusal(self, fault: int, where: int, elements: np.ndarray) -> UsageError:
         if fault == ranking.TOO_MANY:
@@ -177,3 +227,8 @@ class Codec(nn.Module, ABC):
                 f"outside this codec's range of {low[column]:g} to {high[column]:g}"
             )
         return UsageError(f"set {where} {cause}")
+
+
+def rounded_count(reading: Tensor, capacity: int) -> Tensor:
+    """The nearest possible counts to real numbers [sets]."""
+    return reading.detach().round().clamp_(0, capacity).long()

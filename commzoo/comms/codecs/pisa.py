@@ -5,10 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from commzoo.comms.codecs.base import LIMIT, Codec
+from commzoo.comms.codecs.base import COUNT_STEP, LIMIT, Codec, rounded_count
+from commzoo.comms.codecs.memo import remembered
 
-_COUNT_STEP = 0.125  # the cardinality term's size for each element; it keeps latents near unit scale
-_LENT_GAIN = 0.45 * _COUNT_STEP / LIMIT
+_WEIGHTS = "value", "output", "keys", "queries"
+_LENT_GAIN = 0.45 * COUNT_STEP / LIMIT
 
 
 class Pisa(Codec):
@@ -26,13 +27,22 @@ class Pisa(Codec):
     so low that no value within the codec's range moves it by half a count.
     """
 
+    cardinality: Tensor
+    used: Tensor
+
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         self.value = nn.Parameter(torch.eye(self.width))
         self.output = nn.Parameter(torch.eye(self.width))
         self.keys = nn.Parameter(0.03 * torch.randn(self.capacity, self.latent))
         self.queries = nn.Parameter(0.03 * torch.randn(self.capacity, self.latent))
+        counts = range(self.capacity + 1)
+        cardinality = COUNT_STEP * torch.tensor(counts)[:, None] * (torch.arange(self.latent) == 0)
+        used = torch.arange(self.latent) < torch.tensor([[self.signal_size(count)] for count in counts])
+        self.register_buffer("cardinality", cardinality, persistent=False)
+        self.register_buffer("used", used.float(), persistent=False)
 
+    @remembered(*_WEIGHTS)
     def matrices(self) -> tuple[Tensor, Tensor]:
         """The encoder and the decoder, each [capacity * width, latent], without the cardinality term."""
         keys, queries = self.keys.clone(), self.queries.clone()
@@ -50,19 +60,50 @@ class Pisa(Codec):
         return encoder.flatten(0, 1), decoder.flatten(0, 1)
 
     def write(self, slots: Tensor, count: Tensor) -> Tensor:
-        z = slots.flatten(1) @ self.matrices()[0]
-        z[:, 0] += _COUNT_STEP * count
-        return z
+        return self._with_count(slots.flatten(1), self.matrices()[0], count)
 
     def count(self, z: Tensor) -> Tensor:
-        return (z[:, 0].detach() / _COUNT_STEP).round().clamp(0, self.capacity).long()
+        return rounded_count(z[:, 0] / COUNT_STEP, self.capacity)
 
     def read(self, z: Tensor, count: Tensor) -> Tensor:
-        z = z.clone()
-        z[:, 0] = z[:, 0] - _COUNT_STEP * count
-        return (z @ self.matrices()[1].T).view(-1, self.capacity, self.width)
+        slots = nn.functional.linear(self._without_count(z, count), self.matrices()[1])
+        return slots.view(-1, self.capacity, self.width)
 
     def loss(self, slots: Tensor, count: Tensor) -> Tensor:
         """The cardinality term cancels exactly, so it is left out, and with it its rounding error."""
         encoder, decoder = self.matrices()
         return self.squared_error((slots.flatten(1) @ encoder @ decoder.T).view(slots.shape), slots, count)
+
+    def signal(self, z: Tensor, count: Tensor) -> Tensor:
+        """The latent less its cardinality term, in a basis where n elements fill n * width numbers."""
+        return (self._without_count(z, count) @ self._signal_basis()[1]).mul_(
+            self.used.index_select(0, count)
+        )
+
+    def from_signal(self, signal: Tensor, count: Tensor) -> Tensor:
+        return self._with_count(signal * self.used.index_select(0, count), self._signal_basis()[0], count)
+
+    def signal_size(self, count: int) -> int:
+        whole = self.latent >= self.capacity * self.width
+        return count * self.width if whole else min(count * self.width, self.latent - 1)
+
+    @remembered(*_WEIGHTS)
+    def _signal_basis(self) -> tuple[Tensor, Tensor]:
+        """[latent, latent]: rows that span the latents of ever larger sets, and their inverse.
+
+        Where all slots fit, those are the encoder's own rows: the signal is then the standardised slots,
+        and no error in it is amplified. Otherwise they are the same rows, made orthonormal in turn.
+        """
+        basis = self.matrices()[0].double()
+        if len(basis) > self.latent:
+            q, r = torch.linalg.qr(basis[: self.latent - 1, 1:].T)
+            basis = nn.functional.pad((q * r.diagonal().sgn().add(0.5).sgn()).T, (1, 0))
+        spare = self.latent - len(basis)
+        inverse = nn.functional.pad(torch.linalg.pinv(basis), (0, spare))
+        return nn.functional.pad(basis, (0, 0, 0, spare)).float(), inverse.float()
+
+    def _with_count(self, numbers: Tensor, matrix: Tensor, count: Tensor) -> Tensor:
+        return self.cardinality.index_select(0, count).addmm_(numbers, matrix)
+
+    def _without_count(self, z: Tensor, count: Tensor) -> Tensor:
+        return z - self.cardinality.index_select(0, count)

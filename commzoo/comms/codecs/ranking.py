@@ -51,7 +51,7 @@ def rank(x: Array, mask: Array, keys: Array, slots: Array, index: Array, count: 
 
 @njit(cache=True, nogil=True)
 def project(
-    x: Array, mask: Array, direction: Array, bounds: Array, capacity: int, keys: Array
+    x: Array, mask: Array, shift: Array, direction: Array, bounds: Array, capacity: int, keys: Array
 ) -> tuple[int, int]:
     """Fill `keys` [sets, n] with each element's product with `direction`, and check the sets on the way.
 
@@ -68,8 +68,38 @@ def project(
                     value = x[s, i, c]
                     if not bounds[0, c] <= value <= bounds[1, c]:
                         return TOO_LARGE if np.isfinite(value) else NOT_FINITE, s
-                    key += value * direction[c]
+                    key += (value - shift[c]) * direction[c]
             keys[s, i] = key
         if size > capacity:
             return TOO_MANY, s
     return FINE, 0
+
+
+@njit(cache=True, nogil=True)
+def sort_groups(slots: Array, index: Array, count: Array, shift: Array, direction: Array) -> None:
+    """Cut each sorted set into about sqrt(count) groups, and sort each along `direction`, in place.
+
+    Groups run up and down in turn, so that neighbouring slots are always alike. Ties keep their order.
+    """
+    _, capacity, width = slots.shape
+    key, rows = np.empty(capacity, np.float32), np.empty(capacity, np.int64)
+    before = np.empty((capacity, width), np.float32)
+    for s in range(len(slots)):
+        size = count[s]
+        for i in range(size):
+            total = np.float32(0)
+            for c in range(width):
+                before[i, c] = slots[s, i, c]
+                total += (slots[s, i, c] - shift[c]) * direction[c]
+            key[i], rows[i] = total, index[s, i]
+        groups = int(np.sqrt(size) + 0.5)
+        for group in range(groups):
+            start, stop = group * size // groups, (group + 1) * size // groups
+            for i in range(start, stop):
+                below = 0
+                for j in range(start, stop):
+                    below += (key[j] < key[i]) | ((key[j] == key[i]) & (j < i))
+                place = stop - 1 - below if group % 2 else start + below
+                index[s, place] = rows[i]
+                for c in range(width):
+                    slots[s, place, c] = before[i, c]

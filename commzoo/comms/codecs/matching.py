@@ -1,0 +1,32 @@
+"""Comparing sets whose elements come in no particular order."""
+
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor
+
+from commzoo.comms.bridge import to_numpy
+
+
+def pair_costs(decoded: Tensor, slots: Tensor) -> Tensor:
+    """[sets, slot, decoded slot]: the mean squared difference of each pair."""
+    squares = slots.square().sum(-1)[:, :, None] + decoded.square().sum(-1)[:, None]
+    return torch.baddbmm(squares, slots, decoded.mT, alpha=-2) / slots.shape[-1]
+
+
+def matched(decoded: Tensor, slots: Tensor, count: Tensor) -> Tensor:
+    """`decoded`, with each set's first `count` rows in the order nearest to `slots` (Hungarian method)."""
+    costs = to_numpy(pair_costs(decoded.detach().double(), slots.detach().double()).nan_to_num())
+    order = np.tile(np.arange(slots.shape[1]), (len(slots), 1))
+    for row, cost, n in zip(order, costs, count.tolist(), strict=True):
+        row[:n] = linear_sum_assignment(cost[:n, :n])[1]
+    return decoded.take_along_dim(torch.from_numpy(order).to(decoded.device)[..., None], 1)
+
+
+def chamfer(decoded: Tensor, slots: Tensor, mask: Tensor) -> Tensor:
+    """The mean squared error from each element to the nearest of the other set, averaged both ways."""
+    costs = (
+        pair_costs(decoded, slots).clamp(min=0).masked_fill(~(mask[:, :, None] & mask[:, None]), torch.inf)
+    )
+    nearest = costs.min(1).values + costs.min(2).values
+    return nearest[mask].sum() / (2 * mask.sum().clamp(min=1))

@@ -1,0 +1,74 @@
+"""Remembering what a codec derives from its weights, for as long as they stay the same."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+M = TypeVar("M", bound=nn.Module)
+T = TypeVar("T")
+
+_SMALL = 2**14  # numbers that take about a microsecond to compare
+
+
+class _Memo:
+    """A result, and the state of the tensors that it came from.
+
+    Torch's version counter misses writes through `.data`, NumPy and fused optimisers, so small
+    CPU tensors are compared byte for byte. The counter serves the rest.
+    """
+
+    def __init__(self, sources: list[Tensor], result: Any) -> None:
+        self.result = result
+        # Holding the memory keeps its address from being reused by another tensor.
+        self.held = [source.detach() for source in sources]
+        self.views = [t.numpy() if _comparable(t) else None for t in self.held]
+        self.state = self.state_of(sources)
+
+    def state_of(self, sources: list[Tensor]) -> list[tuple[int, bytes | int]]:
+        return [
+            (source.data_ptr(), source._version if view is None else view.tobytes())
+            for source, view in zip(sources, self.views, strict=True)
+        ]
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A copied or pickled module starts afresh."""
+        return type(None), ()
+
+
+def _comparable(tensor: Tensor) -> bool:
+    return tensor.is_cpu and tensor.dtype != torch.bfloat16 and tensor.numel() <= _SMALL
+
+
+def remembered(*names: str) -> Callable[[Callable[[M], T]], Callable[[M], T]]:
+    """Cache a module's method that depends on the parameters and buffers `names` alone.
+
+    It runs anew when any of them changes, moves or needs a gradient. Callers must not write to its result.
+    """
+
+    def decorate(method: Callable[[M], T]) -> Callable[[M], T]:
+        key = f"_memo_of_{method.__name__}"
+
+        @wraps(method)
+        def recall(module: M) -> T:
+            own, parameters, buffers = module.__dict__, module._parameters, module._buffers
+            # Several times faster than a module's `getattr`, which only a parametrisation needs.
+            found = [parameters.get(name, buffers.get(name)) for name in names]
+            sources = [getattr(module, n) if t is None else t for n, t in zip(names, found, strict=True)]
+            for source in sources:
+                if source.requires_grad and (torch.is_grad_enabled() or not _comparable(source)):
+                    own[key] = None
+                    return method(module)
+            memo = own.get(key)
+            if memo is None or memo.state != memo.state_of(sources):
+                if any(source.is_inference() and not _comparable(source) for source in sources):
+                    return method(module)  # such a tensor has no version counter
+                with torch.inference_mode(False), torch.no_grad():
+                    memo = own[key] = _Memo(sources, method(module))
+            return memo.result
+
+        return recall
+
+    return decorate

@@ -1,0 +1,141 @@
+"""Fitting a codec to a source of sets: `prepare`, then any gradient training, then `calibrate`."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from commzoo.comms.codecs import Codec
+from commzoo.comms.codecs.base import Sampler
+from commzoo.comms.codecs.matching import matched
+from commzoo.errors import UsageError
+from commzoo.pretrain.scenes import Objects
+
+_POOL_NUMBERS = 2**24  # drawn from the source at once
+_SAMPLE_NUMBERS = 2**20  # in the slots of one sample
+
+
+def prepare(codec: Codec, source: Objects, rng: np.random.Generator) -> None:
+    """Do the codec's closed-form fitting, if it has any. `shift` and `scale` must be set already."""
+    if type(codec).fit is not Codec.fit:
+        with torch.no_grad():
+            codec.fit(_sampler(codec, source, rng, most_sets=8192))
+
+
+@torch.no_grad()
+def calibrate(codec: Codec, source: Objects, rng: np.random.Generator, sets: int = 2048) -> None:
+    """Measure a trained codec's `error`, and the means and spreads that a quantiser needs.
+
+    `sets` is the most that are drawn of each count.
+    """
+    sample = _sampler(codec, source, rng, sets)
+    for n in range(codec.capacity + 1):
+        slots, count = _as_sent(codec, codec.own_units(sample(n)), None, rng)
+        signal = codec.signal(codec.pack(slots, count), count)
+        codec.signal_mean[n] = signal.mean(0)
+        codec.signal_spread[n] = (signal - codec.signal_mean[n]).square().mean(0).sqrt()
+
+    slots, count = _as_sent(codec, *draw(codec, source, rng, len(slots)), rng)
+    decoded, _ = codec.unpack(codec.pack(slots, count), count)
+    if not codec.keeps_slots:
+        decoded = matched(decoded, slots, count)
+    codec.error.copy_(((decoded - slots).square().sum((0, 1)) / count.sum().clamp(min=1)).sqrt())
+
+
+def train_codec(
+    codec: Codec,
+    source: Objects,
+    rng: np.random.Generator,
+    *,
+    steps: int | None = None,
+    seconds: float | None = None,
+    batch: int = 64,
+    learning_rate: float = 0.01,
+    report: Callable[[int, float], None] = lambda step, loss: None,
+) -> int:
+    """Descend `codec.loss` for so many `steps` or CPU `seconds`. Returns the number of steps taken."""
+
+    def loss() -> Tensor:
+        slots, count, _ = codec.arrange(*draw(codec, source, rng, batch))
+        return codec.loss(codec.standardise(slots, count), count)
+
+    return descend(codec, loss, steps=steps, seconds=seconds, learning_rate=learning_rate, report=report)
+
+
+def descend(
+    model: torch.nn.Module,
+    loss: Callable[[], Tensor],
+    *,
+    steps: int | None = None,
+    seconds: float | None = None,
+    learning_rate: float,
+    report: Callable[[int, float], None] = lambda step, loss: None,
+) -> int:
+    """Adam on `loss()`, which draws its own batch, until either budget is spent. Returns the steps taken.
+
+    The rate warms up, holds for half the budget, and falls to zero along a cubic.
+    """
+    budgets = [budget for budget in (steps, seconds) if budget is not None]
+    if not budgets or min(budgets) <= 0:
+        raise UsageError("training needs a positive number of steps or of seconds")
+    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    if not parameters:
+        return 0
+    optimiser = torch.optim.Adam(parameters, learning_rate, betas=(0.9, 0.99), fused=True)
+    step, start = 0, time.process_time()
+    while (spent := max(step / (steps or np.inf), (time.process_time() - start) / (seconds or np.inf))) < 1:
+        step += 1
+        optimiser.param_groups[0]["lr"] = learning_rate * min(1, step / 20, (2 - 2 * spent) ** 3)
+        value = loss()
+        optimiser.zero_grad()
+        # The logarithm keeps the gradient alive while the error falls through many orders of magnitude.
+        (value + 1e-15).log().backward()
+        torch.nn.utils.clip_grad_norm_(parameters, 5.0, foreach=True)
+        optimiser.step()
+        report(step, value.item())
+    return step
+
+
+def draw(codec: Codec, source: Objects, rng: np.random.Generator, sets: int) -> tuple[Tensor, Tensor]:
+    """Sets from `source` as `codec.encode` takes them: elements, clipped to its range, and their mask."""
+    objects, sizes = source(rng, sets)
+    if objects.ndim != 3 or objects.shape[2] != codec.width:
+        raise UsageError(f"the codec takes sets of width {codec.width}, not of shape {list(objects.shape)}")
+    x = torch.from_numpy(np.clip(objects, *codec.bounds(), dtype=np.float32))
+    mask = torch.from_numpy(np.arange(objects.shape[1]) < sizes[:, None])
+    return x.to(codec.shift.device), mask.to(codec.shift.device)
+
+
+def _as_sent(codec: Codec, x: Tensor, mask: Tensor | None, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """Slots and counts as fusion makes them: it sorts only for a codec that needs it."""
+    keys = torch.from_numpy(rng.random(x.shape[:-1])) if codec.any_order else None
+    return codec.arrange(x, mask, keys)[:2]
+
+
+def _sampler(codec: Codec, source: Objects, rng: np.random.Generator, most_sets: int) -> Sampler:
+    """Sets of every count, since an agent may know any part of what the source shows whole.
+
+    They are random subsets of its sets, or, beyond the largest of those, are made of unrelated elements.
+    """
+    numbers = codec.capacity * codec.width
+    x, mask = draw(codec, source, rng, int(np.clip(_POOL_NUMBERS // numbers, 256, 4 * most_sets)))
+    elements, sizes = (x[mask] - codec.shift) / codec.scale, mask.sum(1).cpu().numpy()
+    if not len(elements):
+        raise UsageError("the data holds only empty sets")
+    if not elements.isfinite().all():
+        raise UsageError("the data holds NaN")
+    elements *= 1 - 1e-5 * (elements.abs() > 99)  # rounding must not carry a clipped value out of range
+    first, sets = np.cumsum(sizes) - sizes, min(max(_SAMPLE_NUMBERS // numbers, 256), most_sets)
+
+    def sample(count: int) -> Tensor:
+        large = np.flatnonzero(sizes >= count)
+        if not len(large):
+            return elements[torch.from_numpy(rng.integers(len(elements), size=(sets, count)))]
+        chosen = np.resize(rng.permutation(large), sets)
+        absent = np.arange(x.shape[1]) >= sizes[chosen, None]
+        places = np.argsort(rng.random(absent.shape) + absent, axis=1)[:, :count]
+        return elements[torch.from_numpy(first[chosen, None] + places)]
+
+    return sample
