@@ -1,7 +1,9 @@
 """Drawing in world coordinates, with no display."""
 
+from collections.abc import Sequence
+
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 Colour = int | str  # an index into PALETTE, or "#rrggbb" with an optional alpha
 
@@ -41,6 +43,15 @@ class Canvas:
     def tile(self, x: float, y: float, side: float, colour: Colour) -> None:
         self._pen.rectangle(self._square(x, y, side / 2), fill=_rgb(colour))
 
+    def mosaic(self, cells: np.ndarray, side: float, colours: Sequence[str]) -> None:
+        """A centred grid of tiles, row 0 on top. `cells` [rows, columns] index `colours`."""
+        rows, columns = cells.shape
+        left, top = map(round, self._at(-columns * side / 2, rows * side / 2))
+        table = np.array([ImageColor.getcolor(colour, "RGBA") for colour in colours], np.uint8)
+        size = max(self._size - 2 * left, 1), max(self._size - 2 * top, 1)
+        tiles = Image.fromarray(table[cells]).resize(size, Image.Resampling.NEAREST)
+        self._image.paste(tiles, (left, top), tiles)
+
     def line(self, x0: float, y0: float, x1: float, y1: float, colour: Colour, pixels: int = 1) -> None:
         self._pen.line([self._at(x0, y0), self._at(x1, y1)], _rgb(colour), pixels * _OVERSAMPLE)
 
@@ -48,6 +59,10 @@ class Canvas:
         """An agent: a disc with a dark rim."""
         self.disc(x, y, self.marker, INK)
         self.disc(x, y, 0.8 * self.marker, colour)
+
+    def badge(self, x: float, y: float) -> None:
+        """A light dot, to set one agent apart from others."""
+        self.disc(x, y, 0.35 * self.marker, PAPER)
 
     def item(self, x: float, y: float, colour: Colour) -> None:
         """An object: a diamond."""

@@ -1,0 +1,140 @@
+"""Agents that walk from cell to cell. `self` starts x, y, the last move, and the eight cells around."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from gymnasium import spaces
+from numba import njit
+
+from commzoo.envs.mazes.flood import flood
+from commzoo.envs.mazes.layout import HARD, MAX_SIDE, WALL
+from commzoo.envs.rng import integer, random
+from commzoo.envs.task import Bounds, Task, World
+from commzoo.errors import UsageError
+from commzoo.options import Between, Count
+
+# Actions as (row, column) steps: stay, right, up, left, down.
+MOVES = np.array([(0, 0), (0, 1), (-1, 0), (0, -1), (1, 0)])
+# The cells that an agent feels, anticlockwise from east, and the value of each kind of cell.
+AROUND = np.array([(0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1)])
+FEEL = np.array([0, 1, 0.5, 0, -1], np.float32)
+FIRST_AROUND = 4  # column of `self`
+WALKER_WIDTH = FIRST_AROUND + len(AROUND)
+HARD_CHANCE = 0.2
+
+
+@dataclass(frozen=True, kw_only=True)
+class GridTask(Task):
+    """A task among walls. The grid's longer side spans the arena, and agents may share a cell."""
+
+    cell: Annotated[float, Between(0.02, 10)] = 0.13
+    """Rough width of a generated cell, so a larger arena has more of them."""
+    aspect: Annotated[float, Between(0.01, 1)] = 1.0
+    """Rough height of a generated grid, as a share of its width."""
+    distance: Count = 20
+    """An agent starts at most this many moves from what it seeks."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.arena / self.cell > MAX_SIDE:
+            raise UsageError(f"arena / cell must be at most {MAX_SIDE:,}, not {self.arena / self.cell:,.0f}")
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]:
+        """Rows and columns of the grid, with its border of wall."""
+
+    def lattice(self, period: int, least: int) -> tuple[int, int]:
+        """The shape nearest to the options that has at least `least` whole periods along each side."""
+        width = self.arena / self.cell
+        rows, columns = (
+            max(round((n - 1) / period), least) * period + 1 for n in (width * self.aspect, width)
+        )
+        return rows, columns
+
+    @property
+    def rows(self) -> int:
+        return self.shape[0]
+
+    @property
+    def columns(self) -> int:
+        return self.shape[1]
+
+    @property
+    def pitch(self) -> float:
+        """The exact width of a cell."""
+        return self.arena / max(self.shape)
+
+    @property
+    def hidden_size(self) -> int:
+        return 2 * self.rows * self.columns
+
+    def initial_grid(self) -> np.ndarray:
+        return np.full(self.shape, WALL, np.uint8)
+
+    def action_space(self) -> spaces.Discrete:
+        return spaces.Discrete(len(MOVES))
+
+    def walker_bounds(self, low: list[float], high: list[float]) -> Bounds:
+        """Bounds of a `self` whose further columns lie between `low` and `high`."""
+        edge, rest = self.arena / 2, WALKER_WIDTH - 2
+        return [-edge, -edge, *[-1] * rest, *low], [edge, edge, *[1] * rest, *high]
+
+
+@njit(cache=True, inline="always")
+def scratch(world: World) -> tuple[np.ndarray, np.ndarray]:
+    """Two int32 arrays with an entry for each cell. Whoever uses the second leaves it zeroed."""
+    numbers = world.hidden.view(np.int32)
+    return numbers[: world.grid.size], numbers[world.grid.size : 2 * world.grid.size]
+
+
+@njit(cache=True, error_model="numpy")
+def cell_at(task: GridTask, x: float, y: float) -> tuple[int, int]:
+    """Row and column."""
+    return int(task.rows / 2 - y / task.pitch), int(task.columns / 2 + x / task.pitch)
+
+
+@njit(cache=True)
+def place(task: GridTask, points: np.ndarray, index: int, row: int, column: int) -> None:
+    """Put an agent or object at the centre of a cell."""
+    points[index, 0] = (column - (task.columns - 1) / 2) * task.pitch
+    points[index, 1] = ((task.rows - 1) / 2 - row) * task.pitch
+
+
+@njit(cache=True)
+def stand(task: GridTask, grid: np.ndarray, agents: np.ndarray, agent: int, row: int, column: int) -> None:
+    """Put an agent in a cell, and let it feel the cells around."""
+    place(task, agents, agent, row, column)
+    for k in range(len(AROUND)):
+        terrain = grid[np.uint64(row + AROUND[k, 0]), np.uint64(column + AROUND[k, 1])]
+        agents[agent, FIRST_AROUND + k] = FEEL[terrain]
+
+
+@njit(cache=True)
+def start_near(task: GridTask, world: World, item: int, first: int, stop: int) -> None:
+    """Put agents `first` to `stop` in cells drawn evenly from those 1 to `distance` moves from an object."""
+    order, rank = scratch(world)
+    row, column = cell_at(task, world.objects[item, 0], world.objects[item, 1])
+    count = flood(world.grid, row * task.columns + column, task.distance, order, rank)
+    for k in range(count):
+        rank[order[k]] = 0
+    for agent in range(first, stop):
+        row, column = divmod(order[1 + integer(world.rng, count - 1)], task.columns)
+        stand(task, world.grid, world.agents, agent, row, column)
+
+
+@njit(cache=True, inline="always")
+def walk(task: GridTask, world: World, agent: int, action: int) -> int:
+    """Try one move. Gives the kind of cell that the agent entered, or WALL if it stayed."""
+    agents = world.agents
+    row, column = cell_at(task, agents[agent, 0], agents[agent, 1])
+    down, right = MOVES[action, 0], MOVES[action, 1]
+    terrain = world.grid[row + down, column + right]
+    moved = (terrain != WALL) & (action != 0)
+    if terrain == HARD and moved:
+        moved = random(world.rng) < HARD_CHANCE
+    agents[agent, 2], agents[agent, 3] = right * moved, -down * moved
+    stand(task, world.grid, agents, agent, row + down * moved, column + right * moved)
+    return terrain if moved else WALL

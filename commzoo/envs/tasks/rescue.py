@@ -1,0 +1,249 @@
+"""Rescue-v0: find a victim, meet there, and carry it to an exit."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, ClassVar
+
+import numpy as np
+from numba import njit
+
+from commzoo.envs.cells import gap_squared, nearby
+from commzoo.envs.mazes.chart import CHART_SIZE, SEARCHED, explore, head_for, note, set_mark
+from commzoo.envs.mazes.drawing import draw_grid
+from commzoo.envs.mazes.generators import build_rooms
+from commzoo.envs.mazes.layout import GOAL
+from commzoo.envs.mazes.sight import blocked
+from commzoo.envs.mazes.walking import WALKER_WIDTH, GridTask, cell_at, place, start_near, walk
+from commzoo.envs.rng import integer, random
+from commzoo.envs.task import Bounds, Cycles, World
+from commzoo.envs.tasks.signatures import MAX_SIGNED, signature, signature_bound
+from commzoo.errors import UsageError
+from commzoo.options import Between, Fraction, NonNegative
+
+if TYPE_CHECKING:
+    from commzoo.envs.canvas import Canvas
+
+MEDIC, CARRYING, TO_EXIT = range(WALKER_WIDTH, WALKER_WIDTH + 3)  # columns of `self`; the last takes two
+EXIT, STAGE, PRESENT, SIGNATURE = range(2, 6)  # columns of an object
+LYING, CARRIED, SAFE = range(3)
+SQUAD = 3  # agents for each medic
+WING = 3  # rooms along the side of the block that one exit serves
+_BOUND, _X, _Y, _WAITED = range(CHART_SIZE, CHART_SIZE + 4)  # the script's memory
+_PATIENCE = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rescue(GridTask):
+    """Scouts can find victims and medics can carry them, but a medic needs a second agent to lift one.
+
+    building rooms with a door in each inner wall, and an exit in the middle room of each block of up to
+             3 x 3; doors, exits and victims move in each episode
+    team     agent i is a medic if i mod 3 is 0, else a scout; there is a victim for each medic, and
+             agents 3k to 3k + 2 start 1 to `distance` moves from victim k
+    self     x, y, last move (2), the 8 cells around (1 wall, anticlockwise from east), medic, carrying,
+             offset to the exit of the block that the agent is in (2)
+    object   x, y, exit, stage, present, signature; victims come first, then exits; stage is 0 lying,
+             1 carried, 2 safe; present counts the agents at a lying victim, up to 2; position is
+             relative in the agent's frame
+    sensing  exits, and victims not yet safe, within `sense_range` with no wall in between; a medic
+             senses victims only within `medic_range`; radio passes through walls
+    actions  stay, right, up, left, down; a move into a wall fails
+    stages   a medic with free hands lifts a victim when it and any other agent are in the victim's cell;
+             the victim then moves with the medic, and is safe when the medic enters an exit
+    reward   team: every agent gets 1 / victims for each victim made safe, so a return is the share saved
+    ending   terminates when all victims are safe; otherwise truncated after `max_cycles`
+    """
+
+    max_cycles: Cycles = 40
+    sense_range: NonNegative = 0.8
+    radio_range: NonNegative = 0.9
+    medic_range: NonNegative = 0.0
+    """A medic senses a victim only this near. At 0, only in its own cell."""
+    room: Annotated[int, Between(2, 30)] = 4
+    """Cells along a room's side."""
+    lift_share: Fraction = 0.0
+    """Share of a victim's reward that is paid when it is lifted, which makes the task less sparse."""
+
+    script_memory: ClassVar[int] = CHART_SIZE + 4
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.object_count > MAX_SIGNED:
+            raise UsageError(
+                f"{self.object_count:,} victims and exits are more than {MAX_SIGNED:,}; raise room or cell"
+            )
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.lattice(period=self.room + 1, least=1)
+
+    @property
+    def n_victims(self) -> int:
+        return math.ceil(self.n_agents / SQUAD)
+
+    @property
+    def wing_side(self) -> int:
+        """In cells."""
+        return WING * (self.room + 1)
+
+    @property
+    def wings_across(self) -> int:
+        return math.ceil((self.columns - 1) / self.wing_side)
+
+    @property
+    def object_count(self) -> int:
+        return self.n_victims + self.wings_across * math.ceil((self.rows - 1) / self.wing_side)
+
+    def agent_bounds(self) -> Bounds:
+        span = min(self.wing_side * self.pitch, self.arena)
+        return self.walker_bounds([0, 0, -span, -span], [1, 1, span, span])
+
+    def object_bounds(self) -> Bounds:
+        edge, mark = self.arena / 2, signature_bound(self.object_count)
+        return [-edge, -edge, 0, 0, 0, -mark], [edge, edge, 1, SAFE, 2, mark]
+
+    def object_drift(self) -> list[float]:
+        return [self.pitch, self.pitch, 0, 1, 2, 0]
+
+    @property
+    def hidden_size(self) -> int:
+        """Scratch, then the victim that each agent carries."""
+        return super().hidden_size + self.n_agents
+
+    def reset(self, world: World) -> None:
+        build_rooms(world.grid, world.rng, self.room)
+        period = self.room + 1
+        rooms_down, rooms_across = self.rows // period, self.columns // period
+        for j in range(self.object_count - 1, -1, -1):  # exits first, so that victims can avoid them
+            if j >= self.n_victims:
+                down, across = divmod(j - self.n_victims, self.wings_across)
+                down, across = min(WING * down + 1, rooms_down - 1), min(WING * across + 1, rooms_across - 1)
+            while True:
+                if j < self.n_victims:
+                    down, across = integer(world.rng, rooms_down), integer(world.rng, rooms_across)
+                row = down * period + 1 + integer(world.rng, self.room)
+                column = across * period + 1 + integer(world.rng, self.room)
+                if world.grid[row, column] != GOAL:
+                    break
+            place(self, world.objects, j, row, column)
+            world.objects[j, SIGNATURE] = signature(j, self.object_count)
+            if j >= self.n_victims:
+                world.grid[row, column], world.objects[j, EXIT] = GOAL, 1
+        for j in range(self.n_victims):
+            start_near(self, world, j, SQUAD * j, min(SQUAD * (j + 1), self.n_agents))
+            world.agents[SQUAD * j, MEDIC] = 1
+        for i in range(self.n_agents):
+            _point_to_exit(self, world.agents, world.objects, i)
+
+    def step(self, world: World, actions: np.ndarray, reward: np.ndarray) -> bool:
+        agents, victims = world.agents, world.objects
+        load = world.hidden[len(world.hidden) - self.n_agents :]
+        for j in range(self.n_victims):
+            victims[j, PRESENT] = 0
+        earned, met = 0.0, False
+        for i in range(self.n_agents):
+            entered = walk(self, world, i, int(actions[i, 0]))
+            _point_to_exit(self, agents, victims, i)
+            if agents[i, CARRYING]:
+                j = int(load[i])
+                victims[j, 0], victims[j, 1] = agents[i, 0], agents[i, 1]
+                if entered == GOAL:
+                    victims[j, STAGE], agents[i, CARRYING] = SAFE, 0
+                    earned += 1 - self.lift_share
+            for j in nearby(world.cells, agents[i, 0], agents[i, 1]):
+                if _lies_at(agents, i, victims, j):
+                    met |= victims[j, PRESENT] > 0
+                    victims[j, PRESENT] = min(victims[j, PRESENT] + 1, 2)
+        for i in range(0, self.n_agents if met else 0, SQUAD):
+            for j in nearby(world.cells, agents[i, 0], agents[i, 1]):
+                if victims[j, PRESENT] == 2 and _lies_at(agents, i, victims, j) and not agents[i, CARRYING]:
+                    victims[j, STAGE], victims[j, PRESENT], agents[i, CARRYING], load[i] = CARRIED, 0, 1, j
+                    earned += self.lift_share
+        for i in range(self.n_agents):
+            reward[i] += earned / self.n_victims
+        safe = 0
+        for j in range(self.n_victims):
+            safe += victims[j, STAGE] == SAFE
+        return safe == self.n_victims
+
+    def sees(self, world: World, agent: int, item: int) -> bool:
+        agents, things = world.agents, world.objects
+        faint = (agents[agent, MEDIC] > things[item, EXIT]) & (
+            gap_squared(agents, agent, things, item) > self.medic_range**2
+        )
+        if faint | (things[item, STAGE] == SAFE):
+            return False
+        return not blocked(
+            world.grid, self.arena, agents[agent, 0], agents[agent, 1], things[item, 0], things[item, 1]
+        )
+
+    def script(
+        self, me: np.ndarray, known: np.ndarray, memory: np.ndarray, rng: np.ndarray, action: np.ndarray
+    ) -> None:
+        """Carry a victim to the exit; else go to the nearest one known and wait for help; else sweep."""
+        reach = min(self.medic_range, self.sense_range) if me[MEDIC] else self.sense_range
+        note(self, me, memory, reach)
+        _note_room(self, me, memory, reach)
+        if me[CARRYING]:
+            memory[_BOUND] = 0
+            action[0] = head_for(self, me, memory, me[0] + me[TO_EXIT], me[1] + me[TO_EXIT + 1])
+            return
+        near = self.pitch / 2 + 2 * self.noise
+        if math.hypot(memory[_X] - me[0], memory[_Y] - me[1]) < self.pitch / 2:
+            memory[_BOUND] = 0  # if the victim is still here, it is chosen again below
+        least = math.inf
+        for k in range(len(known)):
+            x, y = known[k, 0], known[k, 1]
+            gap = abs(x - me[0]) + abs(y - me[1])
+            attended = known[k, PRESENT] > (1.5 if gap < near else 0.5)
+            if known[k, EXIT] > 0.5:
+                continue
+            if known[k, STAGE] > 0.5 or (attended and not me[MEDIC] and (gap > near or random(rng) < 0.5)):
+                if math.hypot(memory[_X] - x, memory[_Y] - y) < near + 1.1 * self.pitch:
+                    memory[_BOUND] = 0
+            elif gap < least:
+                least, memory[_BOUND], memory[_X], memory[_Y] = gap, 1, x, y
+        if memory[_BOUND]:
+            action[0] = head_for(self, me, memory, memory[_X], memory[_Y])
+        else:
+            action[0] = explore(self, me, memory, reach, rng)
+
+    def draw(self, canvas: "Canvas", world: World) -> None:
+        """Medics are red with a white dot, scouts blue, victims orange, and exits green."""
+        draw_grid(canvas, world.grid, self.arena)
+        for agent in sorted(world.agents, key=lambda agent: agent[MEDIC]):
+            canvas.agent(agent[0], agent[1], colour="#d7191c" if agent[MEDIC] else 0)
+            if agent[MEDIC]:
+                canvas.badge(agent[0], agent[1])
+        for victim in world.objects[: self.n_victims]:
+            if victim[STAGE] != SAFE:
+                canvas.item(victim[0], victim[1], colour=1)
+
+
+@njit(cache=True)
+def _lies_at(agents: np.ndarray, i: int, things: np.ndarray, j: int) -> bool:
+    return (gap_squared(agents, i, things, j) == 0) & (things[j, EXIT] == 0) & (things[j, STAGE] == LYING)
+
+
+@njit(cache=True, error_model="numpy")
+def _point_to_exit(task: Rescue, agents: np.ndarray, things: np.ndarray, i: int) -> None:
+    row, column = cell_at(task, agents[i, 0], agents[i, 1])
+    j = task.n_victims + int(row / task.wing_side) * task.wings_across + int(column / task.wing_side)
+    agents[i, TO_EXIT], agents[i, TO_EXIT + 1] = things[j, 0] - agents[i, 0], things[j, 1] - agents[i, 1]
+
+
+@njit(cache=True)
+def _note_room(task: Rescue, me: np.ndarray, chart: np.ndarray, reach: float) -> None:
+    """Count as searched what is within `reach` in the walker's room, and the doorways, where nobody lies."""
+    row, column = cell_at(task, me[0], me[1])
+    period = task.room + 1
+    top, left = row - row % period, column - column % period
+    for i in range(top - period, top + 2 * period + 1):
+        for j in range(left - period, left + 2 * period + 1):
+            inside = top < min(i, row) and i < top + period and left < min(j, column) and j < left + period
+            if (
+                i % period == 0
+                or j % period == 0
+                or (inside and math.hypot(i - row, j - column) * task.pitch <= reach)
+            ):
+                set_mark(task, chart, i, j, SEARCHED)

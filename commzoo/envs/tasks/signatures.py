@@ -1,0 +1,16 @@
+"""A column that tells objects apart, because fusion takes objects of equal value to be one."""
+
+from numba import njit
+
+MAX_SIGNED = 10_000
+_GAP = 0.02  # well above fusion's tolerance; the most objects then span the codecs' range of +-100
+
+
+@njit(cache=True)
+def signature(index: int, count: int) -> float:
+    """The mark of one of `count` objects."""
+    return _GAP * (index - count // 2)
+
+
+def signature_bound(count: int) -> float:
+    return _GAP * (count // 2)

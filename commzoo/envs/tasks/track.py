@@ -1,0 +1,186 @@
+"""Track-v0: stay on top of moving targets, which only your teammates can sense from there."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, ClassVar
+
+import numpy as np
+from numba import njit
+
+from commzoo.envs.cells import file_points, gap_squared, nearby
+from commzoo.envs.motion import OpenTask, glide, scatter, steer
+from commzoo.envs.rng import random, uniform
+from commzoo.envs.task import Bounds, Cycles, World
+from commzoo.envs.tasks.signatures import MAX_SIGNED, signature, signature_bound
+from commzoo.errors import UsageError
+from commzoo.options import Between, Fraction, NonNegative
+
+if TYPE_CHECKING:
+    from commzoo.envs.canvas import Canvas
+
+COVER, SIGNATURE = 4, 5  # columns of a target
+_X, _Y, _VX, _VY, _MARK, _TRUST = range(6)  # the script's memory
+
+
+@dataclass(frozen=True, kw_only=True)
+class Track(OpenTask):
+    """The team covers wandering targets. Sensors are noisy and, like radar, blind at close range.
+
+    So the agent that covers a target cannot sense it, and steers by its teammates' fused readings.
+
+    targets  move at `target_speed`, bounce off the edge, and in each step take a new heading with
+             probability `swerve`
+    self     x, y, vx, vy
+    object   x, y, vx, vy, cover, signature; velocity is a share of an agent's top speed; cover counts
+             the agents within `reach`, up to 2; the signature is the target's own, and constant;
+             position is relative in the agent's frame
+    sensing  targets from `blind_range` to `sense_range`, with `noise` on position only
+    actions  see `OpenTask`
+    reward   team: every agent gets the number of covered targets, over the smaller of the numbers of
+             agents and targets
+    ending   truncated after `max_cycles`; never terminates
+    """
+
+    max_cycles: Cycles = 50
+    sense_range: NonNegative = 0.8
+    radio_range: NonNegative = 0.9
+    noise: NonNegative = 0.03
+    blind_range: NonNegative = 0.35
+    """An agent senses no target nearer than this. At most `sense_range`."""
+    reach: NonNegative = 0.1
+    """An agent covers the targets this near. At most `sense_range`."""
+    n_targets: Annotated[int, Between(1, MAX_SIGNED)] | None = None
+    """Default: one for each agent."""
+    target_speed: Fraction = 0.5
+    """As a share of an agent's top speed."""
+    swerve: Fraction = 0.2
+    """Chance in each step that a target takes a new heading."""
+    tA: float = 6
+    tB: float = 0.3
+    tC: float = 1.0
+    tD: float = 0.5
+
+    script_memory: ClassVar[int] = 6
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("reach", "blind_range"):
+            if getattr(self, name) > self.sense_range:
+                raise UsageError(
+                    f"sense_range ({self.sense_range}) must be at least {name} ({getattr(self, name)})"
+                )
+
+    @property
+    def object_count(self) -> int:
+        return self.n_targets or self.n_agents
+
+    def agent_bounds(self) -> Bounds:
+        edge = self.arena / 2
+        return [-edge, -edge, -1, -1], [edge, edge, 1, 1]
+
+    def object_bounds(self) -> Bounds:
+        edge, mark = self.arena / 2, signature_bound(self.object_count)
+        return [-edge, -edge, -1, -1, 0, -mark], [edge, edge, 1, 1, 2, mark]
+
+    def object_drift(self) -> list[float]:
+        stride, turn = self.speed * self.target_speed, 2 * self.target_speed
+        return [stride, stride, turn, turn, 2, 0]
+
+    def reset(self, world: World) -> None:
+        for i in range(self.n_agents):
+            scatter(self, world.rng, world.agents, i)
+        for j in range(self.object_count):
+            scatter(self, world.rng, world.objects, j)
+            _turn(self, world.rng, world.objects, j)
+            world.objects[j, SIGNATURE] = signature(j, self.object_count)
+        _count_cover(self, world)
+
+    def step(self, world: World, actions: np.ndarray, reward: np.ndarray) -> bool:
+        glide(self, world.agents, actions)
+        targets, edge = world.objects, self.arena / 2
+        for j in range(self.object_count):
+            if random(world.rng) < self.swerve:
+                _turn(self, world.rng, targets, j)
+            for axis in range(2):
+                position = targets[j, axis] + self.speed * targets[j, 2 + axis]
+                targets[j, axis] = min(max(position, -edge), edge)
+                if abs(position) > edge:
+                    targets[j, 2 + axis] *= -1
+        share = _count_cover(self, world) / min(self.n_agents, self.object_count)
+        for i in range(self.n_agents):
+            reward[i] += share
+        return False
+
+    def sees(self, world: World, agent: int, item: int) -> bool:
+        return gap_squared(world.agents, agent, world.objects, item) >= self.blind_range**2
+
+    def script(
+        self, me: np.ndarray, known: np.ndarray, memory: np.ndarray, rng: np.ndarray, action: np.ndarray
+    ) -> None:
+        """Chase the nearest target that nobody else covers. Out of sight, follow its likely course."""
+        for axis in range(2):
+            memory[_VX + axis] *= 1 - self.swerve
+            memory[_X + axis] += self.speed * memory[_VX + axis]
+            if abs(memory[_X + axis]) > self.arena / 2:
+                memory[_VX + axis] *= -1
+        memory[_TRUST] = max(memory[_TRUST] - 1, 0)
+        following = memory[_TRUST] > 0
+        best, least = -1, math.inf
+        for k in range(len(known)):
+            gap = math.hypot(known[k, 0] - me[0], known[k, 1] - me[1])
+            same = abs(known[k, SIGNATURE] - memory[_MARK]) < 0.01
+            others = round(known[k, COVER]) - (gap < self.reach + 2 * self.noise)
+            cost = gap + self.tC * (
+                others > 0 and (gap > self.reach + 2 * self.noise or random(rng) < self.tD)
+            )
+            if following and same:
+                following = False
+                memory[_X] += 0
+            if cost < least:
+                best, least = k, cost
+        if best >= 0 and (not following or least < math.hypot(memory[_X] - me[0], memory[_Y] - me[1])):
+            same = memory[_TRUST] >= self.tA - 1 and abs(known[best, SIGNATURE] - memory[_MARK]) < 0.01
+            for axis in range(2):
+                memory[_X + axis] += (known[best, axis] - memory[_X + axis]) * (self.tB if same else 1)
+                memory[_VX + axis] = known[best, 2 + axis]
+            memory[_MARK], memory[_TRUST] = known[best, SIGNATURE], self.tA
+        elif not following:
+            edge = max(self.arena / 2 - self.sense_range / 2, 0.0)
+            memory[_X], memory[_Y] = uniform(rng, -edge, edge), uniform(rng, -edge, edge)
+            memory[_VX], memory[_VY], memory[_MARK], memory[_TRUST] = 0, 0, math.inf, 4
+        lead = self.speed * (1 + min(math.hypot(memory[_X] - me[0], memory[_Y] - me[1]) / self.speed, 2))
+        steer(self, me, memory[_X] + lead * memory[_VX], memory[_Y] + lead * memory[_VY], action)
+
+    def draw(self, canvas: "Canvas", world: World) -> None:
+        """A target is green while covered, and trails a line. A ring marks each agent's blind range."""
+        for x, y in world.agents[:, :2]:
+            canvas.ring(x, y, self.blind_range, "#0072b238")
+            canvas.disc(x, y, self.reach, "#0072b230")
+            canvas.agent(x, y, colour=0)
+        for x, y, vx, vy, cover, _ in world.objects:
+            colour, trail = 2 if cover else 1, 4 * self.speed
+            canvas.line(x, y, x - trail * vx, y - trail * vy, colour, pixels=2)
+            canvas.item(x, y, colour)
+
+
+@njit(cache=True)
+def _turn(task: Track, rng: np.ndarray, targets: np.ndarray, j: int) -> None:
+    heading = uniform(rng, -math.pi, math.pi)
+    targets[j, 2] = task.target_speed * math.cos(heading)
+    targets[j, 3] = task.target_speed * math.sin(heading)
+
+
+@njit(cache=True)
+def _count_cover(task: Track, world: World) -> int:
+    """Set each target's cover, and count the targets that have any."""
+    agents, targets = world.agents, world.objects
+    file_points(world.cells, targets)  # they have moved since they were last sensed
+    for j in range(len(targets)):
+        targets[j, COVER] = 0
+    covered = 0
+    for i in range(len(agents)):
+        for j in nearby(world.cells, agents[i, 0], agents[i, 1]):
+            if gap_squared(agents, i, targets, j) <= task.reach**2:
+                covered += targets[j, COVER] == 0
+                targets[j, COVER] = min(targets[j, COVER] + 1, 2)
+    return covered

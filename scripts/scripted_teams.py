@@ -1,0 +1,92 @@
+"""Print what messages are worth to each task's scripted team, as a Markdown table."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import tyro
+
+from commzoo import comms
+from commzoo.comms.informed import Ideal, Informed
+from commzoo.comms.knowledge import Messaging
+from commzoo.envs.batch import Batch
+from commzoo.envs.policies import Policy, RandomPolicy, ScriptedPolicy, has_script
+from commzoo.envs.registry import make_task, task_ids
+from commzoo.envs.task import Task
+from commzoo.envs.worlds import Worlds
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Every team plays the same episodes, at the task's default options."""
+
+    envs: tuple[str, ...] = ()
+    """Default: every registered task that has a script."""
+    episodes: int = 1000
+    seed: int = 1000
+    scheme: str = "pisa-96"
+
+
+class Played(NamedTuple):
+    returns: np.ndarray
+    """[episodes]: the mean over agents."""
+    objects: float
+    """Known to an agent, over all steps."""
+
+
+def play(worlds: Worlds, policy: Policy, seed: int) -> Played:
+    """The first episode of each world, so that short episodes count no more than long ones."""
+    obs = worlds.reset(seed).obs
+    fresh, playing = np.ones(worlds.n_worlds, bool), np.ones(worlds.n_worlds, bool)
+    returns, objects = np.zeros(worlds.n_worlds), []
+    while playing.any():
+        objects.append(obs["mask"][playing].sum(-1).mean(-1))
+        step = worlds.step(policy(obs, fresh))
+        returns += playing * step.reward.mean(-1)
+        obs, fresh, playing = step.obs, step.ended, playing & ~step.ended
+    return Played(returns, np.concatenate(objects).mean())
+
+
+def row(task: Task, settings: Settings) -> dict[str, Any]:
+    scheme, seed = comms.load(settings.scheme), settings.seed
+    batch = Batch(task, settings.episodes)
+    talking = (Informed(batch, scheme, Messaging(rounds=rounds)) for rounds in (0, 1, 3))
+    silent, one, three, ideal = (
+        play(worlds, ScriptedPolicy(task, seed), seed)
+        for worlds in (*talking, Ideal(batch, scheme.codec.capacity))
+    )
+    chance = play(batch, RandomPolicy(task, seed), seed)
+
+    def mean(team: Played) -> str:
+        error = 1.96 * team.returns.std() / np.sqrt(len(team.returns))
+        return f"{team.returns.mean():.3f} ± {error:.3f}"
+
+    def score(team: Played) -> float:
+        return team.returns.mean() - chance.returns.mean()
+
+    return {
+        "random": mean(chance),
+        "no messages": mean(silent),
+        "1 round": mean(one),
+        "3 rounds": mean(three),
+        "ideal": mean(ideal),
+        "gain in return": f"{three.returns.mean() / silent.returns.mean():.2f}x",
+        "gain in score": f"{score(three) / score(silent):.2f}x",
+        "share of ideal score": f"{score(three) / score(ideal):.0%}",
+        "objects known, 1 round": f"{one.objects:.2f}",
+        "objects known, 3 rounds": f"{three.objects:.2f}",
+        "gain in objects": f"{three.objects / one.objects:.2f}x",
+    }
+
+
+def main(settings: Settings) -> None:
+    tasks = {env_id: make_task(env_id) for env_id in settings.envs or task_ids()}
+    rows = {env_id: row(task, settings) for env_id, task in tasks.items() if has_script(task)}
+    print("| |", " | ".join(rows), "|")
+    print("| --- " * (len(rows) + 1) + "|")
+    for name in next(iter(rows.values()), ()):
+        print(f"| {name} |", " | ".join(figures[name] for figures in rows.values()), "|")
+
+
+if __name__ == "__main__":
+    main(tyro.cli(Settings))
