@@ -8,6 +8,8 @@ from numba import njit
 
 from commzoo.errors import UsageError
 
+NOT_RUNNING = "call reset() before step(), and again after each episode"
+
 
 @njit(cache=True)
 def _convert(given: np.ndarray, bounds: np.ndarray, whole: bool, actions: np.ndarray) -> int:
@@ -21,10 +23,22 @@ def _convert(given: np.ndarray, bounds: np.ndarray, whole: bool, actions: np.nda
     return -1
 
 
+def numbers_shaped(values: Any, shape: tuple[int, ...], name: str = "actions") -> np.ndarray:
+    try:
+        given = np.asarray(values)
+    except ValueError as error:
+        raise UsageError(f"{name} must have shape {shape}, but the rows differ in length") from error
+    if given.dtype.kind not in "iuf":
+        raise UsageError(f"{name} must be numeric, not {given.dtype.name}")
+    if given.shape != shape:
+        raise UsageError(f"{name} must have shape {shape}, not {given.shape}")
+    return given
+
+
 class ActionCheck:
     """Turns a user's actions for `shape` = (worlds, agents) into float32 [worlds, agents, k]."""
 
-    def __init__(self, space: spaces.Discrete | spaces.Box, shape: tuple[int, int]) -> None:
+    def __init__(self, space: spaces.Discrete | spaces.Box, shape: tuple[int, int] = (1, 1)) -> None:
         self.whole = isinstance(space, spaces.Discrete)
         low, high = ([0], [space.n - 1]) if isinstance(space, spaces.Discrete) else (space.low, space.high)
         self.bounds = np.array([low, high], np.float64)
@@ -33,23 +47,25 @@ class ActionCheck:
         self.shape = (*shape, self.width)
 
     def __call__(self, actions: Any) -> np.ndarray:
-        try:
-            given = np.asarray(actions)
-        except ValueError as error:
-            raise UsageError(f"actions must have shape {self.expected}, but their rows differ") from error
-        if given.dtype.kind not in "iuf":
-            raise UsageError(f"actions must be numbers, not {given.dtype.name}")
-        if given.shape != self.expected:
-            raise UsageError(f"actions must have shape {self.expected}, not {given.shape}")
+        given, converted = numbers_shaped(actions, self.expected), np.empty(self.shape, np.float32)
+        if (row := self._first_bad(given, converted)) >= 0:
+            world, agent = divmod(row, self.shape[1])
+            raise self._refusal(f"agent_{agent} in world {world}", given[world, agent])
+        return converted
+
+    def of_agent(self, agent: str, action: Any) -> np.ndarray:
+        """A checked copy of one agent's action."""
+        given = numbers_shaped(action, self.expected[2:], f"the action of {agent}")
+        if self._first_bad(given, np.empty(self.width, np.float32)) >= 0:
+            raise self._refusal(agent, given)
+        return given.copy()
+
+    def _first_bad(self, given: np.ndarray, converted: np.ndarray) -> int:
         if given.dtype != np.int64:
             given = given.astype(np.float64)
-        converted = np.empty(self.shape, np.float32)
-        row = _convert(
+        return _convert(
             given.reshape(-1, self.width), self.bounds, self.whole, converted.reshape(-1, self.width)
         )
-        if row >= 0:
-            world, agent = divmod(row, self.shape[1])
-            raise UsageError(
-                f"the action {given[world, agent]} of agent_{agent} in world {world} is not in {self.space}"
-            )
-        return converted
+
+    def _refusal(self, agent: str, action: np.ndarray) -> UsageError:
+        return UsageError(f"the action {action} of {agent} is not in {self.space}")

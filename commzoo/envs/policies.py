@@ -26,7 +26,11 @@ class RandomPolicy:
     """Uniform actions."""
 
     def __init__(self, task: Task, seed: int | None = None) -> None:
-        self.space, self.rng = task.action_space(), np.random.default_rng(seed)
+        self.space = task.action_space()
+        self.reseed(seed)
+
+    def reseed(self, seed: int | None) -> None:
+        self.rng = np.random.default_rng(seed)
 
     def __call__(self, obs: Mapping[str, Array], fresh: Array) -> Array:
         shape = obs["self"].shape[:2]
@@ -64,10 +68,15 @@ class ScriptedPolicy:
     def __init__(self, task: Task, seed: int | None = None) -> None:
         if not has_script(task):
             raise UsageError(f"{type(task).__name__} has no scripted policy")
-        self.task, self.seed, self.space = task, seed, task.action_space()
+        self.task, self.space = task, task.action_space()
         self._numbers = numbers_of(task)
         self._own_width = len(task.agent_bounds()[0])
-        self.memory = np.zeros((0, 0, task.script_memory), np.float32)
+        self.reseed(seed)
+
+    def reseed(self, seed: int | None) -> None:
+        """Forget everything, and draw from `seed` from now on."""
+        self.seed = seed
+        self.memory = np.zeros((0, 0, self.task.script_memory), np.float32)
         self.rngs = streams(seed, 0)
 
     def __call__(self, obs: Mapping[str, Array], fresh: Array) -> Array:

@@ -2,22 +2,33 @@
 
 from typing import TYPE_CHECKING, Any
 
+import gymnasium
 import pettingzoo
 
+from commzoo.envs.adapters import as_aec, as_parallel, as_single
 from commzoo.errors import unknown
 from commzoo.options import imported
 
 if TYPE_CHECKING:
+    from commzoo.envs.adapters.aec import TurnEnv
     from commzoo.envs.adapters.parallel import TaskEnv
+    from commzoo.envs.adapters.single import SoloEnv
     from commzoo.envs.batch import Batch
+    from commzoo.envs.policies import Policy
     from commzoo.envs.task import Task
 
 # Numba takes a while to import, so the modules that need it are imported when an env is first made.
 
 
 def register(env_id: str, task: "str | type[Task]") -> None:
-    """Give a Task class, or its `module:Name`, an id for commzoo and for `pettingzoo.make`."""
+    """Give a Task class, or its `module:Name`, an id for commzoo, PettingZoo and Gymnasium.
+
+    Gymnasium's id is in the `commzoo/` namespace, unless `env_id` names one.
+    """
     pettingzoo.register("parallel", env_id, make, kwargs={"env_id": task})
+    pettingzoo.register("aec", env_id, make_aec, kwargs={"env_id": task})
+    gymnasium_id = env_id if "/" in env_id else f"commzoo/{env_id}"
+    gymnasium.register(gymnasium_id, f"{__name__}:make_single", kwargs={"env_id": task})
 
 
 def task_ids() -> list[str]:
@@ -39,9 +50,24 @@ def make_task(env_id: "str | type[Task]", /, **options: Any) -> "Task":
 
 def make(env_id: "str | type[Task]", *, render_mode: str | None = None, **options: Any) -> "TaskEnv":
     """One world, as a PettingZoo ParallelEnv."""
-    from commzoo.envs.adapters.parallel import TaskEnv
+    return as_parallel(make_batch(env_id, 1, **options), render_mode=render_mode)
 
-    return TaskEnv(make_task(env_id, **options), render_mode)
+
+def make_aec(env_id: "str | type[Task]", **options: Any) -> "TurnEnv":
+    """What `pettingzoo.make("aec", ...)` calls."""
+    return as_aec(make(env_id, **options))
+
+
+def make_single(
+    env_id: "str | type[Task]",
+    *,
+    teammates: "Policy | str" = "scripted",
+    agent: int = 0,
+    render_mode: str | None = None,
+    **options: Any,
+) -> "SoloEnv":
+    """What `gymnasium.make` calls."""
+    return as_single(make_batch(env_id, 1, **options), teammates, agent, render_mode=render_mode)
 
 
 def make_batch(

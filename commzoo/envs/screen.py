@@ -1,0 +1,102 @@
+"""The render modes that all adapters share: a picture, or a window where there is a display."""
+
+import os
+import sys
+import time
+from typing import Any
+
+import numpy as np
+
+from commzoo.envs.worlds import View, Worlds
+from commzoo.errors import UsageError, unknown
+
+_INSTEAD = 'use render_mode="rgb_array" instead'
+
+
+def _has_display() -> bool:
+    return sys.platform in ("win32", "darwin") or bool(os.environ.get("DISPLAY"))
+
+
+class Window:
+    """Shows pictures at a steady rate. Tk comes with Python, so it adds no dependency."""
+
+    def __init__(self, title: str, frames_a_second: float) -> None:
+        try:
+            import tkinter
+        except ImportError as error:
+            raise UsageError(f'render_mode="human" needs tkinter ({error}); {_INSTEAD}') from error
+        try:
+            self._root = tkinter.Tk()
+        except tkinter.TclError as error:
+            raise UsageError(f'render_mode="human" needs a display ({error}); {_INSTEAD}') from error
+        self._root.title(title)
+        self._root.resizable(False, False)
+        self._root.protocol("WM_DELETE_WINDOW", self.close)
+        self._image = tkinter.PhotoImage(master=self._root)
+        tkinter.Label(self._root, image=self._image, borderwidth=0).pack()
+        self._period, self._due = 1 / frames_a_second, 0.0
+        self.is_open = True
+
+    def show(self, picture: np.ndarray) -> None:
+        time.sleep(max(self._due - time.monotonic(), 0))
+        self._due = time.monotonic() + self._period
+        height, width, _ = picture.shape
+        self._image.configure(data=b"P6 %d %d 255 " % (width, height) + picture.tobytes(), format="PPM")
+        self._root.update()
+
+    def close(self) -> None:
+        if self.is_open:
+            self.is_open = False
+            self._root.destroy()
+
+
+class Screen:
+    """Renders `worlds` for an adapter, which tells it of each new view."""
+
+    def __init__(self, worlds: Worlds, mode: str | None) -> None:
+        if mode not in (None, "human", "rgb_array"):
+            raise unknown("render_mode", mode, ["human", "rgb_array"])
+        if mode == "human" and not _has_display():
+            raise UsageError(f'render_mode="human" needs a display, but DISPLAY is not set; {_INSTEAD}')
+        self.worlds, self.mode = worlds, mode
+        self._view: View | None = None
+        self._window: Window | None = None
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        # Checkers open every mode that is listed, so list only those that work here.
+        modes = ["human", "rgb_array"] if _has_display() else ["rgb_array"]
+        return {"name": type(self.worlds.task).__name__, "render_modes": modes, "render_fps": 10}
+
+    @property
+    def view(self) -> View:
+        if self._view is None:
+            raise UsageError("call reset() first")
+        return self._view
+
+    def update(self, view: View) -> None:
+        self._view = view
+        if self.mode == "human":
+            self.render()
+
+    def picture(self, index: int = 0) -> np.ndarray:
+        from commzoo.envs.pictures import draw  # Pillow is loaded only by those who draw
+
+        world, agent = np.divmod(self.view.links, self.worlds.n_agents)
+        return draw(self.worlds.task, self.worlds.world(index), agent[:, world[0] == index])
+
+    def render(self) -> np.ndarray | None:
+        """The first world. Once its viewer has closed the window, the episode runs on unseen."""
+        if self.mode == "human":
+            self._window = self._window or Window(self.metadata["name"], self.metadata["render_fps"])
+            if self._window.is_open:
+                self._window.show(self.picture())
+        return self.picture() if self.mode == "rgb_array" else None
+
+    def close(self) -> None:
+        if self._window:
+            self._window.close()
+        self._window = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_window": None}  # a copy opens its own
