@@ -3,7 +3,7 @@
 import math
 import os
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, asdict, dataclass, fields
 from functools import cache
 from numbers import Integral, Real
@@ -61,6 +61,8 @@ def checked(name: str, value: Any, hint: Any) -> Any:
         if value not in parts:
             raise unknown(name, value, map(str, parts))
         return value
+    if origin is list:
+        return [checked(name, each, parts[0]) for each in (value if isinstance(value, Iterable) else [value])]
     kind = origin or hint
     if isinstance(kind, type) and issubclass(kind, Options):
         return value if isinstance(value, kind) else kind.of(checked(name, value, dict))
@@ -71,7 +73,7 @@ def checked(name: str, value: Any, hint: Any) -> Any:
         raise UsageError(f"{name} must be {words}, not {value!r}")
     if kind is float and not math.isfinite(value):
         raise UsageError(f"{name} must be finite, not {value!r}")
-    return kind(value)
+    return Path(value).expanduser() if kind is Path else kind(value)
 
 
 @cache
@@ -101,6 +103,15 @@ class Options:
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
+
+
+def overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes`, which reach into nested tables."""
+    result = dict(base)
+    for name, value in changes.items():
+        nested = isinstance(value, Mapping) and isinstance(base.get(name), Mapping)
+        result[name] = overlaid(base[name], value) if nested else value
+    return result
 
 
 def imported(name: str, base: type[T]) -> type[T]:

@@ -1,5 +1,8 @@
-"""Frozen communication: codecs, the duplicate filter, fusion, and the wrapper that serves them."""
+"""Frozen communication: codecs, fusion, the channel, and the wrapper and node that serve them."""
 
+from commzoo.comms.channel import Channel
+from commzoo.comms.node import Node
 from commzoo.comms.scheme import Scheme, load, shipped
+from commzoo.comms.wrapper import wrap
 
-__all__ = ["Scheme", "load", "shipped"]
+__all__ = ["Channel", "Node", "Scheme", "load", "shipped", "wrap"]

@@ -7,27 +7,39 @@ import numpy as np
 from gymnasium import spaces
 
 from commzoo.comms.codecs import Codec
+from commzoo.comms.foreign import Foreign
 from commzoo.comms.frame import own_latents
 from commzoo.comms.ideal import TeamMap
-from commzoo.comms.knowledge import Messaging, Sensor
+from commzoo.comms.knowledge import Messaging
+from commzoo.comms.links import in_reach
 from commzoo.comms.network import INFO_KEYS, Network
 from commzoo.comms.scheme import Scheme
+from commzoo.comms.sensor import Sensor
 from commzoo.comms.sets import AGE, MAX_TAG, Sets
-from commzoo.envs.task import WIDTH, Task
 from commzoo.envs.worlds import Step, View, Worlds, WorldsWrapper
+from commzoo.errors import UsageError
 
 Array = np.ndarray
 LATENT_BOUND = 1e4  # far above any latent of a set in range; trainers want finite spaces
 
 
-def sensor_of(task: Task) -> Sensor:
-    return Sensor(task.object_noise(), task.object_drift())
+def sensor_of(worlds: Worlds) -> Sensor:
+    while isinstance(worlds, WorldsWrapper):
+        worlds = worlds.inner
+    return worlds.elements.sensor if isinstance(worlds, Foreign) else Sensor.of(worlds.task)
 
 
 class _Observing(WorldsWrapper):
     """A wrapper that works out new observations world by world, and after a reset only for the new ones."""
 
     _inner_step: Step
+
+    def __init__(self, inner: Worlds) -> None:
+        super().__init__(inner)
+        if not isinstance(inner.observation_space, spaces.Dict):
+            raise UsageError("this batch is wrapped already")
+        self.sensor = sensor_of(inner)
+        self.own_space: Any = inner.observation_space["self"]
 
     @abstractmethod
     def _observe(self, view: View, worlds: Array, fresh: bool) -> tuple[Any, dict[str, Array]]:
@@ -70,11 +82,10 @@ class _Knowing(_Observing):
 
     def __init__(self, inner: Worlds, capacity: int) -> None:
         super().__init__(inner)
-        assert isinstance(inner.observation_space, spaces.Dict)
         self.observation_space = spaces.Dict(
             {
-                "self": inner.observation_space["self"],
-                "objects": spaces.Box(-LATENT_BOUND, LATENT_BOUND, (capacity, WIDTH), np.float32),
+                "self": self.own_space,
+                "objects": spaces.Box(-LATENT_BOUND, LATENT_BOUND, (capacity, self.sensor.width), np.float32),
                 "mask": spaces.MultiBinary(capacity),
                 "age": spaces.Box(0, MAX_TAG, (capacity,), np.float32),
             }
@@ -94,7 +105,7 @@ class Informed(_Knowing):
 
     def __init__(self, inner: Worlds, scheme: Scheme, messaging: Messaging) -> None:
         super().__init__(inner, scheme.codec.capacity)
-        self.network = Network(scheme, messaging, sensor_of(self.task), self.n_worlds, self.n_agents)
+        self.network = Network(scheme, messaging, self.sensor, self.n_worlds, self.n_agents)
 
     def reset(self, seed: int | None = None) -> View:
         view = self.inner.reset(seed)
@@ -102,15 +113,24 @@ class Informed(_Knowing):
             self.network.seed(seed)
         return self._seen(view, fresh=True)
 
+    def links_in_use(self, view: View) -> Array:
+        """Those of the env's links that messages are sent on."""
+        return self._in_reach(view)[:, : None if self.network.messaging.rounds else 0]
+
+    def _in_reach(self, view: View) -> Array:
+        places = view.obs["self"][..., :2].reshape(-1, 2) if self.sensor.placed else None
+        return in_reach(self.network.channel, view.links, places, self)
+
     def _observe(self, view: View, worlds: Array, fresh: bool) -> tuple[dict, dict[str, Array]]:
         rows = (worlds[:, None] * self.n_agents + np.arange(self.n_agents)).ravel()
         own, objects, mask = (self._rows(view.obs[key], worlds) for key in ("self", "objects", "mask"))
-        links = view.links
+        links = self._in_reach(view)
         if len(worlds) < self.n_worlds:
             links = np.searchsorted(rows, links[:, np.isin(links[0] // self.n_agents, worlds)])
         if fresh:
             self.network.clear(rows)
-        return self._shaped(own, *self.network.step(objects, mask, links, own[:, :2], rows))
+        centre = own[:, :2] if self.sensor.placed else None
+        return self._shaped(own, *self.network.step(objects, mask, links, centre, rows))
 
 
 class Ideal(_Knowing):
@@ -118,7 +138,13 @@ class Ideal(_Knowing):
 
     def __init__(self, inner: Worlds, capacity: int = 16, memory: int = 0) -> None:
         super().__init__(inner, capacity)
-        self.map = TeamMap(self.n_worlds, self.task.object_count, WIDTH, capacity, memory)
+        if isinstance(inner, Foreign) and inner.elements.are_sets:
+            raise UsageError("`ideal` needs each object's true identity, which this env does not give")
+        count = self.n_agents if isinstance(inner, Foreign) else self.task.object_count
+        self.map = TeamMap(self.n_worlds, count, self.sensor.width, capacity, memory)
+
+    def links_in_use(self, view: View) -> Array:
+        return view.links[:, :0]
 
     def _observe(self, view: View, worlds: Array, fresh: bool) -> tuple[dict, dict[str, Array]]:
         if fresh:
@@ -128,9 +154,10 @@ class Ideal(_Knowing):
         return self._shaped(self._rows(view.obs["self"], worlds), known, info)
 
 
-def latent_space(own: spaces.Box, codec: Codec) -> spaces.Box:
-    bound = np.full(codec.latent, LATENT_BOUND, np.float32)
-    return spaces.Box(np.r_[own.low, -bound].astype(np.float32), np.r_[own.high, bound].astype(np.float32))
+def latent_space(own: Any, codec: Codec) -> spaces.Box:
+    bound = np.full(codec.latent, LATENT_BOUND)
+    low, high = np.r_[own.low, -bound].astype(np.float32), np.r_[own.high, bound].astype(np.float32)
+    return spaces.Box(low, high)
 
 
 def latent_observations(codec: Codec, frame: Any, own: Array, objects: Array, mask: Array) -> Array:
@@ -144,11 +171,10 @@ class Latents(_Observing):
 
     def __init__(self, inner: Worlds, codec: Codec) -> None:
         super().__init__(inner)
-        assert isinstance(inner.observation_space, spaces.Dict)
         self.codec = codec
-        self.observation_space = latent_space(inner.observation_space["self"], codec)  # type: ignore[arg-type]
+        self.observation_space = latent_space(self.own_space, codec)
 
     def _observe(self, view: View, worlds: Array, fresh: bool) -> tuple[Array, dict[str, Array]]:
         own, objects, mask = (self._rows(view.obs[key], worlds) for key in ("self", "objects", "mask"))
-        flat = latent_observations(self.codec, self.task.frame, own, objects, mask)
+        flat = latent_observations(self.codec, self.sensor.frame, own, objects, mask)
         return flat.reshape(len(worlds), self.n_agents, -1), {}

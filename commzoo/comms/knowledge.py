@@ -1,24 +1,22 @@
 """The rules by which an agent comes to know objects, shared by the batch's network and a lone node."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
 import torch
 
-from commzoo.comms.bridge import to_numpy
 from commzoo.comms.channel import Channel
-from commzoo.comms.merge import Inboxes, Merged, Tolerance, merge
+from commzoo.comms.merge import Inboxes, Merged, merge
 from commzoo.comms.scheme import Rounds, Scheme
+from commzoo.comms.sensor import Sensor, columns
 from commzoo.comms.sets import AGE, MAX_TAG, SENSOR_BITS, SENSORS, Sets, raised
 from commzoo.comms.wire import Wire
 from commzoo.errors import UsageError
 from commzoo.options import Between, Options
 
 Array = np.ndarray
-_SIGMAS = 5.0  # two copies of an object differ by more than this many deviations about once in 10^4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,41 +30,26 @@ class Messaging(Options):
     channel: Channel = Channel()  # noqa: RUF009 (frozen)
 
 
-class Sensor(NamedTuple):
-    """What an env says about each column of its objects."""
-
-    noise: Sequence[float] | float = 0.0
-    """Standard deviation of a reading's error."""
-    drift: Sequence[float] | float = 0.0
-    """The most that a true value changes in one step."""
-
-
 class Knowledge:
     """Stateless: each method takes `Sets` and returns new ones."""
 
     def __init__(self, scheme: Scheme, messaging: Messaging, sensor: Sensor) -> None:
-        self.codec, self.memory = scheme.codec, messaging.memory
-        channel, noise = messaging.channel, np.asarray(sensor.noise, float)
-        trained_for = np.asarray(scheme.card.get("noise", 0.0), float)
+        self.codec, self.memory, channel = scheme.codec, messaging.memory, messaging.channel
+        if sensor.width != self.codec.width:
+            raise UsageError(
+                f"the scheme takes elements of width {self.codec.width}, not {sensor.width}; "
+                "pretrain.fit(env) makes a scheme that fits"
+            )
+        noise, drift = (columns(name, getattr(sensor, name), sensor.width) for name in ("noise", "drift"))
         self.noisy = bool(noise.any())
         self.wire = Wire(scheme, channel.budget, ages=bool(self.memory or channel.delay), sensors=self.noisy)
-        # The filter knows the sensor noise that it was trained on. Any more, and the link's own, widen it.
-        excess = np.maximum(noise**2 - trained_for**2, 0)
-        radius = np.sqrt(to_numpy(scheme.filter.radius) ** 2 + 2 * _SIGMAS**2 * excess)
-        self.tolerance = Tolerance.of(
-            radius, _SIGMAS * self.wire.error(channel.noise), np.asarray(sensor.drift)
-        )
+        self.tolerance = scheme.tolerance(noise, self.wire.error(channel.noise), drift)
         self._bounds, self._warned = self.codec.bounds(), False
 
     def sensed(self, objects: Array, mask: Array, identities: Array) -> tuple[Sets, Array]:
         """Readings [rows, n, width] as sets, and how many values [rows] had to be clipped to the range."""
-        if objects.shape[-1] != self.codec.width:
-            raise UsageError(
-                f"the scheme takes elements of width {self.codec.width}, not {objects.shape[-1]}; "
-                "pretrain.fit(env) makes one that fits"
-            )
-        values = torch.from_numpy(np.asarray(objects, np.float32))
-        sets = Sets.untagged(values, np.zeros(len(mask), np.int64)).where(mask)
+        readings = torch.from_numpy(np.asarray(objects, np.float32))
+        sets = Sets.untagged(readings, np.zeros(len(mask), np.int64)).where(mask)
         if self.noisy:
             sets.tags[..., SENSORS] = (1 << identities % SENSOR_BITS)[:, None]
         values, (low, high) = sets.objects.numpy(), self._bounds

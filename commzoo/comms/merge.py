@@ -33,16 +33,22 @@ class Inboxes(NamedTuple):
 
 
 class Tolerance(NamedTuple):
-    """Copies match if sum_c precision[hops, c] * max(|gap_c| - drift_c * age gap, 0)^2 < 1."""
+    """Copies match if sum_c precision[n, hops, c] * max(|gap_c| - drift_c * age gap, 0)^2 < 1.
 
-    precision: Array  # float32 [h, width], by the two copies' summed hops; the last row serves beyond it
+    `hops` is the two copies' sum. Fuller messages are coarser, and n is the size of the fullest
+    that either copy is likely to have crossed a link in: the larger of the two sets that hold them.
+    """
+
+    precision: Array  # float32 [sizes, hops, width]; the last entry of an axis serves beyond it
     drift: Array  # float32 [width]: the most that a column changes in one step
 
     @classmethod
     def of(cls, radius: Array, hop_error: Array | float = 0.0, drift: Array | float = 0.0) -> "Tolerance":
-        """`radius` [width], widened in quadrature by `hop_error` for each link that a copy crossed."""
-        hops = np.arange(64 if np.any(hop_error) else 1)[:, None]
-        precision = 1 / (np.square(radius) + hops * np.square(hop_error))
+        """`radius` [width], widened in quadrature by `hop_error` [sizes, width] for each link crossed."""
+        error = np.maximum.accumulate(np.atleast_2d(hop_error))[:, None]
+        matters = (error > 0.02 * radius).any()
+        error, hops = (error, np.arange(32)[:, None]) if matters else (error[:1], np.arange(1)[:, None])
+        precision = 1 / (np.square(radius) + hops * np.square(error))
         return cls(precision.astype(np.float32), np.broadcast_to(drift, radius.shape).astype(np.float32))
 
 
@@ -137,7 +143,7 @@ def _merge(
     x = np.zeros((width, room + 16), np.float32)  # by column, so that one instruction tests 16 objects
     tags, origin = np.zeros((room, 3), np.int64), np.empty(room, np.int64)
     matched_by = np.full(room, -1)
-    reach, last = (1.001 / np.sqrt(precision[:, 0])).astype(np.float32), len(precision) - 1
+    reach, last = (1.001 / np.sqrt(precision[:, :, 0])).astype(np.float32), precision.shape[1] - 1
 
     for row in range(rows):
         size, oldest, furthest = held_count[row], np.int64(0), np.int64(0)
@@ -155,14 +161,17 @@ def _merge(
                 _shed(x, tags, origin, size, capacity, centre[row])
                 dropped[row] += size - capacity
                 size = capacity
-            before = size
+            before, n = size, min(max(size, sent_count[m]), len(precision) - 1)
             for j in range(sent_count[m]):
                 age, hops = np.int64(sent_tags[m, j, AGE]), np.int64(sent_tags[m, j, HOPS])
                 sensors = np.int64(sent_tags[m, j, SENSORS])
                 oldest, furthest = max(oldest, age), max(furthest, hops)
 
                 # Only objects that are close in the first column get the full test.
-                first, gate = sent[m, j, 0], reach[min(hops + furthest, last)] + drift[0] * np.float32(oldest)
+                first, gate = (
+                    sent[m, j, 0],
+                    reach[n, min(hops + furthest, last)] + drift[0] * np.float32(oldest),
+                )
                 best, least = -1, np.float32(1)
                 for block in range(0, before, 16):
                     hits = np.uint32(0)
@@ -177,7 +186,7 @@ def _merge(
                         cost = np.float32(0)
                         for c in range(width):
                             gap = max(abs(x[c, i] - sent[m, j, c]) - drift[c] * steps, np.float32(0))
-                            cost += precision[h, c] * gap * gap
+                            cost += precision[n, h, c] * gap * gap
                         if cost < least and matched_by[i] != letter:
                             best, least = i, cost
 

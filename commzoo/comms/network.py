@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from commzoo.comms.knowledge import Knowledge, Messaging, Sensor
+from commzoo.comms.knowledge import Knowledge, Messaging
 from commzoo.comms.merge import Inboxes, inboxes
 from commzoo.comms.message import Messages, receive, send
 from commzoo.comms.scheme import Scheme
+from commzoo.comms.sensor import Sensor
 from commzoo.comms.sets import AGE, Sets, raised
 from commzoo.envs.rng import streams
 
@@ -84,7 +85,7 @@ class Network:
         )
         for hop in range(self.messaging.rounds):
             messages = knowledge.wire.carried(send(self.codec, held), hop)
-            sent += knowledge.wire.lengths(held.sizes)
+            sent += knowledge.wire.lengths[held.sizes]
             if perfect is not None:
                 arrivals = [(receive(self.codec, messages), perfect)]
             else:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from commzoo import storage
-from commzoo.comms.bridge import chosen_rows, to_numpy
+from commzoo.comms.bridge import to_numpy
 from commzoo.comms.codecs import CODECS, Codec, codec_class
 from commzoo.comms.filter import DuplicateFilter
 from commzoo.comms.merge import Tolerance, inboxes, merge
@@ -20,7 +20,9 @@ from commzoo.options import Between, checked
 
 SHIPPED = Path(__file__).parent / "shipped"
 FORMAT_VERSION = 1
+_SIGMAS = 5.0  # two copies of an object lie further apart than this less than once in 1,000
 
+Array = np.ndarray
 Rounds = Annotated[int, Between(0, 1000)]
 
 
@@ -45,7 +47,7 @@ class Scheme(nn.Module):
         if z.ndim != 2:
             raise UsageError(f"latents must have shape [agents, {codec.latent}], not {list(z.shape)}")
         mail = inboxes(*checked_links(edge_index, len(z)), len(z))
-        tolerance = Tolerance.of(to_numpy(self.filter.radius))
+        tolerance = self.tolerance(0.0, to_numpy(codec.error), 0.0)
         slots, count = codec.unpack(z)
         held = Sets.untagged(slots, to_numpy(count))
         heard = held._replace(tags=raised(held.tags, HOPS, 1))
@@ -56,6 +58,12 @@ class Scheme(nn.Module):
         return codec.encode(clipped(codec, held.objects), torch.from_numpy(held.mask)) if rounds else z
 
     forward = fuse
+
+    def tolerance(self, noise: Array | float, hop_error: Array, drift: Array | float) -> Tolerance:
+        """The filter, widened by sensor `noise` beyond what it was trained on and by each link's error."""
+        excess = np.maximum(np.square(noise) - np.square(self.card.get("noise", 0.0)), 0)
+        radius = np.sqrt(to_numpy(self.filter.radius) ** 2 + 2 * _SIGMAS**2 * excess)
+        return Tolerance.of(radius, _SIGMAS * hop_error, drift)
 
     def freeze(self) -> "Scheme":
         return self.requires_grad_(False).eval()

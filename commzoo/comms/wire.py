@@ -1,20 +1,110 @@
-"""Messages as bytes."""
+"""Messages as bytes. docs/formats.md lays the format out."""
+
+import struct
+import zlib
 
 import numpy as np
+import torch
 
+from commzoo import storage
+from commzoo.comms.bridge import to_numpy
 from commzoo.comms.message import Messages
+from commzoo.comms.quantiser import Quantiser
 from commzoo.comms.scheme import Scheme
+from commzoo.comms.sets import AGE, HOPS, SENSORS
+from commzoo.errors import UsageError
+
+Array = np.ndarray
+VERSION = 1
+_HEADER = struct.Struct("<IH")  # CRC-32; then 4 bits of version above 12 of count
+_TAGS = {AGE: ("age", "u1"), HOPS: ("hops", "u1"), SENSORS: ("sensors", "<u2")}
 
 
 class Wire:
+    """The bytes of one team's messages. Tags cost bytes, so they travel only where they are needed.
+
+    `ages` sends each object's age and hops, and `sensors` the bit set of the sensors behind it.
+    If the latent as float32 would overrun `budget`, it is quantised.
+    """
+
     def __init__(self, scheme: Scheme, budget: int | None, ages: bool, sensors: bool) -> None:
-        self.codec, self.budget, self.ages, self.sensors = scheme.codec, budget, ages, sensors
+        self.codec = codec = scheme.codec
+        self.ages, self._columns = ages, [AGE, HOPS] * ages + [SENSORS] * sensors
+        self._tag = np.dtype([_TAGS[column] for column in self._columns])
+        overhead = _HEADER.size + self._tag.itemsize * np.arange(codec.capacity + 1)
+        self.lengths = overhead + 4 * codec.latent
+        """Bytes in a message, by its count."""
+        self.quantiser = None
+        if budget is not None and budget < self.lengths[-1]:
+            self.quantiser = Quantiser(codec, budget - overhead)
+            self.lengths = overhead + self.quantiser.used
+        # The checksum starts from all that both ends must share, which so costs no bytes.
+        shared = (storage.checksum(scheme.state_dict()), self.lengths.tolist(), self._columns)
+        self._identity = zlib.crc32(repr(shared).encode())
 
-    def error(self, noise: float) -> np.ndarray:
-        return np.zeros(self.codec.width)
-
-    def lengths(self, sizes: np.ndarray) -> np.ndarray:
-        return 7 + 4 * self.codec.latent + 2 * (self.ages + self.sensors) * sizes
+    def error(self, noise: float) -> Array:
+        """[capacity + 1, width]: by count, the RMS error that one link adds to each column."""
+        variance = to_numpy(self.codec.error) ** 2 + (noise * to_numpy(self.codec.scale)) ** 2
+        if self.quantiser:
+            variance = variance + self.quantiser.error**2
+        return np.broadcast_to(np.sqrt(variance), (self.codec.capacity + 1, self.codec.width))
 
     def carried(self, messages: Messages, hop: int) -> Messages:
-        return messages
+        """What `read(write(...), hop)` gives for every row, without making the bytes of any."""
+        z, count = messages.z, torch.from_numpy(messages.sizes)
+        if self.quantiser:
+            packed = self.quantiser.pack(self.codec.signal(z, count), count)
+            z = self.codec.from_signal(self.quantiser.unpack(packed, count), count)
+        return Messages(z, messages.sizes, self._assumed(messages.tags.copy(), hop))
+
+    def write(self, messages: Messages, row: int = 0) -> bytes:
+        z, size = messages.z[row : row + 1], int(messages.sizes[row])
+        tags = np.zeros(size, self._tag)
+        for column in self._columns:
+            tags[_TAGS[column][0]] = messages.tags[row, :size, column]
+        if self.quantiser:
+            count = torch.tensor([size])
+            payload = self.quantiser.pack(self.codec.signal(z, count), count)[0, : self.quantiser.used[size]]
+        else:
+            payload = to_numpy(z).astype("<f4")
+        body = _HEADER.pack(0, VERSION << 12 | size)[4:] + tags.tobytes() + payload.tobytes()
+        return struct.pack("<I", zlib.crc32(body, self._identity)) + body
+
+    def read(self, data: bytes, hop: int) -> Messages:
+        """One message from its bytes, received in round `hop` (from 0) of a step."""
+        size = self._checked_size(data)
+        tags = np.zeros((1, self.codec.capacity, 3), np.uint16)
+        for column in self._columns:
+            tags[0, :size, column] = np.frombuffer(data, self._tag, size, _HEADER.size)[_TAGS[column][0]]
+        payload = data[_HEADER.size + size * self._tag.itemsize :]
+        if self.quantiser:
+            padded = bytearray(payload.ljust(self.quantiser.payload.max(), b"\0"))
+            count = torch.tensor([size])
+            z = self.codec.from_signal(self.quantiser.unpack(np.array([padded], np.uint8), count), count)
+        else:
+            z = torch.from_numpy(np.frombuffer(payload, "<f4").astype(np.float32))[None]
+        return Messages(self.codec.checked_latents(z), np.array([size]), self._assumed(tags, hop))
+
+    def _checked_size(self, data: bytes) -> int:
+        if len(data) < _HEADER.size:
+            raise UsageError(f"the message is truncated: {len(data)} bytes do not hold its header")
+        checksum, word = _HEADER.unpack_from(data)
+        version, size = divmod(word, 1 << 12)
+        if version != VERSION:
+            raise UsageError(f"the message has wire version {version}, and this commzoo reads {VERSION}")
+        if size > self.codec.capacity or len(data) != self.lengths[size]:
+            raise UsageError(
+                f"{len(data)} bytes for {size} objects: the message is truncated, "
+                "or from another scheme or other settings"
+            )
+        if checksum != zlib.crc32(data[4:], self._identity):
+            raise UsageError(
+                "wrong checksum: the message is damaged, or from another scheme or other settings"
+            )
+        return size
+
+    def _assumed(self, tags: Array, hop: int) -> Array:
+        """Where hops do not travel, a receiver knows only that no copy has crossed more than `hop` links."""
+        if not self.ages:
+            tags[..., HOPS] = hop
+        return tags

@@ -21,14 +21,17 @@ ROUNDS = 3
 _JITTER = (
     0.0003  # added to copies, in units of scale, so that the filter forgives float32 rounding far from 0
 )
-_LINKS_COMPARED = 48  # in each round; every link gives up to capacity^2 pairs
+_SCENES = 24  # in a batch
+_PAIRS = 12_288  # at most, from each round of a batch
+
+Report = Callable[[int, dict[str, float]], None]
 
 
 class Round(NamedTuple):
     """One round's messages, in the order of their slots."""
 
     slots: Tensor  # standardised
-    count: Tensor
+    sizes: Tensor
     decoded: Tensor  # in the objects' own units, without gradients
     ids: Array
 
@@ -74,18 +77,14 @@ def draw_scenes(source: Objects, codec: Codec, noise: Array, count: int, rng: np
 
 
 def train_scheme(
-    scheme: Scheme,
-    source: Objects,
-    noise: Array,
-    steps: int,
-    seed: int,
-    report: Callable[[int, dict[str, float]], None] = lambda step, losses: None,
-    learning_rate: float = 0.01,
+    scheme: Scheme, source: Objects, noise: Array, steps: int, rng: np.random.Generator, report: Report
 ) -> None:
-    """Train the codec and the filter together for `steps` batches of scenes."""
-    codec, rng = scheme.codec, np.random.default_rng(seed)
-    groups = [{"params": codec.parameters()}, {"params": scheme.filter.parameters(), "lr": 0.05}]
-    optimiser = torch.optim.Adam(groups, learning_rate, betas=(0.9, 0.99), fused=True)
+    """Train the codec, if it has weights, and the filter together, for `steps` batches of scenes."""
+    codec, weights = scheme.codec, list(scheme.codec.parameters())
+    with torch.no_grad():
+        scheme.filter.log_radius.add_(codec.scale.log())
+    groups = [{"params": weights, "lr": 0.01}, {"params": scheme.filter.parameters(), "lr": 0.05}]
+    optimiser = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
     # The filter can only tighten once the codec is accurate, so its rate falls last.
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser,
@@ -95,16 +94,21 @@ def train_scheme(
         ],
     )
     for step in range(1, steps + 1):
-        scenes = draw_scenes(source, codec, noise, 24, rng)
+        scenes = draw_scenes(source, codec, noise, _SCENES, rng)
         layers = list(true_rounds(codec, scenes))
-        codec_loss = codec.loss(torch.cat([r.slots for r in layers]), torch.cat([r.count for r in layers]))
-        compared = [pairs(r, rng.choice(scenes.links, _LINKS_COMPARED, axis=1)) for r in layers]
+        links = max(_PAIRS // codec.capacity**2, 4)
+        compared = [pairs(layer, rng.choice(scenes.links, min(links, 256), axis=1)) for layer in layers]
         a, b, same = (torch.cat(column) for column in zip(*compared, strict=True))
         jitter = _JITTER * codec.scale * torch.from_numpy(rng.standard_normal(a.shape, np.float32))
-        filter_loss = binary_cross_entropy_with_logits(scheme.filter(a + jitter, b), same.float())
+        logits = scheme.filter(a + jitter, b)
+        total = binary_cross_entropy_with_logits(logits, same.float(), reduction="sum") / max(len(same), 1)
+        losses = {"filter_loss": total.item()}
+        if weights:
+            loss = codec.loss(torch.cat([r.slots for r in layers]), torch.cat([r.sizes for r in layers]))
+            # The logarithm keeps the gradient alive while the error falls through twelve orders of magnitude.
+            total, losses["codec_loss"] = total + (loss + 1e-15).log(), loss.item()
         optimiser.zero_grad()
-        # The logarithm keeps the gradient alive while the error falls through twelve orders of magnitude.
-        ((codec_loss + 1e-15).log() + filter_loss).backward()
+        total.backward()
         optimiser.step()
         schedule.step()
-        report(step, {"codec_loss": codec_loss.item(), "filter_loss": filter_loss.item()})
+        report(step, losses)

@@ -26,11 +26,12 @@ class Scenes(NamedTuple):
     objects: Sets  # one row for each scene: the truth
 
 
-def gaussian(capacity: int, width: int) -> Objects:
-    """0 to `capacity` elements from N(0, I)."""
+def gaussian(capacity: int, width: int, shift: Array | float = 0.0, scale: Array | float = 1.0) -> Objects:
+    """0 to `capacity` elements from N(shift, scale^2)."""
 
     def draw(rng: np.random.Generator, sets: int) -> tuple[Array, Array]:
-        return rng.standard_normal((sets, capacity, width), np.float32), rng.integers(0, capacity + 1, sets)
+        objects = rng.standard_normal((sets, capacity, width), np.float32) * scale + shift
+        return objects.astype(np.float32), rng.integers(0, capacity + 1, sets)
 
     return draw
 
@@ -54,7 +55,7 @@ def with_near_misses(objects: Array, least_gap: Array, rng: np.random.Generator,
 def make_scenes(objects: Array, sizes: Array, rng: np.random.Generator, noise: Array | float = 0.0) -> Scenes:
     """A scene of 2 to 16 agents around each set of `objects`. Each reading has an error of `noise`."""
     n_scenes, capacity, _ = objects.shape
-    teams = rng.integers(2, MAX_AGENTS + 1, n_scenes)
+    teams: Array = rng.integers(2, MAX_AGENTS + 1, (n_scenes,))
     first, scene = np.cumsum(teams) - teams, np.repeat(np.arange(n_scenes), teams)
     rows = np.arange(len(scene))
     place = rows - first[scene]
@@ -66,8 +67,9 @@ def make_scenes(objects: Array, sizes: Array, rng: np.random.Generator, noise: A
     earlier = later - 1 - rng.integers(place[later])
     links = np.unique(np.array([np.r_[later, earlier], np.r_[earlier, later]]), axis=1)
 
-    sees = rng.random((len(rows), capacity)) < rng.uniform(0, 0.5, n_scenes)[scene, None]
-    sees[first[:, None] + rng.integers(teams[:, None], size=(n_scenes, capacity)), np.arange(capacity)] = True
+    sees = rng.random((len(rows), capacity)) < 0.5 * rng.random((n_scenes, 1))[scene]
+    witness = first[:, None] + (teams[:, None] * rng.random((n_scenes, capacity))).astype(int)
+    sees[witness, np.arange(capacity)] = True
     truth = Sets.untagged(torch.from_numpy(objects), sizes)
     sees &= truth.mask[scene]
     readings = objects[scene] + noise * rng.standard_normal((len(rows), *objects.shape[1:]), np.float32)

@@ -10,7 +10,7 @@ import numpy as np
 from commzoo.envs.cells import gap_squared, nearby
 from commzoo.envs.motion import OpenTask, glide, scatter, steer
 from commzoo.envs.rng import uniform
-from commzoo.envs.task import Bounds, ObjectCount, World
+from commzoo.envs.task import Bounds, ObjectCount, TeamSize, World
 from commzoo.errors import UsageError
 from commzoo.options import Between, NonNegative
 
@@ -32,13 +32,14 @@ class Forage(OpenTask):
     ending   truncated after `max_cycles`; never terminates
     """
 
-    sense_range: NonNegative = 0.6
-    radio_range: NonNegative = 0.95
+    n_agents: TeamSize = 8
+    sense_range: NonNegative = 0.45
+    radio_range: NonNegative = 0.75
     own_range: NonNegative = 0.1
     """An agent senses its own kind of food only this near."""
     reach: NonNegative = 0.07
     """An agent eats food this near. At most `sense_range`."""
-    n_kinds: Annotated[int, Between(1, 16)] = 6
+    n_kinds: Annotated[int, Between(1, 16)] = 8
     """Kinds of food; a smaller team has one kind for each agent."""
     n_objects: ObjectCount | None = None
     """Items of food, shared evenly among the kinds. Default: two for each agent."""
@@ -54,6 +55,10 @@ class Forage(OpenTask):
     @property
     def object_count(self) -> int:
         return self.n_objects or 2 * self.n_agents
+
+    @property
+    def hidden_size(self) -> int:
+        return self.object_count
 
     @property
     def kinds(self) -> int:
@@ -93,10 +98,6 @@ class Forage(OpenTask):
                     world.hidden[j] = 0
                     scatter(self, world.rng, food, j)
         return False
-
-    @property
-    def hidden_size(self) -> int:
-        return self.object_count
 
     def sees(self, world: World, agent: int, item: int) -> bool:
         return (world.objects[item, FOOD_KIND] != world.agents[agent, AGENT_KIND]) | (

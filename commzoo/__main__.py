@@ -1,0 +1,5 @@
+"""`python -m commzoo`"""
+
+from commzoo.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Learning from reward: readers of what an agent knows, policies, PPO and evaluation."""

@@ -1,0 +1,67 @@
+"""The `commzoo` command: flags to jobs, and their results to text."""
+
+import importlib
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
+from importlib.metadata import version
+from typing import Any
+
+from commzoo import flags
+from commzoo.errors import UsageError, unknown
+
+# command -> the module in commzoo.jobs, which has a call of its own name and a `Config`
+COMMANDS = {
+    "demo": ("demo", "Pretrain a scheme, train teams with and without messages, and compare them."),
+    "list": ("catalogue", "List the tasks, shipped schemes, codecs and readers."),
+    "pretrain": ("pretrain", "Pretrain a communication scheme, without reward, and freeze it."),
+    "train": ("train", "Train a team on a frozen scheme."),
+    "eval": ("evaluate", "Measure a trained team on worlds that training never saw."),
+    "render": ("render", "Animate one episode of a trained or a scripted team."),
+}
+
+
+def _as_text(result: Mapping[str, Any], indent: str = "") -> str:
+    width, lines = max(map(len, result), default=0), []
+    for name, value in result.items():
+        if isinstance(value, Mapping):
+            lines += [f"{indent}{name}", _as_text(value, indent + "  ")]
+        else:
+            lines.append(
+                f"{indent}{name:<{width}}  {value:.4g}"
+                if isinstance(value, float)
+                else f"{indent}{name:<{width}}  {value}"
+            )
+    return "\n".join(lines)
+
+
+def _answer(words: Sequence[str]) -> str:
+    if not words or words[0] in ("-h", "--help"):
+        commands = {name: about for name, (_, about) in COMMANDS.items()}
+        return f"usage: commzoo COMMAND [--help]\n\n{_as_text(commands, '  ')}"
+    if words[0] == "--version":
+        return f"commzoo {version('commzoo')}"
+    if words[0] not in COMMANDS:
+        raise unknown("command", words[0], COMMANDS)
+    name, about = COMMANDS[words[0]]
+    job = importlib.import_module(f"commzoo.jobs.{name}")  # only now, because torch is slow to import
+    options = flags.parse(job.Config, words[1:], f"commzoo {words[0]}", about)
+    as_json = options.pop("json", False)
+    with redirect_stdout(sys.stderr):  # whatever an env prints is no part of the result
+        result = getattr(job, name)(**options)
+    return json.dumps(result) if as_json else _as_text(result)
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    if "" not in sys.path:
+        sys.path.append("")  # so that module:Name finds a file in the current folder
+    try:
+        print(_answer(sys.argv[1:] if words is None else words))
+    except (UsageError, OSError) as error:
+        print(f"commzoo: {' '.join(str(error).split())}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("commzoo: interrupted", file=sys.stderr)
+        return 130
+    return 0

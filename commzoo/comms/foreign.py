@@ -1,0 +1,106 @@
+"""Copies of someone else's ParallelEnv as a batch, so that commzoo's learners can train on it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import ParallelEnv
+
+from commzoo.comms.elements import Elements
+from commzoo.comms.links import links_of
+from commzoo.envs.rng import streams
+from commzoo.envs.task import World
+from commzoo.envs.worlds import Step, View, Worlds
+from commzoo.errors import UsageError
+
+Array = np.ndarray
+_FLAGS = ("acted", "terminated", "truncated")
+
+
+class Foreign(Worlds):
+    """Observations are `Elements`, and actions [worlds, agents, k], each padded to the largest agent's.
+
+    Agents may come and go one by one, so `info` says of each whether it `acted`, and was `terminated`
+    or `truncated`. A world ends when no agent is left.
+    """
+
+    def __init__(self, make: Callable[[], ParallelEnv], n_worlds: int) -> None:
+        self.envs = [make() for _ in range(n_worlds)]
+        self.elements = elements = Elements(self.envs[0])
+        self.task, self.n_worlds, self.n_agents = None, n_worlds, len(elements.agents)  # type: ignore[assignment]
+        self.action_spaces = [self.envs[0].action_space(agent) for agent in elements.agents]
+        for space in self.action_spaces:
+            if not isinstance(space, spaces.Discrete | spaces.Box):
+                raise UsageError(f"the learner takes Discrete or Box actions, not {space}")
+        self.action_space, self.state_space = self.action_spaces[0], spaces.Box(0, 1, (0,))
+        self.observation_space = spaces.Dict({"self": spaces.Box(-np.inf, np.inf, (elements.own_size,))})
+        self._observations: list[Mapping[Any, Any]] = []
+
+    def groups(self) -> list[list[int]]:
+        """The agents' rows, gathered by equal spaces."""
+        env, agents = self.envs[0], self.elements.agents
+        kinds = [(env.observation_space(agent), env.action_space(agent)) for agent in agents]
+        leaders = [kinds.index(kind) for kind in kinds]
+        return [np.flatnonzero(np.equal(leaders, leader)).tolist() for leader in sorted(set(leaders))]
+
+    def random_policy(self, seed: int) -> Callable[..., Array]:
+        for space, state in zip(self.action_spaces, streams(seed, self.n_agents)[:, 0], strict=True):
+            space.seed(int(state))
+        longest = max(int(np.prod(space.shape or 1)) for space in self.action_spaces)
+
+        def act(obs: Any, fresh: Array) -> Array:
+            actions = np.zeros((self.n_worlds, self.n_agents, longest))
+            for world, agent in np.ndindex(actions.shape[:2]):
+                sample = np.ravel(self.action_spaces[agent].sample())
+                actions[world, agent, : len(sample)] = sample
+            return actions
+
+        return act
+
+    def reset(self, seed: int | None = None) -> View:
+        seeds = (
+            [None] * self.n_worlds if seed is None else (streams(seed, self.n_worlds)[:, 0] >> 33).tolist()
+        )
+        self._observations = [env.reset(seed=each)[0] for env, each in zip(self.envs, seeds, strict=True)]
+        return self._view(np.zeros((3, self.n_worlds, self.n_agents), bool))
+
+    def advance(self, actions: Any) -> Step:
+        actions, rows = np.reshape(actions, (self.n_worlds, self.n_agents, -1)), self.elements.rows
+        reward = np.zeros((self.n_worlds, self.n_agents), np.float32)
+        flags = np.zeros((3, *reward.shape), bool)
+        for w, env in enumerate(self.envs):
+            chosen = {a: _as_member(self.action_spaces[rows[a]], actions[w, rows[a]]) for a in env.agents}
+            self._observations[w], rewards, terminated, truncated, _ = env.step(chosen)
+            for agent in chosen:
+                over = terminated.get(agent, False)
+                cut = not over and (truncated.get(agent, False) or agent not in env.agents)
+                reward[w, rows[agent]], flags[:, w, rows[agent]] = rewards.get(agent, 0), (True, over, cut)
+        ended, view = np.array([not env.agents for env in self.envs]), self._view(flags)
+        cut = flags[2].any(1)
+        return Step(view, view, reward, ended & ~cut, ended & cut)
+
+    def restart(self, step: Step) -> View:
+        for w in np.flatnonzero(step.ended):
+            self._observations[w] = self.envs[w].reset()[0]
+        return self._view(np.zeros((3, self.n_worlds, self.n_agents), bool))
+
+    def world(self, index: int = 0) -> World:
+        raise UsageError("only commzoo tasks can be drawn")
+
+    def _view(self, flags: Array) -> View:
+        own, objects, mask = map(np.stack, zip(*map(self.elements.read, self._observations), strict=True))
+        links = [
+            links_of(env, None, self.elements.present(seen)) + w * self.n_agents
+            for w, (env, seen) in enumerate(zip(self.envs, self._observations, strict=True))
+        ]
+        ids = np.where(mask, np.arange(mask[0].size, dtype=np.int32).reshape(mask.shape[1:]), -1)
+        obs, state = {"self": own, "objects": objects, "mask": mask}, np.zeros((self.n_worlds, 0), np.float32)
+        return View(obs, np.concatenate(links, axis=1), state, ids, dict(zip(_FLAGS, flags, strict=True)))
+
+
+def _as_member(space: spaces.Space, numbers: Array) -> Any:
+    if isinstance(space, spaces.Discrete):
+        return int(numbers[0])
+    assert isinstance(space, spaces.Box)
+    return numbers[: space.low.size].reshape(space.shape).astype(space.dtype)

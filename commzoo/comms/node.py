@@ -1,0 +1,94 @@
+"""One agent on its own, for deployment: it observes, and exchanges bytes by any transport."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+
+from commzoo.comms.channel import Channel
+from commzoo.comms.knowledge import Knowledge, Messaging
+from commzoo.comms.merge import Inboxes, Merged
+from commzoo.comms.message import receive, send
+from commzoo.comms.scheme import Scheme
+from commzoo.comms.sensor import Sensor
+from commzoo.comms.sets import AGE, MAX_TAG, Sets, raised
+from commzoo.errors import UsageError
+from commzoo.options import Between, checked
+
+Array = np.ndarray
+_ONE_MESSAGE = Inboxes(np.array([0, 1]), np.array([0]))
+
+
+class Node:
+    """In each step: `observe`, then for each round `message` once and `receive` what came.
+
+    `identity` numbers the node within its team. `noise` and `drift` describe the sensor, as in
+    `Sensor`. All nodes of a team need the same scheme, `memory`, `budget` and `noise`.
+    """
+
+    def __init__(
+        self,
+        scheme: Scheme,
+        identity: int,
+        *,
+        memory: int = 0,
+        budget: int | None = None,
+        noise: Sequence[float] | float = 0.0,
+        drift: Sequence[float] | float = 0.0,
+    ) -> None:
+        self.identity = checked("identity", identity, Annotated[int, Between(0)])
+        messaging = Messaging(memory=memory, channel=Channel(budget=budget))
+        self._knowledge = Knowledge(scheme, messaging, Sensor(scheme.codec.width, noise=noise, drift=drift))
+        self._codec = scheme.codec
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget everything."""
+        self._held = Sets.empty(1, self._codec.capacity, self._codec.width)
+        self._centre: Array | None = None
+        self._sent = 0
+        self.dropped = self.clipped = 0
+        """Since the last `observe`: the most objects that found no room at once, and values clipped."""
+
+    def observe(self, objects: Any, position: Sequence[float] | None = None) -> None:
+        """Begin a step with these readings [n, width]. With a `position`, the nearest have priority."""
+        objects, width = np.asarray(objects, np.float32), self._codec.width
+        if objects.size and (objects.ndim != 2 or objects.shape[1] != width):
+            raise UsageError(f"objects must have shape [n, {width}] (the width), not {list(objects.shape)}")
+        centre = None if position is None else np.array([position], np.float32)
+        if centre is not None and (centre.shape != (1, min(2, width)) or not np.isfinite(centre).all()):
+            raise UsageError(f"a position must be two finite numbers, not {position!r}")
+        objects = objects.reshape(1, -1, width)
+        sensed, clipped = self._knowledge.sensed(
+            objects, np.ones(objects.shape[:2], bool), np.array([self.identity])
+        )
+        self._centre, self._sent, self.dropped, self.clipped = centre, 0, 0, int(clipped[0])
+        self._keep(self._knowledge.begin_step(sensed, self._held, centre))
+
+    @torch.no_grad()
+    def message(self) -> bytes:
+        """All that the node knows, to be broadcast."""
+        self._sent += 1
+        return self._knowledge.wire.write(send(self._codec, self._held))
+
+    @torch.no_grad()
+    def receive(self, data: bytes, delay: int = 0) -> None:
+        """Merge a teammate's message, which took `delay` steps to come. A refused one changes nothing."""
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise UsageError(f"a message must be bytes, not {type(data).__name__}")
+        delay = checked("delay", delay, Annotated[int, Between(0, MAX_TAG)])
+        heard = receive(self._codec, self._knowledge.wire.read(bytes(data), max(self._sent - 1, 0)))
+        older = heard._replace(tags=raised(heard.tags, AGE, delay))
+        self._keep(self._knowledge.add(self._held, older, _ONE_MESSAGE, self._centre))
+
+    def known(self) -> Array:
+        """float32 [n, width]"""
+        return self._held.objects[0, : self._held.sizes[0]].numpy().copy()
+
+    def ages(self) -> Array:
+        """int [n]: steps since each of `known` was sensed."""
+        return self._held.tags[0, : self._held.sizes[0], AGE].astype(np.int64)
+
+    def _keep(self, merged: Merged) -> None:
+        self._held, self.dropped = merged.sets, max(self.dropped, int(merged.dropped[0]))

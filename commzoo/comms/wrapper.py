@@ -1,0 +1,98 @@
+"""`wrap`: frozen communication for any trainer, as flat observations."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, overload
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import ParallelEnv
+from pettingzoo.utils.wrappers import BaseParallelWrapper
+
+from commzoo.comms.channel import Channel
+from commzoo.comms.elements import Elements
+from commzoo.comms.informed import Informed, Latents, latent_observations, latent_space
+from commzoo.comms.knowledge import Messaging
+from commzoo.comms.links import Links, in_reach, links_of
+from commzoo.comms.network import Network
+from commzoo.comms.scheme import Scheme, load
+from commzoo.envs.worlds import Worlds
+from commzoo.errors import UsageError
+
+
+class Talking(BaseParallelWrapper):
+    """A ParallelEnv in which each agent observes its `self` and the latent of what it knows."""
+
+    def __init__(self, env: ParallelEnv, scheme: Scheme, messaging: Messaging, links: Links | None) -> None:
+        self.elements = elements = Elements(env)
+        super().__init__(env)
+        self.network = Network(scheme, messaging, elements.sensor, 1, len(elements.agents))
+        self._links = links
+        start, latent = elements.own_start, elements.own_size + np.arange(scheme.codec.latent)
+        self._columns = {
+            agent: np.r_[start : start + own.shape[0], latent] for agent, own in elements.own_spaces.items()
+        }
+        self.observation_spaces = {
+            agent: latent_space(own, scheme.codec) for agent, own in elements.own_spaces.items()
+        }
+
+    def observation_space(self, agent: Any) -> spaces.Box:
+        return self.observation_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
+        observations, infos = self.env.reset(seed=seed, options=options)
+        if seed is not None:
+            self.network.seed(seed)
+        self.network.clear(np.arange(self.network.size))
+        return self._talk(observations, infos)
+
+    def step(self, actions: Mapping[Any, Any]) -> tuple[dict, dict, dict, dict, dict]:
+        observations, rewards, terminations, truncations, infos = self.env.step(actions)
+        observations, infos = self._talk(observations, infos)
+        return observations, rewards, terminations, truncations, infos
+
+    def _talk(self, observations: dict, infos: dict) -> tuple[dict, dict]:
+        elements, network = self.elements, self.network
+        own, objects, mask = elements.read(observations)
+        present, sensor = elements.present(observations), elements.sensor
+        links, centre = links_of(self.env, self._links, present), own[:, :2] if sensor.placed else None
+        links = in_reach(network.channel, links, centre, getattr(self.env.unwrapped, "batch", None))
+        known, info = network.step(objects, mask, links, centre)
+        flat = latent_observations(network.codec, sensor.frame, own, known.objects.numpy(), known.mask)
+        counts = {key: values.tolist() for key, values in info.items()}
+        observations, infos = dict(observations), dict(infos)
+        for row in np.flatnonzero(present):
+            agent = elements.agents[row]
+            observations[agent] = flat[row, self._columns[agent]]
+            infos[agent] = {**infos.get(agent, {}), **{key: values[row] for key, values in counts.items()}}
+        return observations, infos
+
+
+@overload
+def wrap(env: Worlds, scheme: Scheme | str | Path, **options: Any) -> Latents: ...
+@overload
+def wrap(env: ParallelEnv, scheme: Scheme | str | Path, **options: Any) -> Talking: ...
+def wrap(
+    env: Any,
+    scheme: Scheme | str | Path,
+    *,
+    links: Callable[[ParallelEnv], Any] | None = None,
+    rounds: int = 3,
+    memory: int = 0,
+    channel: Channel | Mapping[str, Any] | None = None,
+    **unknown: Any,
+) -> Any:
+    """Let the agents of a ParallelEnv or a batch talk through a frozen scheme.
+
+    Each observation becomes one flat float32 Box: `self`, then the latent of all that the agent
+    knows, re-encoded in its own frame, nearest first. Infos gain `bytes_sent`, `dropped` and
+    `clipped`. `links` maps the env to [2, edges]; the default is the env's own `links()`, or else
+    everyone. `rounds=0` is the control without messages.
+    """
+    scheme = scheme if isinstance(scheme, Scheme) else load(scheme)
+    messaging = Messaging.of({"rounds": rounds, "memory": memory, "channel": channel or {}, **unknown})
+    if not isinstance(env, Worlds):
+        return Talking(env, scheme, messaging, links)
+    if links is not None:
+        raise UsageError("a batch brings its own links; `links` is for a ParallelEnv")
+    return Latents(Informed(env, scheme, messaging), scheme.codec)

@@ -1,0 +1,102 @@
+"""Command-line flags for a dataclass of options. Values stay as typed: the options check themselves."""
+
+import argparse
+import ast
+import inspect
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import MISSING, fields
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NoReturn, get_args, get_origin, get_type_hints
+
+from commzoo.errors import UsageError, unknown
+from commzoo.options import Options
+
+_POSITIONAL = "run"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(message)
+
+
+def _literal(text: str) -> Any:
+    """A number, truth value, none or list where the text reads as one, else the text."""
+    words = {"true": True, "false": False, "none": None}
+    if text.lower() in words:
+        return words[text.lower()]
+    for read in (int, float, json.loads):
+        with suppress(ValueError):
+            value = read(text)
+            whole = isinstance(value, float) and "e" in text.lower() and value.is_integer()  # as in 2e6
+            return int(value) if whole else value
+    return text
+
+
+def _pair(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+    return name.replace("-", "_"), _literal(value)
+
+
+def _descriptions(config: type) -> Iterator[tuple[str, str]]:
+    """The docstring under each field, a subclass's after its base's."""
+    for kind in reversed(config.__mro__[:-1]):
+        body = ast.parse(inspect.getsource(kind)).body[0].body  # type: ignore[attr-defined]
+        for field, after in pairwise(body):
+            if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr):
+                yield ast.unparse(field.target), ast.literal_eval(after.value)
+
+
+def _add(parser: argparse.ArgumentParser, config: type, prefix: str = "") -> Iterator[str]:
+    hints, descriptions = get_type_hints(config), dict(_descriptions(config))
+    for field in sorted(
+        fields(config), key=lambda field: field.name not in vars(config).get("__annotations__", {})
+    ):
+        hint = hints[field.name]
+        if isinstance(hint, type) and issubclass(hint, Options):
+            yield from _add(parser, hint, f"{prefix}{field.name}.")
+            continue
+        kinds = {get_origin(each) or each for each in (hint, *get_args(hint))}
+        form: dict[str, Any] = {
+            "type": str if kinds & {str, Path} else _literal,
+            "metavar": field.name.upper(),
+        }
+        if dict in kinds:
+            form = {"type": _pair, "nargs": "+", "action": "extend", "metavar": "NAME=VALUE"}
+        elif list in kinds:
+            form["nargs"] = "+"
+        elif bool in kinds:
+            form = {"action": argparse.BooleanOptionalAction}
+        default = "" if field.default in (MISSING, None) else f" (default: {field.default})"
+        form["help"] = (descriptions.get(field.name, "") + default).replace("%", "%%")
+        if field.name == _POSITIONAL:
+            parser.add_argument(
+                field.name, nargs=None if field.default is MISSING else "?", help=form["help"]
+            )
+            continue
+        flag = "--" + (prefix + field.name).replace("_", "-")
+        parser.add_argument(flag, **form)
+        yield flag
+
+
+def parse(config: type[Options], words: Sequence[str], program: str, about: str) -> dict[str, Any]:
+    """Only the options that `words` give, nested as `config` is; `json` is there if it was asked for."""
+    parser = _Parser(program, description=about, argument_default=argparse.SUPPRESS, allow_abbrev=False)
+    parser.usage = f"{program} {'[run] ' * hasattr(config, _POSITIONAL)}[options]"
+    flags = ["--json", *_add(parser, config)]
+    parser.add_argument(
+        "--json", action="store_true", help="Print the result as JSON, alone on standard output."
+    )
+    given, rest = parser.parse_known_args(words)
+    if rest:
+        raise unknown("flag", rest[0].partition("=")[0], flags)
+    options: dict[str, Any] = {}
+    for name, value in vars(given).items():
+        group, _, leaf = name.rpartition(".")
+        is_table = isinstance(value, list) and value and isinstance(value[0], tuple)
+        (options.setdefault(group, {}) if group else options)[leaf] = dict(value) if is_table else value
+    return options

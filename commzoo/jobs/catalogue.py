@@ -1,0 +1,33 @@
+"""List the tasks, shipped schemes, codecs and readers."""
+
+import inspect
+from typing import Any
+
+from commzoo.agents.readers import READERS
+from commzoo.comms.codecs import CODECS, codec_class
+from commzoo.comms.scheme import load, shipped
+from commzoo.envs.registry import make_task, task_ids
+from commzoo.options import Options
+
+Config = Options
+
+
+def _summary(kind: type) -> str:
+    return (inspect.getdoc(kind) or "").partition("\n")[0]
+
+
+def _scheme_summary(name: str) -> str:
+    scheme = load(name)
+    codec, noisy = scheme.codec, ", noisy positions" if any(scheme.card["noise"]) else ""
+    error = scheme.card["measured"]["mse"]
+    return f"Up to {codec.capacity} objects in {codec.latent} numbers{noisy}; mean squared error {error:.1g}."
+
+
+def catalogue() -> dict[str, Any]:
+    """For each kind of thing, its names with a line about each."""
+    return {
+        "tasks": {name: _summary(type(make_task(name))) for name in task_ids()},
+        "schemes": {name: _scheme_summary(name) for name in shipped()},
+        "codecs": {name: _summary(codec_class(name)) for name in CODECS},
+        "readers": {name: _summary(kind) for name, kind in READERS.items()},
+    }

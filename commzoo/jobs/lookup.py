@@ -1,0 +1,44 @@
+"""From the name of an env to a commzoo task, or to a maker of someone else's ParallelEnv."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import pettingzoo
+from pettingzoo.env_registry.exceptions import FailedToImport
+
+from commzoo.envs.registry import make_task, task_ids
+from commzoo.envs.task import Task
+from commzoo.errors import UsageError, unknown
+
+
+def find_env(name: str, options: Mapping[str, Any]) -> Task | Callable[[], pettingzoo.ParallelEnv]:
+    if name in task_ids():
+        return make_task(name, **options)
+    if name.startswith("mpe/"):  # mpe2 adds its envs to the registry only when it is imported
+        with suppress(ImportError):
+            importlib.import_module("mpe2")
+    if name in pettingzoo.parallel_registry:
+        maker = pettingzoo.parallel_registry[name].make
+    elif ":" in name:
+        try:
+            maker = pkgutil.resolve_name(name)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise UsageError(f"cannot import {name!r}: {error}") from error
+        if isinstance(maker, type) and issubclass(maker, Task):
+            return make_task(maker, **options)
+    else:
+        family = name.partition("/")[0] + "/"
+        raise unknown(
+            "env", name, [i for i in pettingzoo.parallel_registry if i.startswith(family)] or task_ids()
+        )
+
+    def make() -> pettingzoo.ParallelEnv:
+        try:
+            return maker(**options)
+        except (TypeError, ImportError, FailedToImport) as error:
+            raise UsageError(f"cannot make {name!r}: {error}") from error
+
+    return make

@@ -1,0 +1,82 @@
+"""Animate one episode of a trained team, or of a task's scripted team."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+
+from commzoo.agents.evaluation import UNSEEN
+from commzoo.comms.informed import Ideal, Informed
+from commzoo.envs.canvas import captioned
+from commzoo.envs.pictures import Focus, draw, save_animation, with_legend
+from commzoo.envs.policies import Policy, ScriptedPolicy
+from commzoo.envs.task import Task
+from commzoo.errors import UsageError
+from commzoo.jobs.lookup import find_env
+from commzoo.jobs.setting import Setting, setting_in
+from commzoo.jobs.trained import Trained
+from commzoo.options import Between, Seed
+from commzoo.progress import progress_bar
+
+MAX_FRAMES = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(Setting):
+    """With a run, options of the setting default to the run's own."""
+
+    run: Path | None = None
+    """A folder that `commzoo train` wrote. Without one, the scripted team of --env plays."""
+    out: Path | None = None
+    """The GIF to write. Default: episode.gif in the run, or the task's name in this folder."""
+    follow: Annotated[int, Between(0)] = 0
+    """The agent whose knowledge is shown."""
+    seed: Seed = 0
+
+
+def episode_frames(
+    worlds: Informed | Ideal, policy: Policy, title: str, follow: int, seed: int, progress: bool = False
+) -> list[np.ndarray]:
+    """Captioned pictures of one episode of a batch of one world."""
+    if follow >= worlds.n_agents:
+        raise UsageError(f"follow must be below the team's size of {worlds.n_agents}, not {follow}")
+    frames: list[np.ndarray] = []
+    view, total, ended = worlds.reset(seed), 0.0, False
+    length = min(worlds.task.max_cycles + 1, MAX_FRAMES)
+    with progress_bar("drawing", length, progress) as show:
+        while True:
+            known = view.obs["objects"][0, follow][view.obs["mask"][0, follow]]
+            ids = view.ids[0, follow]
+            sensed = worlds.world().objects[ids[ids >= 0]]
+            # The known copy of a sensed object is the one nearest to it; the rest came by message.
+            nearest = np.square(sensed[:, None] - known).sum(-1).argmin(1) if len(known) else []
+            focus = Focus(follow, sensed, np.delete(known, nearest, axis=0))
+            picture = draw(worlds.task, worlds.world(), worlds.links_in_use(view), focus)
+            frames.append(captioned(picture, title, f"step {len(frames)}   return {total:.2f}"))
+            if ended or len(frames) == length:
+                show(length, "")
+                return frames
+            step = worlds.advance(policy(view.obs, np.array([len(frames) == 1])))
+            view, total, ended = step.view, total + float(step.reward.mean()), bool(step.ended[0])
+            show(len(frames), "")
+
+
+def render(run: str | Path | None = None, *, progress: bool = True, **options: Any) -> dict[str, Any]:
+    """Write a GIF. A file that is there already is replaced only if it is a GIF too."""
+    config = Config.of({"run": run, **options})
+    trained = Trained(config.run, setting_in(options)) if config.run else None
+    setting, seed = trained.config if trained else config, UNSEEN + config.seed
+    task = find_env(setting.env, setting.env_options)
+    if not isinstance(task, Task):
+        raise UsageError("only commzoo tasks can be drawn")
+    out = config.out or (config.run / "episode.gif" if config.run else Path(f"{type(task).__name__}.gif"))
+    if out.suffix.lower() != ".gif":
+        raise UsageError(f"out must name a .gif file, not {out}")
+    worlds = setting.batch(trained.scheme if trained else setting.scheme(), 1)
+    policy = trained.team(worlds, seed) if trained else ScriptedPolicy(task, seed)
+    title = f"{type(task).__name__}, {'trained' if trained else 'scripted'}"
+    frames = episode_frames(worlds, policy, title, config.follow, seed, progress)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    save_animation([with_legend(frame) for frame in frames], out)
+    return {"frames": len(frames), "out": str(out)}

@@ -1,0 +1,91 @@
+"""From data to a frozen scheme with its card."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+from pettingzoo import ParallelEnv
+
+from commzoo.comms.codecs import Codec, codec_class
+from commzoo.comms.scheme import Scheme
+from commzoo.comms.sensor import columns
+from commzoo.errors import UsageError
+from commzoo.options import Between, Count, Options, Seed, imported
+from commzoo.pretrain.card import measure
+from commzoo.pretrain.codec import calibrate, prepare
+from commzoo.pretrain.data import Data, from_env
+from commzoo.pretrain.fusion import Report, train_scheme
+from commzoo.pretrain.scenes import gaussian
+
+MAX_SLOT_NUMBERS = 2**16  # capacity * width
+_LARGEST_PISA = 384  # beyond this its training takes minutes, and the closed-form codec is as exact
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(Options):
+    codec: str = "auto"
+    """A codec's name, or your own as module:Name.
+    `auto` is `pisa` for a latent that holds a full set, else `pca`."""
+    latent: Count | None = None
+    """Numbers in a message. Default: just enough for a full set, so 96 for 16 objects of 6 numbers."""
+    capacity: Annotated[int, Between(1, 1024)] | None = None
+    """Most objects in a message. Default: the data's largest set, or 16."""
+    noise: list[float] | None = None
+    """Sensor noise that the filter learns to forgive: one deviation, or one for each column.
+    Default: the env's."""
+    steps: Count | None = None
+    """Batches of scenes. Default: 2,000, or fewer where there is less to learn."""
+    seed: Seed = 0
+
+
+class Pretraining:
+    """Building this checks everything; `run` does the work."""
+
+    def __init__(self, data: Data, recipe: Recipe) -> None:
+        self.data, self.recipe, width = data, recipe, len(data.shift)
+        self.noise = columns("noise", data.noise if recipe.noise is None else recipe.noise, width)  # type: ignore[arg-type]
+        self.full = full = data.capacity * width
+        if full > MAX_SLOT_NUMBERS:
+            raise UsageError(f"{data.capacity} elements of width {width} exceed {MAX_SLOT_NUMBERS:,} numbers")
+        name = recipe.codec
+        if name == "auto":
+            name = "pisa" if full <= (recipe.latent or full) <= _LARGEST_PISA and full > 1 else "pca"
+        kind = imported(name, Codec) if ":" in name else codec_class(name)  # type: ignore[type-abstract]
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(recipe.seed)
+            # Every codec but linear PISA spends one more number on the count.
+            codec = kind(width=width, capacity=data.capacity, latent=recipe.latent or full + (name != "pisa"))
+        codec.shift.copy_(torch.from_numpy(data.shift))
+        codec.scale.copy_(torch.from_numpy(data.scale))
+        self.scheme, self._linear = Scheme(codec), name == "pisa"
+        learns = any(True for _ in codec.parameters())
+        self.steps = recipe.steps or (400 if not learns else 1000 if data.capacity <= 4 else 2000)
+
+    def run(self, report: Report = lambda step, losses: None) -> Scheme:
+        data, scheme, codec = self.data, self.scheme, self.scheme.codec
+        fitting, training, measuring = np.random.default_rng(self.recipe.seed).spawn(3)
+        source = data.source
+        if self._linear and codec.latent >= self.full:
+            # Real data leaves some directions unused, and a trained policy may go there. A code
+            # that is exact on Gaussian sets is exact everywhere.
+            source = gaussian(codec.capacity, codec.width, data.shift, data.scale)
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            torch.manual_seed(self.recipe.seed)
+            prepare(codec, data.source, fitting)
+            train_scheme(scheme, source, self.noise, self.steps, training, report)
+            calibrate(scheme.freeze().codec, data.source, fitting)
+            low, high = codec.bounds().tolist()
+            scheme.card = {"data": data.name, "noise": self.noise.tolist(), "low": low, "high": high}
+            scheme.card["measured"] = measure(scheme, data.source, self.noise, measuring)
+        return scheme
+
+
+def fit(env: ParallelEnv, *, policy: Callable[[dict], dict] | None = None, **options: Any) -> Scheme:
+    """A frozen scheme for the observations of any ParallelEnv; the same one for the same `seed`.
+
+    It resets and steps `env`, at random or by `policy`, and uses no reward. `options` are a `Recipe`'s.
+    """
+    recipe = Recipe.of(options)
+    return Pretraining(from_env(env, recipe.capacity, recipe.seed, policy), recipe).run()
