@@ -11,6 +11,13 @@ CODECS = {
     "pisa": "commzoo.comms.codecs.pisa:Pisa",
     "pca": "commzoo.comms.codecs.pca:SetPca",
     "sort-pad": "commzoo.comms.codecs.sort_pad:SortPad",
+    "pisa-mlp": "commzoo.comms.codecs.pisa_mlp:MlpPisa",
+    "pisa-unranked": "commzoo.comms.codecs.pisa_mlp:UnrankedPisa",
+    "pisa-hungarian": "commzoo.comms.codecs.pisa_mlp:HungarianPisa",
+    "pisa-deepsets": "commzoo.comms.codecs.pisa_mlp:DeepSetsPisa",
+    "gru": "commzoo.comms.codecs.gru:Gru",
+    "dspn": "commzoo.comms.codecs.dspn:Dspn",
+    "tspn": "commzoo.comms.codecs.tspn:Tspn",
 }
 
 

@@ -51,10 +51,12 @@ class Codec(nn.Module, ABC):
     """
 
     Settings: ClassVar[type[CodecSettings]] = CodecSettings
-    any_order: ClassVar[bool] = True
+    any_order = True
     """Whether slots in any order come back as well as those in the order of `arrange`."""
     keeps_slots: ClassVar[bool] = True
     """Whether slot i comes back as slot i. If not, errors are measured after matching."""
+    additive: ClassVar[bool] = False
+    """Whether a latent is a sum with a term for each slot, so that elements can be inserted and removed."""
 
     shift: Tensor
     scale: Tensor
@@ -91,6 +93,13 @@ class Codec(nn.Module, ABC):
     @abstractmethod
     def read(self, z: Tensor, count: Tensor) -> Tensor:
         """Latents and their counts -> standardised slots. What lies past a count is ignored."""
+
+    def terms(self, slots: Tensor, keys: Tensor) -> Tensor:
+        """For an `additive` codec, what the slots that bool `keys` [sets, capacity] marks add to a latent.
+
+        This form serves where `write` is linear, and so takes a zero slot for an empty one.
+        """
+        return self.write(slots * keys[..., None], keys.sum(1))
 
     def fit(self, sample: Sampler) -> None:
         """Set whatever has a closed form. Most codecs learn by `loss` alone."""

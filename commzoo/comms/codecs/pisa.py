@@ -27,11 +27,15 @@ class Pisa(Codec):
     so low that no value within the codec's range moves it by half a count.
     """
 
+    additive = True
+
     cardinality: Tensor
     used: Tensor
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
+        # With less room than the slots take, training makes use of the order.
+        self.exact = self.any_order = self.latent >= self.capacity * self.width
         self.value = nn.Parameter(torch.eye(self.width))
         self.output = nn.Parameter(torch.eye(self.width))
         self.keys = nn.Parameter(0.03 * torch.randn(self.capacity, self.latent))
@@ -84,8 +88,7 @@ class Pisa(Codec):
         return self._with_count(signal * self.used.index_select(0, count), self._signal_basis()[0], count)
 
     def signal_size(self, count: int) -> int:
-        whole = self.latent >= self.capacity * self.width
-        return count * self.width if whole else min(count * self.width, self.latent - 1)
+        return count * self.width if self.exact else min(count * self.width, self.latent - 1)
 
     @remembered(*_WEIGHTS)
     def _signal_basis(self) -> tuple[Tensor, Tensor]:
@@ -95,7 +98,7 @@ class Pisa(Codec):
         and no error in it is amplified. Otherwise they are the same rows, made orthonormal in turn.
         """
         basis = self.matrices()[0].double()
-        if len(basis) > self.latent:
+        if not self.exact:
             q, r = torch.linalg.qr(basis[: self.latent - 1, 1:].T)
             basis = nn.functional.pad((q * r.diagonal().sgn().add(0.5).sgn()).T, (1, 0))
         spare = self.latent - len(basis)

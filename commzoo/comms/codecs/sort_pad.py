@@ -15,6 +15,7 @@ class SortPad(Counted):
     `latent` is `capacity * width + 1`, and may be left out.
     """
 
+    additive = True
     any_order = False  # the floats survive any order, but sorted slots vary less, and so quantise better
 
     def __init__(self, **settings: Any) -> None:

@@ -1,0 +1,134 @@
+"""Changing a set by arithmetic on its latent."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+from torch import Tensor
+
+from commzoo.comms.codecs import Codec
+from commzoo.errors import UsageError
+from commzoo.options import Between, checked
+
+
+@dataclass(frozen=True, eq=False)
+class LatentSet:
+    """Latents `z` [..., latent], with a record of the element under each key.
+
+    In an additive codec a latent is a sum with one term for each key. Two elements under one key, or a gap
+    in the keys, would decode to nonsense without any error. So keys are never given or shown: a new element
+    takes the next free one, and after a removal the last element moves into the gap. `z` is therefore always
+    an ordinary latent, which `codec.decode` reads. Unlike that of `encode`, it depends on the set's history.
+
+    Every operation returns a new value. Equal elements are kept apart, as in a multiset.
+    """
+
+    codec: Codec
+    z: Tensor
+    _slots: Tensor  # [sets, capacity, width], in the elements' own units
+    _count: Tensor
+
+    @classmethod
+    def encode(cls, codec: Codec, x: Tensor, mask: Tensor | None = None) -> "LatentSet":
+        """Elements [..., n, width] and bool [..., n], as `codec.encode` takes them."""
+        x = torch.as_tensor(x, device=_additive(codec).shift.device)
+        slots, count, _ = codec.arrange(x, mask)
+        return cls(codec, codec.pack(slots, count).view(*x.shape[:-2], codec.latent), slots, count)
+
+    @classmethod
+    def received(cls, codec: Codec, z: Tensor) -> "LatentSet":
+        """From bare latents. The record is what they decode to, so it is as exact as the codec."""
+        z = _additive(codec).checked_latents(z).clone()
+        return cls(codec, z, *codec.unpack(z.reshape(-1, codec.latent)))
+
+    def decode(self) -> tuple[Tensor, Tensor]:
+        """As `codec.decode(z)`, but with the recorded counts, which are right where learned ones fail."""
+        slots, _ = self.codec.unpack(self.z.reshape(-1, self.codec.latent), self._count)
+        shape = (*self.z.shape[:-1], self.codec.capacity)
+        return slots.view(*shape, self.codec.width), self.codec.mask(self._count).view(shape)
+
+    def insert(self, element: Tensor) -> "LatentSet":
+        """Add `element` [..., width] to each set."""
+        return self + LatentSet.encode(self.codec, self._one_each(element)[..., None, :])
+
+    def __add__(self, other: "LatentSet") -> "LatentSet":
+        """The union: the sum of both latents, with the keys of `other` moved past those in use here."""
+        if not isinstance(other, LatentSet):
+            return NotImplemented
+        if other.codec is not self.codec:
+            raise UsageError("sets from different codecs cannot be joined")
+        if other.z.shape != self.z.shape:
+            raise UsageError(
+                f"batches of {list(self.z.shape[:-1])} and {list(other.z.shape[:-1])} sets differ"
+            )
+        codec, count = self.codec, self._count + other._count
+        if (count > codec.capacity).any():
+            raise UsageError(f"too many elements: {int(count.max())}, and the capacity is {codec.capacity}")
+        source = (torch.arange(codec.capacity, device=count.device) - self._count[:, None]) % codec.capacity
+        slots = self._slots + other._slots.take_along_dim(source[..., None], 1)
+        return self._changed(slots, count, codec.mask(count) & ~codec.mask(self._count))
+
+    def remove(self, element: Tensor, tolerance: float = 0.01) -> "LatentSet":
+        """Take `element` [..., width] out of each set, once.
+
+        It must match a recorded element in every column, within `tolerance` times that column's scale.
+        What is subtracted is the recorded element, so an inexact match leaves nothing behind.
+        """
+        codec, wanted = self.codec, self._one_each(element).reshape(-1, 1, self.codec.width)
+        gaps = ((self._slots - wanted) / codec.scale).abs().amax(2)
+        gap, key = gaps.masked_fill(~codec.mask(self._count), torch.inf).min(1)
+        missing = ~(gap <= checked("tolerance", tolerance, Annotated[float, Between(0)]))
+        if missing.any():
+            raise UsageError(f"set {int(missing.nonzero()[0])} does not hold the element to be removed")
+        count = self._count - 1
+        keys = torch.arange(codec.capacity, device=count.device)
+        freed, last = keys == key[:, None], keys == count[:, None]
+        slots = self._slots.take_along_dim(torch.where(freed, count[:, None], keys)[..., None], 1)
+        return self._changed(slots * ~last[..., None], count, freed | last)
+
+    def _changed(self, slots: Tensor, count: Tensor, keys: Tensor) -> "LatentSet":
+        """Subtract the old terms under `keys`, and add the new ones."""
+        codec = self.codec
+        old, new = (
+            codec.terms(codec.standardise(elements, n), keys & codec.mask(n)).view(self.z.shape)
+            for elements, n in ((self._slots, self._count), (slots, count))
+        )
+        return LatentSet(codec, self.z - old + new, slots, count)
+
+    def _one_each(self, element: Tensor) -> Tensor:
+        element, shape = (
+            torch.as_tensor(element, device=self.z.device),
+            (*self.z.shape[:-1], self.codec.width),
+        )
+        if element.shape not in (shape, shape[-1:]):
+            raise UsageError(
+                f"give one element for each set, of shape {list(shape)}, not {list(element.shape)}"
+            )
+        if not element.isfinite().all():
+            raise UsageError("the element holds NaN or infinity")
+        return element.expand(shape)
+
+
+def interpolate(codec: Codec, start: Tensor, end: Tensor, share: float) -> Tensor:
+    """The latents a `share` of the way from `start` to `end`, for any codec.
+
+    This is their weighted mean, except that a codec with an exact count gets a whole one: in a plain mean
+    of linear PISA's latents, the fraction of a count would be read as part of an element.
+    """
+    start, end = codec.checked_latents(start), codec.checked_latents(end)
+    if start.shape != end.shape:
+        raise UsageError(f"latents of shapes {list(start.shape)} and {list(end.shape)} cannot be mixed")
+    share = checked("share", share, Annotated[float, Between(0, 1)])
+    a, b = start.reshape(-1, codec.latent), end.reshape(-1, codec.latent)
+    m, n = codec.count(a), codec.count(b)
+    count = (m + share * (n - m)).round().long()
+    return codec.from_signal(codec.signal(a, m).lerp(codec.signal(b, n), share), count).view(start.shape)
+
+
+def _additive(codec: Codec) -> Codec:
+    if not codec.additive:
+        raise UsageError(
+            f"{type(codec).__name__} cannot insert or remove elements, because its latent is not a sum with "
+            "one term for each; decode the set, change it and encode it again, or use a PISA codec"
+        )
+    return codec

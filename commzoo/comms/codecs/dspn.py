@@ -1,0 +1,51 @@
+"""The Deep Set Prediction Network baseline, which decodes by gradient descent."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import torch
+from torch import Tensor, nn
+
+from commzoo.comms.codecs.fspool import SortPooled
+from commzoo.comms.codecs.neural import MatchingSettings, summed
+from commzoo.options import Between
+
+
+@dataclass(frozen=True, kw_only=True)
+class DspnSettings(MatchingSettings):
+    inner_steps: Annotated[int, Between(1, 1000)] = 30
+    """Steps of descent in each decoding."""
+
+
+class Dspn(SortPooled):
+    """X <- X - rate * d/dX |summary(X) - z|^2 / 2, from a learned first guess; training goes through it.
+
+    The count is read first, so the descent moves just that many elements and needs no soft mask.
+    """
+
+    Settings = DspnSettings
+    settings: DspnSettings
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.guess = nn.Parameter(0.3 * torch.randn(self.capacity, self.width))
+        # The rate is learned. It starts low, because training does not recover from a descent that diverges.
+        self.log_rate = nn.Parameter(torch.tensor(math.log(0.25 / self.latent)))
+
+    def elements(self, summary: Tensor, mask: Tensor) -> Tensor:
+        (owner, slot), count = mask.nonzero(as_tuple=True), mask.sum(1)
+        x, table, rate = self.guess.index_select(0, slot), self.weight_table(), self.log_rate.exp()
+        for _ in range(self.settings.inner_steps):
+            # The bound keeps a rate that is too high from overflowing.
+            x = x - (rate * self.slope(x, summary, owner, count, table)).clamp(-1, 1)
+        return x
+
+    def slope(self, x: Tensor, target: Tensor, owner: Tensor, count: Tensor, table: Tensor) -> Tensor:
+        """The inner gradient. Written out, it needs no second-order autograd, and runs in inference mode."""
+        hidden = self.first(x).relu()
+        features = self.second(hidden)
+        weights = self.ranked_weights(features, count, table)
+        miss = summed(features * weights, owner, len(target)) - target
+        back = (miss.index_select(0, owner) * weights) @ self.second.weight
+        return (back * hidden.detach().sign()) @ self.first.weight

@@ -1,0 +1,67 @@
+"""The encoder of DSPN and TSPN: an MLP on each element, then featurewise sort pooling."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import njit
+from torch import Tensor, nn
+
+from commzoo.comms.bridge import to_numpy
+from commzoo.comms.codecs.neural import MatchingSettings, Neural, summed
+
+_KNOTS = 21
+
+
+class SortPooled(Neural):
+    """summary_f = sum_i w_f(rank of h_if among the set's h_f / (n - 1)) * h_if, with h_i = MLP(x_i).
+
+    Each w_f is piecewise linear on [0, 1], so one set of weights serves every count.
+    """
+
+    Settings = MatchingSettings
+    any_order = True
+    keeps_slots = False
+
+    blend: Tensor
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.first, self.second = nn.Linear(self.width, self.hidden), nn.Linear(self.hidden, self.latent)
+        self.knots = nn.Parameter(torch.randn(_KNOTS, self.latent))
+        gaps = (torch.arange(self.capacity + 1) - 1).clamp(min=1)
+        place = (_KNOTS - 1) * torch.arange(self.capacity) / gaps[:, None]
+        blend = (1 - (place[..., None] - torch.arange(_KNOTS)).abs()).clamp(min=0)
+        self.register_buffer("blend", blend.flatten(0, 1), persistent=False)
+
+    def summary(self, slots: Tensor, mask: Tensor) -> Tensor:
+        features = self.second(self.first(slots[mask]).relu())
+        weights = self.ranked_weights(features, mask.sum(1), self.weight_table())
+        return summed(features * weights, mask.nonzero()[:, 0], len(mask))
+
+    def weight_table(self) -> Tensor:
+        """[(capacity + 1) * capacity, latent]: the weight of each feature, by count and then rank."""
+        return self.blend @ self.knots
+
+    def ranked_weights(self, features: Tensor, count: Tensor, table: Tensor) -> Tensor:
+        """The weight of each of `features` [filled slots, latent]. Weighing in place saves the sort."""
+        rows = _table_rows(to_numpy(features), to_numpy(count), self.capacity)
+        return table.gather(0, torch.from_numpy(rows).to(table.device))
+
+
+@njit(cache=True, nogil=True)
+def _table_rows(features: np.ndarray, count: np.ndarray, capacity: int) -> np.ndarray:
+    """count * capacity + the rank of each feature within its set, largest first."""
+    rows, start = np.empty(features.shape, np.int64), 0
+    for size in count:
+        for i in range(start, start + size):
+            row, mine = rows[i], features[i]
+            row[:] = size * capacity
+            for j in range(start, i):
+                for f in range(len(row)):
+                    row[f] += features[j, f] >= mine[f]
+            for j in range(i + 1, start + size):
+                for f in range(len(row)):
+                    row[f] += features[j, f] > mine[f]
+        start += size
+    return rows

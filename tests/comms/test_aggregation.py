@@ -1,0 +1,91 @@
+"""Codecs as parts of other models: the PyG aggregation and the decoder head."""
+
+import subprocess
+import sys
+import warnings
+
+import pytest
+import torch
+
+from commzoo import comms
+from commzoo.comms.codecs import CODECS, codec_class
+from commzoo.comms.head import SetHead
+from commzoo.errors import UsageError
+
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", "`torch.jit.script`")  # PyG calls it as it loads
+    from torch_geometric.nn import SimpleConv
+
+    from commzoo.comms.aggregation import CodecAggregation
+
+
+@pytest.fixture(scope="module")
+def codec():
+    return comms.load("pisa-96").codec
+
+
+def test_a_layer_gives_each_node_the_latent_of_its_neighbours(codec):
+    x, links = torch.randn(5, 6), torch.tensor([[0, 3, 1, 2, 4], [1, 0, 0, 1, 0]])
+    before = codec.encode(x)
+    out = SimpleConv(aggr=CodecAggregation(codec))(x, links)
+    expected = [codec.encode(x[neighbours]) for neighbours in ([1, 3, 4], [0, 2], [], [], [])]
+    torch.testing.assert_close(out, torch.stack(expected))
+    assert torch.equal(codec.encode(x), before)  # building the layer reset nothing
+
+
+def test_pooling_by_index_or_pointer_and_with_more_dimensions(codec):
+    pool, x = CodecAggregation(codec), torch.randn(2, 7, 6)
+    expected = torch.stack([codec.encode(x[:, a:b]) for a, b in ((0, 3), (3, 3), (3, 7))], 1)
+    index = torch.tensor([0, 0, 0, 2, 2, 2, 2])
+    torch.testing.assert_close(pool(x, index), expected)
+    torch.testing.assert_close(pool(x[0], ptr=torch.tensor([0, 3, 3, 7])), expected[0])
+    torch.testing.assert_close(pool(x.transpose(0, 1), index, dim=0), expected.transpose(0, 1))
+    assert pool(x[0, :0], index[:0], dim_size=2).shape == (2, 96)
+
+
+def test_gradients_reach_inputs_and_an_unfrozen_codec():
+    pool, x = CodecAggregation(codec_class("pisa-mlp")()), torch.randn(4, 6, requires_grad=True)
+    pool(x, torch.tensor([1, 0, 1, 0]))[0].sum().backward()
+    assert x.grad.any(1).tolist() == [False, True, False, True] and pool.codec.keys.grad.any()
+
+
+def test_bad_groups_are_refused(codec):
+    pool = CodecAggregation(codec)
+    with pytest.raises(UsageError, match="group 1 has too many elements: 17"):
+        pool(torch.zeros(17, 6), torch.ones(17, dtype=torch.long))
+    with pytest.raises(UsageError, match="width"):
+        pool(torch.zeros(2, 5), torch.arange(2))
+    with pytest.raises(UsageError, match="dim_size is 1"):
+        pool(torch.zeros(2, 6), torch.arange(2), dim_size=1)
+
+
+def test_comms_loads_without_pyg():
+    code = "import sys, commzoo.comms.head, commzoo.comms.algebra; sys.exit('torch_geometric' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("match", [False, True])
+def test_a_head_on_a_frozen_codec_learns_sets_of_different_sizes(codec, match):
+    torch.manual_seed(0)
+    features, x, mask = torch.eye(4), torch.randn(4, 16, 6), codec.mask(torch.tensor([0, 1, 9, 16]))
+    head = SetHead(4, codec)
+    optimiser = torch.optim.Adam(head.parameters(), 0.1)
+    for _ in range(120):
+        optimiser.zero_grad()
+        head.loss(features, x, mask, match).backward()
+        optimiser.step()
+    predicted, found = head(features)
+    assert torch.equal(found, mask)
+    for row in range(1, 4):
+        assert torch.cdist(x[row, mask[row]], predicted[row, mask[row]]).amin(1).max() < 0.1
+
+
+@pytest.mark.parametrize("name", CODECS)
+def test_a_head_passes_gradients_back_through_any_codec(name):
+    head, features = SetHead(3, codec_class(name)()), torch.randn(2, 2, 3, requires_grad=True)
+    head.count_logits.bias.data[5] = 100
+    x, mask = head(features)
+    x.square().sum().backward()
+    assert x.shape == (2, 2, 16, 6) and (mask.sum(-1) == 5).all() and features.grad.all()
+    with pytest.raises(UsageError, match="one set for each"):
+        head.loss(features, torch.zeros(4, 1, 6))
