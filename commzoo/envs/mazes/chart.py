@@ -69,7 +69,7 @@ def _survey(task: GridTask, me: np.ndarray, chart: np.ndarray) -> tuple[np.ndarr
             rim = i % _WRAP == 0 or j % _WRAP == 0
             window[i, j] = WALL if rim else mark_at(task, chart, row + i - _RADIUS, column + j - _RADIUS)
             rank[i * _SIDE + j] = 0
-    count = flood(window, np.int64(_CENTRE), window.size, order, rank)
+    count = flood(window, np.int64(_CENTRE), window.size, window.size, order, rank)
     return window.reshape(window.size), order[:count], rank
 
 

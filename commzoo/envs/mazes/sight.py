@@ -5,17 +5,27 @@ from numba import njit
 
 from commzoo.envs.mazes.layout import WALL
 
-_GRAZE = 1e-3  # of a cell. Lines between cell centres meet corners exactly, but for float32 rounding.
+# Coordinates are in cells, as fixed-point integers: choosing between those needs no branch.
+_BITS = 32
+_CELL = 2**_BITS
+_GRAZE = _CELL // 1024  # lines between cell centres meet corners exactly, but for float32 rounding
 
 
-@njit(cache=True, inline="always")
-def _located(coordinate: float, count: int) -> tuple[int, float]:
-    """The cell along one axis that holds `coordinate`, and the coordinate held within the grid."""
-    inside = min(max(coordinate, 0.0), float(count))
-    return min(max(int(inside), 0), count - 1), inside
+@njit(cache=True, forceinline=True)
+def _fixed(offset: float, count: int) -> int:
+    """A point `offset` from the middle of `count` cells, held inside them even if it is NaN."""
+    limit = count * _CELL // 2 - 2 * _GRAZE
+    held = offset if offset > -limit else -limit
+    return count * _CELL // 2 + int(held if held < limit else limit)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, forceinline=True)
+def _swap(wanted: bool, a: int, b: int) -> tuple[int, int]:
+    change = (b - a) * wanted
+    return a + change, b - change
+
+
+@njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
 def blocked(grid: np.ndarray, arena: float, x0: float, y0: float, x1: float, y1: float) -> bool:
     """Whether the segment from (x0, y0) to (x1, y1) enters a wall cell. The same in both directions.
 
@@ -25,28 +35,26 @@ def blocked(grid: np.ndarray, arena: float, x0: float, y0: float, x1: float, y1:
     """
     if grid.size == 0:
         return False
-    if (x1, y1) < (x0, y0):  # both directions then round alike
-        x0, y0, x1, y1 = x1, y1, x0, y0
     rows, columns = grid.shape
-    scale = max(rows, columns) / arena
-    column, u0 = _located(columns / 2 + x0 * scale, columns)
-    last_column, u1 = _located(columns / 2 + x1 * scale, columns)
-    row, v0 = _located(rows / 2 - y0 * scale, rows)
-    last_row, v1 = _located(rows / 2 - y1 * scale, rows)
+    scale = max(rows, columns) * _CELL / arena
+    u0, v0 = _fixed(x0 * scale, columns), _fixed(-y0 * scale, rows)
+    u1, v1 = _fixed(x1 * scale, columns), _fixed(-y1 * scale, rows)
+    # Let u be the axis along which the segment is longer, and rise: both directions then round alike.
+    steep = abs(v1 - v0) > abs(u1 - u0)
+    (u0, v0), (u1, v1), (along, aside) = _swap(steep, u0, v0), _swap(steep, u1, v1), _swap(steep, 1, columns)
+    (u0, u1), (v0, v1) = _swap(u1 < u0, u0, u1), _swap(u1 < u0, v0, v1)
 
-    across, down = u1 - u0, abs(v1 - v0)
-    turn = 1 if last_row > row else -1
-    # Negative while the segment meets the next column before the next row.
-    lead = (column + 1 - u0) * down - (row + 1 - v0 if turn > 0 else v0 - row) * across
-    graze = _GRAZE * (across + down)
-    while grid[row, column] != WALL:
-        sideways, upright = column < last_column, row != last_row
-        if not (sideways | upright):
-            return False
-        sideways, upright = sideways & ((lead <= graze) | ~upright), upright & (~(lead < -graze) | ~sideways)
-        if sideways & upright and grid[row, column + 1] == WALL and grid[row + turn, column] == WALL:
-            break
-        column += sideways
-        row += turn * upright
-        lead += down * sideways - across * upright
-    return True
+    def wall(u: int, v: int) -> bool:
+        return grid.flat[np.uint64(u * along + v * aside)] == WALL
+
+    # At each border between two values of u, test the cells just before and just after it.
+    slope = (v1 - v0) / max(u1 - u0, 1)
+    v, rise = v0 + int(slope * (_CELL - u0 % _CELL)), int(slope * _CELL)
+    graze = _GRAZE * (2 * (v1 > v0) - 1)
+    hit = wall(u0 >> _BITS, v0 >> _BITS) | wall(u1 >> _BITS, v1 >> _BITS)
+    u = u0 >> _BITS
+    while u < u1 >> _BITS and not hit:
+        before, after = (v - graze) >> _BITS, (v + graze) >> _BITS
+        hit = wall(u, before) | wall(u + 1, after) | (wall(u, after) & wall(u + 1, before))
+        u, v = u + 1, v + rise
+    return hit

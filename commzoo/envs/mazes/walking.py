@@ -33,7 +33,7 @@ class GridTask(Task):
     """Rough width of a generated cell, so a larger arena has more of them."""
     aspect: Annotated[float, Between(0.01, 1)] = 1.0
     """Rough height of a generated grid, as a share of its width."""
-    distance: Count = 20
+    distance: Count = 18
     """An agent starts at most this many moves from what it seeks."""
 
     def __post_init__(self) -> None:
@@ -113,16 +113,19 @@ def stand(task: GridTask, grid: np.ndarray, agents: np.ndarray, agent: int, row:
 
 
 @njit(cache=True)
-def start_near(task: GridTask, world: World, item: int, first: int, stop: int) -> None:
-    """Put agents `first` to `stop` in cells drawn evenly from those 1 to `distance` moves from an object."""
+def start_near(task: GridTask, world: World, agent: int, item: int) -> None:
+    """Put an agent in a cell drawn evenly from those 1 to `distance` moves from an object."""
     order, rank = scratch(world)
     row, column = cell_at(task, world.objects[item, 0], world.objects[item, 1])
-    count = flood(world.grid, row * task.columns + column, task.distance, order, rank)
+    # Drawing first lets the search stop early. A draw beyond the last cell in reach is made again.
+    pick = 1 + integer(world.rng, (task.rows - 2) * (task.columns - 2))
+    count = flood(world.grid, row * task.columns + column, task.distance, pick + 1, order, rank)
+    if pick >= count:
+        pick = 1 + integer(world.rng, count - 1)
     for k in range(count):
-        rank[order[k]] = 0
-    for agent in range(first, stop):
-        row, column = divmod(order[1 + integer(world.rng, count - 1)], task.columns)
-        stand(task, world.grid, world.agents, agent, row, column)
+        rank[np.uint64(order[k])] = 0
+    row, column = divmod(order[pick], task.columns)
+    stand(task, world.grid, world.agents, agent, row, column)
 
 
 @njit(cache=True, inline="always")

@@ -17,7 +17,7 @@ from commzoo.envs.mazes.layout import GOAL, PENALTY, WALL, Layout
 from commzoo.envs.mazes.sight import blocked
 from commzoo.envs.mazes.walking import WALKER_WIDTH, GridTask, place, scratch, start_near, walk
 from commzoo.envs.rng import integer
-from commzoo.envs.task import Bounds, Cycles, World
+from commzoo.envs.task import Bounds, Cycles, TeamSize, World
 from commzoo.errors import UsageError
 from commzoo.options import Fraction, NonNegative
 
@@ -48,12 +48,13 @@ class MazeSearch(GridTask):
              when all have arrived, and is otherwise truncated after `max_cycles`
     """
 
-    max_cycles: Cycles = 30
-    sense_range: NonNegative = 1.2
-    radio_range: NonNegative = 0.9
+    n_agents: TeamSize = 8
+    max_cycles: Cycles = 25
+    sense_range: NonNegative = 0.9
+    radio_range: NonNegative = 0.75
     own_range: NonNegative = 0.15
     """An agent senses its own goal only this near. The default reaches the four next cells."""
-    walls: Fraction = 0.4
+    walls: Fraction = 0.35
     """How dense a generated maze is: 0 is an empty hall, and 1 has no loops."""
     layout: Path | str | None = None
     """A text layout, or its file, stretched to span the arena. Replaces `cell`, `aspect` and `walls`."""
@@ -124,7 +125,7 @@ class MazeSearch(GridTask):
             world.agents[i, NAME] = world.objects[i, OWNER] = i % _BASE
             world.agents[i, NAME + 1] = world.objects[i, OWNER + 1] = i // _BASE
         for i in range(self.n_agents):  # apart, because this overwrites `sites`
-            start_near(self, world, i, i, i + 1)
+            start_near(self, world, i, i)
 
     def step(self, world: World, actions: np.ndarray, reward: np.ndarray) -> bool:
         agents, seeking = world.agents, 0

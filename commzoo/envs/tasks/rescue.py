@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 import numpy as np
 from numba import njit
 
-from commzoo.envs.cells import gap_squared, nearby
+from commzoo.envs.cells import file_points, gap_squared, nearby
 from commzoo.envs.mazes.chart import CHART_SIZE, SEARCHED, explore, head_for, note, set_mark
 from commzoo.envs.mazes.drawing import draw_grid
 from commzoo.envs.mazes.generators import build_rooms
@@ -15,7 +15,7 @@ from commzoo.envs.mazes.layout import GOAL
 from commzoo.envs.mazes.sight import blocked
 from commzoo.envs.mazes.walking import WALKER_WIDTH, GridTask, cell_at, place, start_near, walk
 from commzoo.envs.rng import integer, random
-from commzoo.envs.task import Bounds, Cycles, World
+from commzoo.envs.task import Bounds, Cycles, TeamSize, World
 from commzoo.envs.tasks.signatures import MAX_SIGNED, signature, signature_bound
 from commzoo.errors import UsageError
 from commzoo.options import Between, Fraction, NonNegative
@@ -24,43 +24,44 @@ if TYPE_CHECKING:
     from commzoo.envs.canvas import Canvas
 
 MEDIC, CARRYING, TO_EXIT = range(WALKER_WIDTH, WALKER_WIDTH + 3)  # columns of `self`; the last takes two
-EXIT, STAGE, PRESENT, SIGNATURE = range(2, 6)  # columns of an object
+EXIT, STAGE, SCOUTS, SIGNATURE = range(2, 6)  # columns of an object
 LYING, CARRIED, SAFE = range(3)
-SQUAD = 3  # agents for each medic
 WING = 3  # rooms along the side of the block that one exit serves
-_BOUND, _X, _Y, _WAITED = range(CHART_SIZE, CHART_SIZE + 4)  # the script's memory
-_PATIENCE = 100
+_BOUND, _X, _Y, _CLOCK = range(CHART_SIZE, CHART_SIZE + 4)  # the script's memory
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rescue(GridTask):
-    """Scouts can find victims and medics can carry them, but a medic needs a second agent to lift one.
+    """Scouts can find victims and medics can carry them, but it takes one of each to lift one.
 
     building rooms with a door in each inner wall, and an exit in the middle room of each block of up to
              3 x 3; doors, exits and victims move in each episode
-    team     agent i is a medic if i mod 3 is 0, else a scout; there is a victim for each medic, and
-             agents 3k to 3k + 2 start 1 to `distance` moves from victim k
+    team     the first m = `n_medics` agents are medics and the rest scouts; there are m victims, and
+             agent i starts 1 to `distance` moves from victim i mod m
     self     x, y, last move (2), the 8 cells around (1 wall, anticlockwise from east), medic, carrying,
              offset to the exit of the block that the agent is in (2)
-    object   x, y, exit, stage, present, signature; victims come first, then exits; stage is 0 lying,
-             1 carried, 2 safe; present counts the agents at a lying victim, up to 2; position is
+    object   x, y, exit, stage, scouts, signature; victims come first, then exits; stage is 0 lying,
+             1 carried, 2 safe; scouts counts those at a lying victim, up to 2; position is
              relative in the agent's frame
     sensing  exits, and victims not yet safe, within `sense_range` with no wall in between; a medic
              senses victims only within `medic_range`; radio passes through walls
     actions  stay, right, up, left, down; a move into a wall fails
-    stages   a medic with free hands lifts a victim when it and any other agent are in the victim's cell;
+    stages   a medic with free hands lifts a victim when it and a scout are in the victim's cell;
              the victim then moves with the medic, and is safe when the medic enters an exit
     reward   team: every agent gets 1 / victims for each victim made safe, so a return is the share saved
     ending   terminates when all victims are safe; otherwise truncated after `max_cycles`
     """
 
+    n_agents: TeamSize = 10
     max_cycles: Cycles = 40
-    sense_range: NonNegative = 0.8
-    radio_range: NonNegative = 0.9
+    sense_range: NonNegative = 0.6
+    radio_range: NonNegative = 0.65
     medic_range: NonNegative = 0.0
     """A medic senses a victim only this near. At 0, only in its own cell."""
     room: Annotated[int, Between(2, 30)] = 4
     """Cells along a room's side."""
+    n_medics: TeamSize | None = None
+    """Medics, and victims. Default: a quarter of the team, rounded down, and at least one."""
     lift_share: Fraction = 0.0
     """Share of a victim's reward that is paid when it is lifted, which makes the task less sparse."""
 
@@ -68,6 +69,8 @@ class Rescue(GridTask):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.n_victims > max(self.n_agents - 1, 1):
+            raise UsageError(f"n_medics ({self.n_medics}) must leave a scout among {self.n_agents} agents")
         if self.object_count > MAX_SIGNED:
             raise UsageError(
                 f"{self.object_count:,} victims and exits are more than {MAX_SIGNED:,}; raise room or cell"
@@ -79,7 +82,7 @@ class Rescue(GridTask):
 
     @property
     def n_victims(self) -> int:
-        return math.ceil(self.n_agents / SQUAD)
+        return self.n_medics or max(self.n_agents // 4, 1)
 
     @property
     def wing_side(self) -> int:
@@ -107,40 +110,30 @@ class Rescue(GridTask):
 
     @property
     def hidden_size(self) -> int:
-        """Scratch, then the victim that each agent carries."""
-        return super().hidden_size + self.n_agents
+        """Scratch, then the victim that each medic carries."""
+        return super().hidden_size + self.n_victims
 
     def reset(self, world: World) -> None:
         build_rooms(world.grid, world.rng, self.room)
-        period = self.room + 1
-        rooms_down, rooms_across = self.rows // period, self.columns // period
-        for j in range(self.object_count - 1, -1, -1):  # exits first, so that victims can avoid them
-            if j >= self.n_victims:
-                down, across = divmod(j - self.n_victims, self.wings_across)
-                down, across = min(WING * down + 1, rooms_down - 1), min(WING * across + 1, rooms_across - 1)
-            while True:
-                if j < self.n_victims:
-                    down, across = integer(world.rng, rooms_down), integer(world.rng, rooms_across)
-                row = down * period + 1 + integer(world.rng, self.room)
-                column = across * period + 1 + integer(world.rng, self.room)
-                if world.grid[row, column] != GOAL:
-                    break
-            place(self, world.objects, j, row, column)
-            world.objects[j, SIGNATURE] = signature(j, self.object_count)
-            if j >= self.n_victims:
-                world.grid[row, column], world.objects[j, EXIT] = GOAL, 1
+        rooms_down, rooms_across = self.rows // (self.room + 1), self.columns // (self.room + 1)
+        for j in range(self.n_victims, self.object_count):
+            down, across = divmod(j - self.n_victims, self.wings_across)
+            down, across = min(WING * down + 1, rooms_down - 1), min(WING * across + 1, rooms_across - 1)
+            row, column = _put_in_room(self, world, j, down, across)
+            world.grid[row, column], world.objects[j, EXIT] = GOAL, 1
         for j in range(self.n_victims):
-            start_near(self, world, j, SQUAD * j, min(SQUAD * (j + 1), self.n_agents))
-            world.agents[SQUAD * j, MEDIC] = 1
+            _put_in_room(self, world, j, integer(world.rng, rooms_down), integer(world.rng, rooms_across))
         for i in range(self.n_agents):
+            start_near(self, world, i, i % self.n_victims)
+            world.agents[i, MEDIC] = i < self.n_victims
             _point_to_exit(self, world.agents, world.objects, i)
+        file_points(world.cells, world.objects)
+        _count_scouts(self, world)
 
     def step(self, world: World, actions: np.ndarray, reward: np.ndarray) -> bool:
         agents, victims = world.agents, world.objects
-        load = world.hidden[len(world.hidden) - self.n_agents :]
-        for j in range(self.n_victims):
-            victims[j, PRESENT] = 0
-        earned, met = 0.0, False
+        load = world.hidden[len(world.hidden) - self.n_victims :]
+        earned = 0.0
         for i in range(self.n_agents):
             entered = walk(self, world, i, int(actions[i, 0]))
             _point_to_exit(self, agents, victims, i)
@@ -150,14 +143,11 @@ class Rescue(GridTask):
                 if entered == GOAL:
                     victims[j, STAGE], agents[i, CARRYING] = SAFE, 0
                     earned += 1 - self.lift_share
+        _count_scouts(self, world)
+        for i in range(self.n_victims):
             for j in nearby(world.cells, agents[i, 0], agents[i, 1]):
-                if _lies_at(agents, i, victims, j):
-                    met |= victims[j, PRESENT] > 0
-                    victims[j, PRESENT] = min(victims[j, PRESENT] + 1, 2)
-        for i in range(0, self.n_agents if met else 0, SQUAD):
-            for j in nearby(world.cells, agents[i, 0], agents[i, 1]):
-                if victims[j, PRESENT] == 2 and _lies_at(agents, i, victims, j) and not agents[i, CARRYING]:
-                    victims[j, STAGE], victims[j, PRESENT], agents[i, CARRYING], load[i] = CARRIED, 0, 1, j
+                if victims[j, SCOUTS] and _lies_at(agents, i, victims, j) and not agents[i, CARRYING]:
+                    victims[j, STAGE], victims[j, SCOUTS], agents[i, CARRYING], load[i] = CARRIED, 0, 1, j
                     earned += self.lift_share
         for i in range(self.n_agents):
             reward[i] += earned / self.n_victims
@@ -183,7 +173,8 @@ class Rescue(GridTask):
         """Carry a victim to the exit; else go to the nearest one known and wait for help; else sweep."""
         reach = min(self.medic_range, self.sense_range) if me[MEDIC] else self.sense_range
         note(self, me, memory, reach)
-        _note_room(self, me, memory, reach)
+        _rule_out(self, me, memory, reach)
+        memory[_CLOCK] += 1
         if me[CARRYING]:
             memory[_BOUND] = 0
             action[0] = head_for(self, me, memory, me[0] + me[TO_EXIT], me[1] + me[TO_EXIT + 1])
@@ -195,7 +186,7 @@ class Rescue(GridTask):
         for k in range(len(known)):
             x, y = known[k, 0], known[k, 1]
             gap = abs(x - me[0]) + abs(y - me[1])
-            attended = known[k, PRESENT] > (1.5 if gap < near else 0.5)
+            attended = known[k, SCOUTS] > (1.5 if gap < near else 0.5)
             if known[k, EXIT] > 0.5:
                 continue
             if known[k, STAGE] > 0.5 or (attended and not me[MEDIC] and (gap > near or random(rng) < 0.5)):
@@ -221,8 +212,31 @@ class Rescue(GridTask):
 
 
 @njit(cache=True)
+def _put_in_room(task: Rescue, world: World, j: int, down: int, across: int) -> tuple[int, int]:
+    """Put object `j` in any cell of one room but an exit, and give that cell."""
+    while True:
+        row = down * (task.room + 1) + 1 + integer(world.rng, task.room)
+        column = across * (task.room + 1) + 1 + integer(world.rng, task.room)
+        if world.grid[row, column] != GOAL:
+            place(task, world.objects, j, row, column)
+            world.objects[j, SIGNATURE] = signature(j, task.object_count)
+            return row, column
+
+
+@njit(cache=True)
 def _lies_at(agents: np.ndarray, i: int, things: np.ndarray, j: int) -> bool:
     return (gap_squared(agents, i, things, j) == 0) & (things[j, EXIT] == 0) & (things[j, STAGE] == LYING)
+
+
+@njit(cache=True, forceinline=True)
+def _count_scouts(task: Rescue, world: World) -> None:
+    agents, victims = world.agents, world.objects
+    for j in range(task.n_victims):
+        victims[j, SCOUTS] = 0
+    for i in range(task.n_victims, task.n_agents):
+        for j in nearby(world.cells, agents[i, 0], agents[i, 1]):
+            if _lies_at(agents, i, victims, j):
+                victims[j, SCOUTS] = min(victims[j, SCOUTS] + 1, 2)
 
 
 @njit(cache=True, error_model="numpy")
@@ -233,17 +247,20 @@ def _point_to_exit(task: Rescue, agents: np.ndarray, things: np.ndarray, i: int)
 
 
 @njit(cache=True)
-def _note_room(task: Rescue, me: np.ndarray, chart: np.ndarray, reach: float) -> None:
-    """Count as searched what is within `reach` in the walker's room, and the doorways, where nobody lies."""
+def _rule_out(task: Rescue, me: np.ndarray, memory: np.ndarray, reach: float) -> None:
+    """Chart as searched: doorways, this room within `reach`, and cells too far from the exit by now."""
     row, column = cell_at(task, me[0], me[1])
-    period = task.room + 1
-    top, left = row - row % period, column - column % period
-    for i in range(top - period, top + 2 * period + 1):
-        for j in range(left - period, left + 2 * period + 1):
-            inside = top < min(i, row) and i < top + period and left < min(j, column) and j < left + period
+    exit_row, exit_column = cell_at(task, me[0] + me[TO_EXIT], me[1] + me[TO_EXIT + 1])
+    period, time_left = task.room + 1, task.max_cycles - memory[_CLOCK]
+    for i in range(row - 8, row + 9):
+        for j in range(column - 8, column + 9):
+            same_room = (i // period, j // period) == (row // period, column // period)
+            seen = same_room and ((i - row) ** 2 + (j - column) ** 2) * task.pitch**2 <= reach**2
+            trip = abs(i - row) + abs(j - column) + abs(i - exit_row) + abs(j - exit_column)
             if (
                 i % period == 0
                 or j % period == 0
-                or (inside and math.hypot(i - row, j - column) * task.pitch <= reach)
+                or (seen and row % period and column % period)
+                or trip > time_left
             ):
-                set_mark(task, chart, i, j, SEARCHED)
+                set_mark(task, memory, i, j, SEARCHED)

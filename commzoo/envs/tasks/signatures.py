@@ -12,5 +12,11 @@ def signature(index: int, count: int) -> float:
     return _GAP * (index - count // 2)
 
 
+@njit(cache=True)
+def same_signature(a: float, b: float) -> bool:
+    """True also of two copies that a codec has changed a little."""
+    return abs(a - b) < _GAP / 2
+
+
 def signature_bound(count: int) -> float:
     return _GAP * (count // 2)

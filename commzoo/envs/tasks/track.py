@@ -10,8 +10,8 @@ from numba import njit
 from commzoo.envs.cells import file_points, gap_squared, nearby
 from commzoo.envs.motion import OpenTask, glide, scatter, steer
 from commzoo.envs.rng import random, uniform
-from commzoo.envs.task import Bounds, Cycles, World
-from commzoo.envs.tasks.signatures import MAX_SIGNED, signature, signature_bound
+from commzoo.envs.task import Bounds, Cycles, TeamSize, World
+from commzoo.envs.tasks.signatures import MAX_SIGNED, same_signature, signature, signature_bound
 from commzoo.errors import UsageError
 from commzoo.options import Between, Fraction, NonNegative
 
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from commzoo.envs.canvas import Canvas
 
 COVER, SIGNATURE = 4, 5  # columns of a target
-_X, _Y, _VX, _VY, _MARK, _TRUST = range(6)  # the script's memory
+_X, _VX, _MARK, _TRUST = 0, 2, 4, 5  # the script's memory: its target's place, velocity and signature
+_HOLD, _ROAM = 6, 4  # steps for which it trusts a sighting, and a guess; tuned without messages
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,11 +42,12 @@ class Track(OpenTask):
     ending   truncated after `max_cycles`; never terminates
     """
 
+    n_agents: TeamSize = 10
     max_cycles: Cycles = 50
-    sense_range: NonNegative = 0.8
-    radio_range: NonNegative = 0.9
+    sense_range: NonNegative = 0.6
+    radio_range: NonNegative = 0.75
     noise: NonNegative = 0.03
-    blind_range: NonNegative = 0.35
+    blind_range: NonNegative = 0.3
     """An agent senses no target nearer than this. At most `sense_range`."""
     reach: NonNegative = 0.1
     """An agent covers the targets this near. At most `sense_range`."""
@@ -55,10 +57,6 @@ class Track(OpenTask):
     """As a share of an agent's top speed."""
     swerve: Fraction = 0.2
     """Chance in each step that a target takes a new heading."""
-    tA: float = 6
-    tB: float = 0.3
-    tC: float = 1.0
-    tD: float = 0.5
 
     script_memory: ClassVar[int] = 6
 
@@ -123,33 +121,30 @@ class Track(OpenTask):
             memory[_X + axis] += self.speed * memory[_VX + axis]
             if abs(memory[_X + axis]) > self.arena / 2:
                 memory[_VX + axis] *= -1
-        memory[_TRUST] = max(memory[_TRUST] - 1, 0)
-        following = memory[_TRUST] > 0
-        best, least = -1, math.inf
+        memory[_TRUST] -= 1
+        free, best, least = memory[_TRUST] <= 0, -1, math.inf
         for k in range(len(known)):
             gap = math.hypot(known[k, 0] - me[0], known[k, 1] - me[1])
-            same = abs(known[k, SIGNATURE] - memory[_MARK]) < 0.01
-            others = round(known[k, COVER]) - (gap < self.reach + 2 * self.noise)
-            cost = gap + self.tC * (
-                others > 0 and (gap > self.reach + 2 * self.noise or random(rng) < self.tD)
-            )
-            if following and same:
-                following = False
-                memory[_X] += 0
-            if cost < least:
-                best, least = k, cost
-        if best >= 0 and (not following or least < math.hypot(memory[_X] - me[0], memory[_Y] - me[1])):
-            same = memory[_TRUST] >= self.tA - 1 and abs(known[best, SIGNATURE] - memory[_MARK]) < 0.01
+            mine = gap < self.reach + 2 * self.noise
+            # Of two agents on one target, chance decides which leaves.
+            taken = known[k, COVER] > 0.5 + mine and (not mine or random(rng) < 0.5)
+            free |= same_signature(known[k, SIGNATURE], memory[_MARK])
+            if gap + taken * self.arena < least:
+                best, least = k, gap + taken * self.arena
+        if free and best >= 0:
+            again = memory[_TRUST] == _HOLD - 1 and same_signature(known[best, SIGNATURE], memory[_MARK])
             for axis in range(2):
-                memory[_X + axis] += (known[best, axis] - memory[_X + axis]) * (self.tB if same else 1)
+                memory[_X + axis] += (known[best, axis] - memory[_X + axis]) * (0.5 if again else 1)
                 memory[_VX + axis] = known[best, 2 + axis]
-            memory[_MARK], memory[_TRUST] = known[best, SIGNATURE], self.tA
-        elif not following:
+            memory[_MARK], memory[_TRUST] = known[best, SIGNATURE], _HOLD
+        elif free:
             edge = max(self.arena / 2 - self.sense_range / 2, 0.0)
-            memory[_X], memory[_Y] = uniform(rng, -edge, edge), uniform(rng, -edge, edge)
-            memory[_VX], memory[_VY], memory[_MARK], memory[_TRUST] = 0, 0, math.inf, 4
-        lead = self.speed * (1 + min(math.hypot(memory[_X] - me[0], memory[_Y] - me[1]) / self.speed, 2))
-        steer(self, me, memory[_X] + lead * memory[_VX], memory[_Y] + lead * memory[_VY], action)
+            for axis in range(2):
+                memory[_X + axis], memory[_VX + axis] = uniform(rng, -edge, edge), 0
+            memory[_MARK], memory[_TRUST] = math.inf, _ROAM
+        x, y = memory[_X], memory[_X + 1]
+        lead = self.speed + min(math.hypot(x - me[0], y - me[1]), 2 * self.speed)
+        steer(self, me, x + lead * memory[_VX], y + lead * memory[_VX + 1], action)
 
     def draw(self, canvas: "Canvas", world: World) -> None:
         """A target is green while covered, and trails a line. A ring marks each agent's blind range."""
