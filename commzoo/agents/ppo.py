@@ -19,7 +19,7 @@ class PPO(Options):
     """Steps of every world between updates."""
     epochs: Count = 2
     minibatch: Annotated[int, Between(2)] = 1024
-    learning_rate: Annotated[float, Between(0, 1)] = 4e-3
+    learning_rate: Annotated[float, Between(0, 1)] = 5e-3
     """At the start; it falls linearly to zero."""
     discount: Fraction = 0.95
     trace: Fraction = 0.8

@@ -1,6 +1,5 @@
 """The duplicate filter: a learned metric with a threshold."""
 
-import torch
 from torch import Tensor, nn
 
 _SHARPNESS = 4.0
@@ -13,9 +12,9 @@ class DuplicateFilter(nn.Module):
     can widen it by the error that noise, age and a tight budget are known to add.
     """
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, scale: Tensor) -> None:
         super().__init__()
-        self.log_radius = nn.Parameter(torch.full((width,), -1.0))
+        self.log_radius = nn.Parameter(scale.log() - 1)
 
     @property
     def radius(self) -> Tensor:

@@ -31,8 +31,8 @@ class Quantiser:
     far beyond the fitted range arrive, more coarsely. A number that gets no bits arrives as its mean.
 
     `bits` [capacity + 1, latent] is the allocation. `used` [capacity + 1] says how many of the allowed bytes
-    are not padding. `error` [width] is the RMS error that quantising adds, in the elements' own units, at
-    each column's worst count; it is estimated on Gaussian signals of the saved means and spreads.
+    are not padding. `error` [capacity + 1, width] is the RMS error that quantising adds, by count, in the
+    elements' own units; it is estimated on Gaussian signals of the saved means and spreads.
     """
 
     def __init__(self, codec: Codec, payload: Array) -> None:
@@ -81,7 +81,7 @@ class Quantiser:
 
     @torch.no_grad()
     def _estimated_error(self, codec: Codec) -> Array:
-        rng, worst = np.random.default_rng(0), np.zeros(codec.width)
+        rng, error = np.random.default_rng(0), np.zeros((codec.capacity + 1, codec.width))
         for n in range(1, codec.capacity + 1):
             count = torch.full(
                 (max(_TRIAL_ELEMENTS // max(n, codec.capacity // 4), 8),), n, device=self.device
@@ -92,8 +92,8 @@ class Quantiser:
                 codec.unpack(codec.from_signal(signal, count), count)[0][:, :n]
                 for signal in (sent, self.unpack(self.pack(sent, count), count))
             )
-            worst = np.maximum(worst, to_numpy((coarse - exact).square().mean((0, 1)).sqrt()))
-        return worst
+            error[n] = to_numpy((coarse - exact).square().mean((0, 1)).sqrt())
+        return error
 
 
 def allocate(spread: Array, bits: int) -> Array:

@@ -34,14 +34,14 @@ class Scheme(nn.Module):
 
     def __init__(self, codec: Codec, card: dict[str, Any] | None = None) -> None:
         super().__init__()
-        self.codec, self.filter, self.card = codec, DuplicateFilter(codec.width), card or {}
+        self.codec, self.filter, self.card = codec, DuplicateFilter(codec.scale), card or {}
 
     def fuse(self, z: Tensor, edge_index: Tensor, rounds: int = 3) -> Tensor:
         """Latents [agents, latent] -> the latents of each agent's union over `rounds` hops.
 
         `edge_index` [2, edges] holds senders, then receivers. In each round an agent decodes its
-        neighbours' messages, drops duplicates and encodes the result. If the union does not fit in
-        a message, it keeps what it had and adds senders in the order of their rows.
+        neighbours' messages and adds what is new to what it holds, which so never drifts. If the
+        union does not fit in a message, it keeps what it had and adds senders in the order of their rows.
         """
         codec, z = self.codec, self.codec.checked_latents(z)
         if z.ndim != 2:
@@ -114,6 +114,6 @@ def load(name: str | Path, codec: type[Codec] | None = None) -> Scheme:
         raise UsageError(f"{folder} uses the codec {record['codec']}: pass that class to load() as `codec`")
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random stream alone
         built = (codec or codec_class(record["codec"]))(**checked("settings", record["settings"], dict))
-    scheme = Scheme(built, record["card"])
+    scheme = Scheme(built, checked("card", record["card"], dict))
     storage.load_weights(scheme, folder / "scheme.safetensors")
     return scheme.freeze()

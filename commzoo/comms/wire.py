@@ -47,7 +47,7 @@ class Wire:
         variance = to_numpy(self.codec.error) ** 2 + (noise * to_numpy(self.codec.scale)) ** 2
         if self.quantiser:
             variance = variance + self.quantiser.error**2
-        return np.broadcast_to(np.sqrt(variance), (self.codec.capacity + 1, self.codec.width))
+        return np.sqrt(variance)
 
     def carried(self, messages: Messages, hop: int) -> Messages:
         """What `read(write(...), hop)` gives for every row, without making the bytes of any."""

@@ -2,7 +2,7 @@
 
 import importlib
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,7 +14,10 @@ from commzoo.envs.task import Task
 from commzoo.errors import UsageError, unknown
 
 
-def find_env(name: str, options: Mapping[str, Any]) -> Task | Callable[[], pettingzoo.ParallelEnv]:
+def find_env(
+    name: str, options: Mapping[str, Any], others: Sequence[str] = ()
+) -> Task | Callable[[], pettingzoo.ParallelEnv]:
+    """`others` are further names that the caller takes, for the message about an unknown one."""
     if name in task_ids():
         return make_task(name, **options)
     if name.startswith("mpe/"):  # mpe2 adds its envs to the registry only when it is imported
@@ -32,7 +35,9 @@ def find_env(name: str, options: Mapping[str, Any]) -> Task | Callable[[], petti
     else:
         family = name.partition("/")[0] + "/"
         raise unknown(
-            "env", name, [i for i in pettingzoo.parallel_registry if i.startswith(family)] or task_ids()
+            "env",
+            name,
+            [i for i in pettingzoo.parallel_registry if i.startswith(family)] or [*others, *task_ids()],
         )
 
     def make() -> pettingzoo.ParallelEnv:

@@ -28,7 +28,7 @@ class Config(Recipe):
             return from_gaussian(self.capacity)
         if Path(self.data).suffix.lower() in (".npy", ".npz") or Path(self.data).is_file():
             return from_file(Path(self.data).expanduser(), self.capacity)
-        env = find_env(self.data, self.env_options)
+        env = find_env(self.data, self.env_options, others=["gaussian"])
         if isinstance(env, Task):
             return from_task(env, self.capacity, self.seed)
         return from_env(env(), self.capacity, self.seed)

@@ -4,9 +4,10 @@ import numpy as np
 import torch
 
 from commzoo.comms.codecs.matching import matched
+from commzoo.comms.message import clipped
 from commzoo.comms.scheme import Scheme
 from commzoo.pretrain.codec import draw
-from commzoo.pretrain.fusion import draw_scenes, pairs, true_rounds
+from commzoo.pretrain.fusion import ROUNDS, draw_scenes, pairs, true_rounds
 from commzoo.pretrain.scenes import Objects
 
 
@@ -29,6 +30,8 @@ def measure(scheme: Scheme, source: Objects, noise: np.ndarray, rng: np.random.G
         verdicts.append(scheme.filter(a, b) > 0)
         labels.append(same)
     same = torch.cat(labels)
+    views = codec.encode(clipped(codec, scenes.views.objects), scenes.views.mask)
+    fused = codec.count(scheme.fuse(views, scenes.links, ROUNDS - 1))
     right = (torch.cat(verdicts) == same).double()
     return {
         "sets": len(count),
@@ -38,4 +41,5 @@ def measure(scheme: Scheme, source: Objects, noise: np.ndarray, rng: np.random.G
         "pairs": len(same),
         "filter_accuracy": right.mean().nan_to_num().item(),
         "duplicates_found": right[same].mean().nan_to_num().item(),
+        "fused_count_accuracy": (fused == layer.sizes).double().mean().item(),
     }

@@ -12,7 +12,6 @@ from commzoo.comms.bridge import to_numpy
 from commzoo.comms.codecs import Codec
 from commzoo.comms.merge import Tolerance, inboxes, merge
 from commzoo.comms.message import clipped
-from commzoo.comms.scheme import Scheme
 from commzoo.comms.sets import Sets
 from commzoo.pretrain.scenes import NEAREST_MISS, Objects, Scenes, make_scenes, with_near_misses
 
@@ -36,18 +35,21 @@ class Round(NamedTuple):
     ids: Array
 
 
-def true_rounds(codec: Codec, scenes: Scenes, rounds: int = ROUNDS) -> Iterator[Round]:
+def true_rounds(codec: Codec, scenes: Scenes) -> Iterator[Round]:
     """Fusion with a perfect filter, so that the codec meets every round's sets from its first step.
 
-    The merge runs on the objects' identities, and the decoded values follow its choices.
+    The merge runs on the objects' identities, and the decoded values follow its choices. A codec
+    with a closed form is bypassed: its error, which the merge allows for count by count, would
+    teach the filter to be as loose on small sets as it has to be on full ones.
     """
     mail, by_identity = inboxes(*scenes.links, len(scenes.ids)), Tolerance.of(np.array([0.5]))
+    learns = any(True for _ in codec.parameters())
     objects, mask, ids = scenes.views.objects, scenes.views.mask, scenes.ids
-    for _ in range(rounds):
+    for _ in range(ROUNDS):
         with torch.no_grad():
             slots, count, origin = codec.arrange(clipped(codec, objects), torch.from_numpy(mask))
             ids = np.where(origin < 0, -1, ids.ravel()[origin])
-            decoded, _ = codec.unpack(codec.pack(slots, count), count)
+            decoded = codec.unpack(codec.pack(slots, count), count)[0] if learns else slots
         yield Round(codec.standardise(slots, count), count, decoded, ids)
         named = Sets.untagged(torch.from_numpy(ids[..., None]).float(), to_numpy(count))
         union, origin, _ = merge(named, named, mail, by_identity, codec.capacity)
@@ -76,14 +78,18 @@ def draw_scenes(source: Objects, codec: Codec, noise: Array, count: int, rng: np
     return make_scenes(with_near_misses(objects, least_gap, rng, share=0.3), sizes, rng, noise)
 
 
-def train_scheme(
-    scheme: Scheme, source: Objects, noise: Array, steps: int, rng: np.random.Generator, report: Report
+def train_fusion(
+    codec: Codec,
+    filter: torch.nn.Module,
+    source: Objects,
+    noise: Array,
+    steps: int,
+    rng: np.random.Generator,
+    report: Report = lambda step, losses: None,
 ) -> None:
-    """Train the codec, if it has weights, and the filter together, for `steps` batches of scenes."""
-    codec, weights = scheme.codec, list(scheme.codec.parameters())
-    with torch.no_grad():
-        scheme.filter.log_radius.add_(codec.scale.log())
-    groups = [{"params": weights, "lr": 0.01}, {"params": scheme.filter.parameters(), "lr": 0.05}]
+    """Train the codec, if it has weights to train, and the filter together, for `steps` batches of scenes."""
+    weights = [weight for weight in codec.parameters() if weight.requires_grad]
+    groups = [{"params": weights, "lr": 0.01}, {"params": filter.parameters(), "lr": 0.05}]
     optimiser = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
     # The filter can only tighten once the codec is accurate, so its rate falls last.
     schedule = torch.optim.lr_scheduler.LambdaLR(
@@ -100,7 +106,7 @@ def train_scheme(
         compared = [pairs(layer, rng.choice(scenes.links, min(links, 256), axis=1)) for layer in layers]
         a, b, same = (torch.cat(column) for column in zip(*compared, strict=True))
         jitter = _JITTER * codec.scale * torch.from_numpy(rng.standard_normal(a.shape, np.float32))
-        logits = scheme.filter(a + jitter, b)
+        logits = filter(a + jitter, b)
         total = binary_cross_entropy_with_logits(logits, same.float(), reduction="sum") / max(len(same), 1)
         losses = {"filter_loss": total.item()}
         if weights:

@@ -16,7 +16,7 @@ from commzoo.options import Between, Count, Options, Seed, imported
 from commzoo.pretrain.card import measure
 from commzoo.pretrain.codec import calibrate, prepare
 from commzoo.pretrain.data import Data, from_env
-from commzoo.pretrain.fusion import Report, train_scheme
+from commzoo.pretrain.fusion import Report, train_fusion
 from commzoo.pretrain.scenes import gaussian
 
 MAX_SLOT_NUMBERS = 2**16  # capacity * width
@@ -74,7 +74,7 @@ class Pretraining:
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
             torch.manual_seed(self.recipe.seed)
             prepare(codec, data.source, fitting)
-            train_scheme(scheme, source, self.noise, self.steps, training, report)
+            train_fusion(codec, scheme.filter, source, self.noise, self.steps, training, report)
             calibrate(scheme.freeze().codec, data.source, fitting)
             low, high = codec.bounds().tolist()
             scheme.card = {"data": data.name, "noise": self.noise.tolist(), "low": low, "high": high}

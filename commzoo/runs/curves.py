@@ -11,7 +11,7 @@ from commzoo.runs.folder import Run
 
 def save_curves(runs: Mapping[str, Run], levels: Mapping[str, float], title: str, path: Path) -> None:
     """Each run's return against its steps, over a dashed line for each of the reference `levels`."""
-    figure = Figure(figsize=(7, 4), layout="constrained")
+    figure = Figure(figsize=(7, 4.4), layout="constrained")
     axes = figure.subplots()
     for label, run in runs.items():
         points = [line for line in run.metrics() if "return" in line]
@@ -22,5 +22,5 @@ def save_curves(runs: Mapping[str, Run], levels: Mapping[str, float], title: str
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.set_xlim(left=0)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="center right")
+    figure.legend(frameon=False, loc="outside lower center", ncols=2)
     figure.savefig(path, dpi=120)

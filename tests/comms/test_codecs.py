@@ -150,7 +150,8 @@ def test_each_learns_small_sets_and_then_fuses_them(kind, options):
     train_codec(codec, source, rng, steps=250, batch=32)
     scheme = comms.Scheme(codec).freeze()
     calibrate(codec, source, rng, sets=256)
-    assert codec.error.max() < 0.4  # the best guess without the latent has 0.8
+    pooled = ((codec.error[1] ** 2 + 2 * codec.error[2] ** 2) / 3).sqrt()
+    assert pooled.max() < 0.4  # the best guess without the latent has 0.8
     x = torch.tensor([[[1.2, 1.0]], [[-1.0, -1.2]]])
     codec.error.zero_()  # or the filter would allow for it, and merge these two
     union, mask = codec.decode(scheme.fuse(codec.encode(x), torch.tensor([[0, 1], [1, 0]]), rounds=1))

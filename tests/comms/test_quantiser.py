@@ -55,17 +55,17 @@ def test_small_sets_get_the_bits_that_empty_slots_would_waste(codec):
     assert misses(codec, evenly(codec, 25), normal(500, 4, 6)).square().mean() < 1e-4
 
 
-def test_the_stated_error_is_that_of_the_worst_count(codec):
+def test_the_stated_error_is_that_of_each_count(codec):
     quantiser = Quantiser(codec, np.where(np.arange(17) == 8, 25, 99))
     measured = misses(codec, quantiser, normal(1000, 8, 6)).square().mean((0, 1)).sqrt()
-    np.testing.assert_allclose(quantiser.error, measured, rtol=0.15)
+    np.testing.assert_allclose(quantiser.error[8], measured, rtol=0.15)
 
 
 def test_the_stated_error_is_in_own_units():
     codec = codec_class("sort-pad")()
-    before = evenly(codec, 49).error
+    before = evenly(codec, 49).error.max(0)
     codec.scale[2] = 10
-    np.testing.assert_allclose(evenly(codec, 49).error / before, codec.scale, rtol=1e-3)
+    np.testing.assert_allclose(evenly(codec, 49).error.max(0) / before, codec.scale, rtol=1e-3)
 
 
 def test_values_far_outside_the_fitted_range_still_arrive(codec):
@@ -73,6 +73,17 @@ def test_values_far_outside_the_fitted_range_still_arrive(codec):
     x[:100] *= 20
     x[100:, 0, 3] = 95
     assert misses(codec, evenly(codec, 99), x).abs().max() < 2
+
+
+def test_a_rare_flag_does_not_blur_the_rest_of_its_message():
+    def source(rng, sets):
+        x = rng.standard_normal((sets, 1, 6), np.float32)
+        x[..., 5] = rng.random((sets, 1)) < 0.002
+        return x, np.ones(sets, int)
+
+    codec, x = fitted("sort-pad", source, capacity=1), normal(200, 1, 6)
+    quantiser, x[..., 5] = evenly(codec, 7), 1
+    assert misses(codec, quantiser, x).square().mean().sqrt() < 5 * quantiser.error.mean()
 
 
 def test_a_row_depends_on_its_own_payload_alone(codec):

@@ -63,10 +63,10 @@ class Codec(nn.Module, ABC):
     direction: Tensor
     filled: Tensor
     error: Tensor
-    """[width]: the RMS error of a round trip, in the elements' own units. Zero until calibrated."""
+    """[capacity + 1, width]: by count, a round trip's RMS error in own units. Zero until calibrated."""
     signal_mean: Tensor
     signal_spread: Tensor
-    """[capacity + 1, latent]: the standard deviation of each number of `signal`, by count."""
+    """[capacity + 1, latent]: each number of `signal`'s standard deviation by count; more if it has outliers."""
 
     def __init__(self, **settings: Any) -> None:
         super().__init__()
@@ -78,7 +78,7 @@ class Codec(nn.Module, ABC):
         self.register_buffer("direction", nn.functional.normalize(torch.randn(self.width), dim=0))
         filled = torch.arange(self.capacity) < torch.arange(self.capacity + 1)[:, None]
         self.register_buffer("filled", filled, persistent=False)
-        self.register_buffer("error", torch.zeros(self.width))
+        self.register_buffer("error", torch.zeros(self.capacity + 1, self.width))
         self.register_buffer("signal_mean", torch.zeros(self.capacity + 1, self.latent))
         self.register_buffer("signal_spread", torch.ones(self.capacity + 1, self.latent))
 

@@ -123,4 +123,5 @@ class Forage(OpenTask):
         for food in world.objects:
             canvas.item(food[0], food[1], colour=int(food[FOOD_KIND]))
         for agent in world.agents:
+            canvas.ring(agent[0], agent[1], self.own_range, colour=int(agent[AGENT_KIND]))
             canvas.agent(agent[0], agent[1], colour=int(agent[AGENT_KIND]))

@@ -1,0 +1,62 @@
+"""The PISA paper's own fusion layer (section 4.2), kept as the comparison for `Scheme.fuse`.
+
+It decodes and re-encodes everything in every round, so a codec's error compounds even on an agent's own
+objects. It asks its filter about every pair, so it costs the square of a neighbourhood. It is all torch
+but for the codec's sorting.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.nn import MessagePassing
+from torch_geometric.utils import add_remaining_self_loops, to_dense_batch
+
+from commzoo.comms.codecs import Codec
+from commzoo.comms.message import clipped
+from commzoo.comms.scheme import Rounds, checked_links
+from commzoo.options import checked
+
+
+class PairClassifier(nn.Module):
+    """The paper's filter: a network that says whether two elements are one object. Symmetric."""
+
+    def __init__(self, width: int, hidden: int = 64) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(2 * width, hidden), nn.Mish(), nn.Linear(hidden, 1))
+
+    def forward(self, a: Tensor, b: Tensor) -> Tensor:
+        # Gaps go in as logarithms, without which no small network tells 0.001 from 0.01.
+        return self.layers(torch.cat([((a - b).abs() + 1e-4).log(), (a + b) / 2], dim=-1))[..., 0]
+
+
+class Reencoding(MessagePassing):
+    """z_i <- encode(filter({decode(z_j) for j = i and its neighbours})).
+
+    `filter(a, b)` gives the logit that two elements are one object: a `PairClassifier` or a scheme's filter.
+    """
+
+    def __init__(self, codec: Codec, filter: nn.Module) -> None:
+        super().__init__(aggr=None, node_dim=0)
+        self.codec, self.filter = codec, filter
+
+    def forward(self, z: Tensor, edge_index: Tensor, rounds: int = 3) -> Tensor:
+        links = torch.from_numpy(checked_links(edge_index, len(z))).to(z.device)
+        senders, receivers = links = add_remaining_self_loops(links, num_nodes=len(z))[0]
+        # Each receiver's own set comes first, and then its neighbours' by row.
+        links = links[:, (receivers * (len(z) + 1) + (senders + 1) * (senders != receivers)).argsort()]
+        for _ in range(checked("rounds", rounds, Rounds)):
+            objects, mask = self.codec.decode(z)
+            z = self.propagate(links, x=torch.cat([objects, mask[..., None]], dim=-1))
+        return z
+
+    def aggregate(self, inputs: Tensor, index: Tensor, dim_size: int) -> Tensor:
+        """Sets [edges, capacity, width + 1] with their masks -> each receiver's latent."""
+        edge, slot = inputs[..., -1].nonzero(as_tuple=True)
+        objects, present = to_dense_batch(inputs[edge, slot, :-1], index[edge], batch_size=dim_size)
+        source, _ = to_dense_batch(edge, index[edge], batch_size=dim_size)
+        with torch.no_grad():
+            # An element goes if it matches one from an earlier set. Those of one set are never compared.
+            compared = present[:, :, None] & present[:, None] & (source[:, :, None] < source[:, None])
+            agent, earlier, later = compared.nonzero(as_tuple=True)
+            same = self.filter(objects[agent, earlier], objects[agent, later]) > 0
+            kept = present.index_put((agent[same], later[same]), present.new_zeros(()))
+        return self.codec.encode(clipped(self.codec, objects), kept & (kept.cumsum(1) <= self.codec.capacity))

@@ -1,0 +1,87 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from plain import chain, same_set
+
+from commzoo import comms
+from commzoo.comms.knowledge import Messaging
+from commzoo.comms.network import Network
+from commzoo.comms.sensor import Sensor
+from commzoo.errors import UsageError
+
+OBJECTS = np.random.default_rng(0).standard_normal((20, 6)).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("name", "memory", "budget", "noise"),
+    [
+        ("pisa-96", 0, None, 0.0),
+        ("pisa-96", 3, 160, 0.0),
+        ("pisa-96-noisy", 2, None, 0.03),
+        ("pisa-48", 0, None, 0.0),
+    ],
+)
+def test_nodes_know_what_the_batch_knows_and_send_the_bytes_that_it_counts(name, memory, budget, noise):
+    scheme, rng, links = comms.load(name), np.random.default_rng(1), chain(5, closed=True)
+    messaging = Messaging.of({"rounds": 2, "memory": memory, "channel": {"budget": budget}})
+    net = Network(scheme, messaging, Sensor(6, noise=noise), 1, 5)
+    nodes = [comms.Node(scheme, i, memory=memory, budget=budget, noise=noise) for i in range(5)]
+    for _ in range(4):
+        mask, places = rng.random((5, 20)) < 0.2, rng.standard_normal((5, 2)).astype(np.float32)
+        readings = (OBJECTS + noise * rng.standard_normal((5, 20, 6))).astype(np.float32)
+        known, info = net.step(readings, mask, links, places)
+        sent = np.zeros(5, int)
+        for i, node in enumerate(nodes):
+            node.observe(readings[i, mask[i]], places[i])
+        for _ in range(2):
+            messages = [node.message() for node in nodes]
+            sent += [len(message) for message in messages]
+            for sender, receiver in sorted(links.T.tolist()):
+                nodes[receiver].receive(messages[sender])
+        assert sent.tolist() == info["bytes_sent"].tolist()
+        for i, node in enumerate(nodes):
+            assert same_set(node.known(), known.objects[i, : known.sizes[i]], 0.02 if budget else 1e-3)
+
+
+@pytest.mark.parametrize("budget", [None, 80])
+def test_damaged_and_foreign_bytes_are_refused_and_change_nothing(budget):
+    def node(name="pisa-96", memory=2):
+        made = comms.Node(comms.load(name), 0, memory=memory, budget=budget)
+        made.observe(OBJECTS[:3])
+        return made
+
+    good, listener = node().message(), node()
+    listener.observe(OBJECTS[3:4])
+    before = listener.known(), listener.ages()
+    flipped = [good[:i] + bytes([good[i] ^ 4]) + good[i + 1 :] for i in range(len(good))]
+    others = [node("pisa-96-noisy").message(), node("pisa-48").message(), node(memory=0).message()]
+    for bad in [*(good[:n] for n in range(len(good))), good + b"\0", *flipped, *others, "text"]:
+        with pytest.raises(UsageError):
+            listener.receive(bad)
+    assert np.array_equal(listener.known(), before[0]) and np.array_equal(listener.ages(), before[1])
+    listener.receive(good)
+    assert listener.ages().tolist() == [0] * 4 and before[1].tolist() == [0, 1, 1, 1]
+
+
+def test_a_refused_observation_changes_nothing_and_reset_forgets():
+    node = comms.Node(comms.load("pisa-96"), 0, memory=5)
+    node.observe(OBJECTS[:2])
+    for objects, position in [(OBJECTS[:, :5], None), (OBJECTS * np.nan, None), (OBJECTS, [0, 0, 0])]:
+        with pytest.raises(UsageError):
+            node.observe(objects, position)
+    node.observe([])
+    assert node.ages().tolist() == [1, 1]
+    node.reset()
+    assert node.known().shape == (0, 6)
+
+
+def test_the_udp_example_agrees_with_the_batch():
+    example = Path(__file__).parents[2] / "examples" / "udp_nodes.py"
+    done = subprocess.run(
+        [sys.executable, example, "--agents", "3"], capture_output=True, text=True, timeout=240
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("the same as the batch") == 3

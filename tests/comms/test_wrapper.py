@@ -1,0 +1,167 @@
+"""`comms.wrap` and the batches under it, on commzoo's tasks and on other people's envs."""
+
+import numpy as np
+import pytest
+from pettingzoo.test import parallel_api_test
+from plain import same_set
+from toy_envs import Whisper
+
+import commzoo
+from commzoo import comms, pretrain
+from commzoo.comms.informed import Ideal, Informed
+from commzoo.comms.knowledge import Messaging
+from commzoo.errors import UsageError
+
+HARSH = {"memory": 4, "channel": {"loss": 0.3, "burst": 3, "delay": 1, "noise": 0.001, "budget": 200}}
+
+
+@pytest.fixture(scope="module")
+def scheme():
+    return comms.load("pisa-96")
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return pretrain.fit(Whisper(), seed=0, steps=600)
+
+
+def decoded(scheme, observation):
+    objects, mask = scheme.codec.decode(observation[-scheme.codec.latent :])
+    return objects[mask].numpy()
+
+
+def test_an_observation_is_self_then_the_union_in_the_agents_frame_nearest_first(scheme):
+    bare = commzoo.make("Forage-v0", radio_range=9.0)
+    raw, _ = bare.reset(seed=0)
+    flat, infos = comms.wrap(commzoo.make("Forage-v0", radio_range=9.0), scheme).reset(seed=0)
+    union = np.unique(np.concatenate([each["objects"][each["mask"]] for each in raw.values()]), axis=0)
+    for agent, observation in flat.items():
+        x, y, _, _, kind = own = raw[agent]["self"]
+        relative = union - [x, y, kind, 0, 0, 0]
+        assert observation.dtype == np.float32 and np.array_equal(observation[:5], own)
+        expected = relative[np.argsort(np.square(relative).sum(1))]
+        np.testing.assert_allclose(decoded(scheme, observation), expected, atol=1e-3)
+        assert infos[agent] == {"bytes_sent": 3 * 390, "dropped": 0, "clipped": 0}
+
+
+@pytest.mark.parametrize("options", [{}, HARSH])
+def test_a_wrapped_env_is_the_first_world_of_a_wrapped_batch_across_resets(scheme, options):
+    env = comms.wrap(commzoo.make("Forage-v0", max_cycles=5), scheme, **options)
+    worlds = comms.wrap(commzoo.make_batch("Forage-v0", 3, max_cycles=5), scheme, **options)
+    observations, view = env.reset(seed=3)[0], worlds.reset(seed=3)
+    for actions in np.random.default_rng(0).integers(9, size=(12, 3, 8)):
+        np.testing.assert_allclose(np.stack(list(observations.values())), view.obs[0], atol=2e-3)
+        observations, step = env.step(dict(zip(env.agents, actions[0], strict=True)))[0], worlds.step(actions)
+        np.testing.assert_allclose(np.stack(list(observations.values())), step.final_obs[0], atol=2e-3)
+        observations, view = observations if env.agents else env.reset()[0], step.view
+
+
+@pytest.mark.parametrize("options", [{}, HARSH])
+def test_one_worlds_reset_neither_leaks_into_another_nor_keeps_old_knowledge(scheme, options):
+    def play(early):
+        batch = commzoo.make_batch("Forage-v0", 3, max_cycles=50)
+        worlds = Informed(batch, scheme, Messaging.of(options))
+        worlds.reset(seed=0)
+        batch.clock[1] = 46 * early  # so that world 1 alone ends on the fourth step
+        for _ in range(4):
+            step = worlds.step(np.ones((3, 8), int))
+        assert step.ended.tolist() == [False, early, False]
+        return step, worlds.step(np.ones((3, 8), int)), batch.world(1).objects
+
+    (calm, calm_next, _), (reset, reset_next, food) = play(False), play(True)
+    for key, value in calm.obs.items():
+        np.testing.assert_allclose(reset.final_obs[key], value, atol=1e-4)
+        np.testing.assert_allclose(reset_next.obs[key][::2], calm_next.obs[key][::2], atol=1e-4)
+    known = reset_next.obs["objects"][1][reset_next.obs["mask"][1]]
+    assert len(known) and np.abs(known[:, None] - food).max(-1).min(1).max() < 0.02
+
+
+def test_a_channels_range_cuts_links_as_a_shorter_radio_would(scheme):
+    short = comms.wrap(commzoo.make_batch("Forage-v0", 8, radio_range=0.4), scheme).reset(seed=0).obs
+    cut = comms.wrap(commzoo.make_batch("Forage-v0", 8), scheme, channel={"range": 0.4}).reset(seed=0).obs
+    whole = comms.wrap(commzoo.make_batch("Forage-v0", 8), scheme).reset(seed=0).obs
+    assert np.array_equal(short, cut) and not np.array_equal(cut, whole)
+
+
+def test_walls_cut_the_links_that_cross_them(scheme):
+    batch = commzoo.make_batch("MazeSearch-v0", 1, n_agents=3)
+    worlds = Informed(batch, scheme, Messaging.of({"channel": {"walls": True}}))
+    view, grid, quarter = worlds.reset(seed=0), batch.world().grid, batch.task.arena / 4
+    grid[:] = 0
+    grid[:, grid.shape[1] // 2] = 1
+    view.obs["self"][0, :, :2] = [(-quarter, 0), (-quarter, quarter), (quarter, 0)]
+    everyone = view._replace(links=np.argwhere(~np.eye(3, dtype=bool)).T)
+    assert worlds.links_in_use(everyone).T.tolist() == [[0, 1], [1, 0]]
+
+
+def test_ideal_is_the_teams_union_by_identity_with_noisy_views_averaged():
+    view = commzoo.make_batch("Forage-v0", 4, noise=0.05).reset(seed=0)
+    obs = Ideal(commzoo.make_batch("Forage-v0", 4, noise=0.05)).reset(seed=0).obs
+    for w, ids in enumerate(view.ids):
+        means = [view.obs["objects"][w][ids == j].mean(0) for j in np.unique(ids[ids >= 0])]
+        assert all(same_set(obs["objects"][w, a][obs["mask"][w, a]], means, 1e-5) for a in range(8))
+
+
+def test_the_controls_remember_as_a_scheme_does(scheme):
+    def batch():
+        return commzoo.make_batch("Forage-v0", 4, radio_range=9.0, reach=0.0, max_cycles=9)
+
+    both = Ideal(batch(), memory=3), Informed(batch(), scheme, Messaging(memory=3))
+    for worlds in both:
+        worlds.reset(seed=0)
+    for actions in np.random.default_rng(0).integers(9, size=(20, 4, 8)):
+        ideal, talked = (np.sort(worlds.step(actions).obs["age"], axis=-1) for worlds in both)
+        assert np.array_equal(ideal, talked)
+    assert ideal.max() == 2
+
+
+def test_a_third_party_env_keeps_its_contract(fitted):
+    env = comms.wrap(Whisper(), fitted)
+    parallel_api_test(env, num_cycles=20)
+    observations, _ = env.reset(seed=0)
+    assert {agent: len(each) - fitted.codec.latent for agent, each in observations.items()} == {
+        "speaker": 3,
+        "listener": 2,
+        "bystander": 2,
+    }
+    assert all(env.observation_space(agent).contains(each) for agent, each in observations.items())
+
+
+def test_equal_observations_stay_apart_and_an_agent_that_left_is_heard_no_more(fitted):
+    env = comms.wrap(Whisper(), fitted)
+    observations, _ = env.reset(seed=0)
+    bit, noise, _ = observations["speaker"][:3]
+    expected = [[0, 1, 0, 0], [-1, bit, noise, 0], [1, 1, 0, 0]]  # itself first; indices are relative
+    assert same_set(decoded(fitted, observations["listener"]), expected)
+    assert same_set(decoded(fitted, observations["listener"])[:1], expected[:1])
+    for _ in range(3):
+        observations = env.step({agent: env.action_space(agent).sample() for agent in env.agents})[0]
+    assert sorted(decoded(fitted, observations["listener"])[:, 0].round()) == [-1, 0]
+
+
+def test_memory_holds_one_latest_element_for_each_agent(fitted):
+    env = comms.wrap(Whisper(length=30), fitted, memory=40, channel={"loss": 0.5}, rounds=1)
+    env.reset(seed=0)
+    for _ in range(25):
+        observations = env.step({agent: env.action_space(agent).sample() for agent in env.agents})[0]
+    assert sorted(decoded(fitted, observations["listener"])[:, 0].round()) == [-1, 0, 1]
+
+
+def test_a_users_links_decide_who_hears(fitted):
+    env = comms.wrap(Whisper(), fitted, links=lambda env: [[0], [1]])
+    assert [len(decoded(fitted, each)) for each in env.reset(seed=0)[0].values()] == [1, 2, 1]
+
+
+def test_what_cannot_be_wrapped_is_refused(scheme, fitted):
+    batch = commzoo.make_batch("Forage-v0", 1)
+    for make, cause in [
+        (lambda: comms.wrap(Whisper(), scheme), "pretrain.fit"),
+        (lambda: comms.wrap("Forage-v0", scheme), "ParallelEnv"),
+        (lambda: comms.wrap(batch, scheme, round=2), "did you mean 'rounds'"),
+        (lambda: comms.wrap(batch, scheme, channel={"loss": 2}), "loss must be"),
+        (lambda: comms.wrap(comms.wrap(batch, scheme), scheme), "wrapped already"),
+        (lambda: comms.wrap(Whisper(), fitted, channel={"range": 1}).reset(), "links by a function"),
+        (lambda: comms.wrap(Whisper(), fitted, links=lambda env: [[0], [7]]).reset(), "3 agents"),
+    ]:
+        with pytest.raises(UsageError, match=cause):
+            make()
