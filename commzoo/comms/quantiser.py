@@ -1,5 +1,7 @@
 """A codec's signal as bytes: a scale byte, then a few bits for each number."""
 
+import math
+
 import numpy as np
 import torch
 from numba import njit
@@ -12,7 +14,8 @@ from commzoo.errors import UsageError
 Array = np.ndarray
 
 _MAX_BITS = 22  # float32 tells no finer levels apart
-_LEAST_SPREAD = 0.01  # so a number that never varied in pretraining still travels, if the budget allows
+_FLOORS = 0.01, 0.03, 0.1, 0.3  # least spreads to choose from
+_NEGLIGIBLE = 1e-5  # a squared error, in units of a column's scale
 _CODES_AN_OCTAVE, _UNIT_CODE = 10, 64
 _GAINS = (2 ** ((np.arange(256) - _UNIT_CODE) / _CODES_AN_OCTAVE)).astype(np.float32)
 
@@ -40,10 +43,11 @@ class Quantiser:
         self.device, self.latent = codec.shift.device, codec.latent
         self._sizes = np.array([codec.signal_size(count) for count in range(codec.capacity + 1)])
         self._mean = to_numpy(codec.signal_mean).copy()
-        spread = np.maximum(to_numpy(codec.signal_spread).astype(np.float64), _LEAST_SPREAD)
+        spread = to_numpy(codec.signal_spread).astype(np.float64)
         self.bits = np.zeros(spread.shape, np.int64)
         for count, size in enumerate(self._sizes):
-            self.bits[count, :size] = allocate(spread[count, :size], 8 * max(self.payload[count] - 1, 0))
+            room = 8 * max(self.payload[count] - 1, 0)
+            spread[count, :size], self.bits[count, :size] = _cautious(spread[count, :size], room)
         total = self.bits.sum(1)
         self.used = np.where(total > 0, 1 + (total + 7) // 8, 0)
         self._step = (2 * _HALF_RANGE[self.bits] * spread / 2.0**self.bits).astype(np.float32)
@@ -104,6 +108,23 @@ def allocate(spread: Array, bits: int) -> Array:
     gains = (_DISTORTION[:-1] - _DISTORTION[1:])[:, None] * (spread * spread)
     chosen = np.argsort(-gains, axis=None, kind="stable")[:bits]
     return np.bincount(chosen % max(len(spread), 1), minlength=len(spread))
+
+
+def _cautious(spread: Array, bits: int) -> tuple[Array, Array]:
+    """`spread` with the highest floor that costs almost nothing, and the allocation for it.
+
+    A number that hardly varied in pretraining may move later. With too fine a step it would stretch the
+    scale of its whole message and blur the rest, so a budget with bits to spare spends them on that risk.
+    """
+    allowed = math.inf
+    for floor in _FLOORS:
+        raised = np.maximum(spread, floor)
+        shares = allocate(raised, bits)
+        error = math.fsum((raised * raised * _DISTORTION[shares]).tolist())  # exact, so the same everywhere
+        if error > allowed:
+            break
+        chosen, allowed = (raised, shares), min(allowed, 1.05 * error + _NEGLIGIBLE * len(spread))
+    return chosen
 
 
 def _array(values: Tensor | Array) -> Array:

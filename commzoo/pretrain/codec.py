@@ -15,8 +15,6 @@ from commzoo.pretrain.scenes import Objects
 
 _POOL_NUMBERS = 2**24  # drawn from the source at once
 _SAMPLE_NUMBERS = 2**20  # in the slots of one sample
-# A rare large value, such as a flag, would stretch the scale of its whole message, and so blur the rest.
-_MOST_SPREADS = 8
 
 
 def prepare(codec: Codec, source: Objects, rng: np.random.Generator) -> None:
@@ -37,8 +35,7 @@ def calibrate(codec: Codec, source: Objects, rng: np.random.Generator, sets: int
         slots, count = _as_sent(codec, codec.own_units(sample(n)), None, rng)
         signal = codec.signal(codec.pack(slots, count), count)
         codec.signal_mean[n] = signal.mean(0)
-        squares = (signal - codec.signal_mean[n]).square()
-        codec.signal_spread[n] = squares.mean(0).sqrt().maximum(squares.amax(0).sqrt() / _MOST_SPREADS)
+        codec.signal_spread[n] = (signal - codec.signal_mean[n]).square().mean(0).sqrt()
         decoded, _ = codec.unpack(codec.from_signal(signal, count), count)
         if not codec.keeps_slots:
             decoded = matched(decoded, slots, count)

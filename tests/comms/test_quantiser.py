@@ -75,15 +75,11 @@ def test_values_far_outside_the_fitted_range_still_arrive(codec):
     assert misses(codec, evenly(codec, 99), x).abs().max() < 2
 
 
-def test_a_rare_flag_does_not_blur_the_rest_of_its_message():
-    def source(rng, sets):
-        x = rng.standard_normal((sets, 1, 6), np.float32)
-        x[..., 5] = rng.random((sets, 1)) < 0.002
-        return x, np.ones(sets, int)
-
-    codec, x = fitted("sort-pad", source, capacity=1), normal(200, 1, 6)
-    quantiser, x[..., 5] = evenly(codec, 7), 1
-    assert misses(codec, quantiser, x).square().mean().sqrt() < 5 * quantiser.error.mean()
+def test_columns_that_were_constant_get_bits_only_when_there_are_some_to_spare():
+    codec, x = codec_class("sort-pad")(), normal(200, 16, 6)
+    codec.signal_spread[:, 5::6] = 0
+    assert not evenly(codec, 25).bits[16, 5::6].any()
+    assert misses(codec, evenly(codec, 110), x).square().mean() < 1e-3
 
 
 def test_a_row_depends_on_its_own_payload_alone(codec):

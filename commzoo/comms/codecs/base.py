@@ -66,7 +66,7 @@ class Codec(nn.Module, ABC):
     """[capacity + 1, width]: by count, a round trip's RMS error in own units. Zero until calibrated."""
     signal_mean: Tensor
     signal_spread: Tensor
-    """[capacity + 1, latent]: each number of `signal`'s standard deviation by count; more if it has outliers."""
+    """[capacity + 1, latent]: the standard deviation of each number of `signal`, by count."""
 
     def __init__(self, **settings: Any) -> None:
         super().__init__()

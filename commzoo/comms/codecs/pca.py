@@ -11,9 +11,11 @@ from commzoo.comms.bridge import to_numpy
 from commzoo.comms.codecs import ranking
 from commzoo.comms.codecs.base import Sampler
 from commzoo.comms.codecs.counted import Counted
+from commzoo.comms.codecs.folded import FoldedMaps
 from commzoo.comms.codecs.memo import remembered
 
 _SORTED_AXES = 8  # axes along which a slot's mean is stored; sorting moves the others too little
+_MOST_FOLDED = 2**18  # entries of all counts' dense matrices; more would not stay in the cache
 
 
 class SetPca(Counted):
@@ -55,15 +57,11 @@ class SetPca(Counted):
         ranking.sort_groups(slots, index, count, to_numpy(self.shift), second)
 
     def numbers(self, slots: Tensor, count: Tensor) -> Tensor:
-        expected, kept = self._by_count()
-        coefficients = self._coefficients(slots, count) - expected.index_select(0, count)
-        return coefficients.gather(1, kept.index_select(0, count))
+        return (self._folded()[0] if self._folds(slots) else self._analyse)(slots.flatten(1), count)
 
     def slots(self, numbers: Tensor, count: Tensor) -> Tensor:
-        expected, kept = self._by_count()
-        coefficients = expected.index_select(0, count).scatter_add_(1, kept.index_select(0, count), numbers)
-        waves = _rotated(coefficients.view(-1, self.capacity, self.width), self.axes.mT)
-        return torch.baddbmm(self.centre, self.cosines.index_select(0, count).mT, waves)
+        slots = (self._folded()[1] if self._folds(numbers) else self._synthesise)(numbers, count)
+        return slots.view(-1, self.capacity, self.width)
 
     def fit(self, sample: Sampler) -> None:
         self._fit_axes(sample)
@@ -93,6 +91,29 @@ class SetPca(Counted):
         # The sign of an eigenvector is the solver's whim.
         self.axes.copy_(axes * axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign())
         self.direction.copy_(self.axes[1, :, 0])
+
+    def _analyse(self, slots: Tensor, count: Tensor) -> Tensor:
+        (expected, kept), slots = self._by_count(), slots.view(-1, self.capacity, self.width)
+        coefficients = self._coefficients(slots, count) - expected.index_select(0, count)
+        return coefficients.gather(1, kept.index_select(0, count))
+
+    def _synthesise(self, numbers: Tensor, count: Tensor) -> Tensor:
+        expected, kept = self._by_count()
+        coefficients = expected.index_select(0, count).scatter_add_(1, kept.index_select(0, count), numbers)
+        waves = _rotated(coefficients.view(-1, self.capacity, self.width), self.axes.mT)
+        return torch.baddbmm(self.centre, self.cosines.index_select(0, count).mT, waves).flatten(1)
+
+    def _folds(self, x: Tensor) -> bool:
+        small = self.capacity**2 * self.width * self.signal_size(self.capacity) <= _MOST_FOLDED
+        return small and x.is_cpu and x.dtype == torch.float32 and not x.requires_grad
+
+    @remembered("centre", "axes", "expected", "kept")
+    def _folded(self) -> tuple[FoldedMaps, FoldedMaps]:
+        counts = range(self.capacity + 1)
+        inputs, numbers = [n * self.width for n in counts], [self.signal_size(n) for n in counts]
+        return FoldedMaps(self._analyse, inputs[-1], inputs), FoldedMaps(
+            self._synthesise, numbers[-1], numbers
+        )
 
     def _coefficients(self, slots: Tensor, count: Tensor) -> Tensor:
         """[sets, capacity * width], of which the first `count * width` are not zero."""
