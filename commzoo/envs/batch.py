@@ -10,6 +10,7 @@ from commzoo.envs.actions import ActionCheck
 from commzoo.envs.cells import Cells, side_for
 from commzoo.envs.compiler import numbers_of
 from commzoo.envs.kernel import kernel_for
+from commzoo.envs.mistakes import ValueCheck, check_declarations, is_shipped
 from commzoo.envs.rng import streams
 from commzoo.envs.task import WIDTH, Bounds, Task, World
 from commzoo.envs.worlds import Step, View, Worlds
@@ -40,6 +41,7 @@ class Batch(Worlds):
     """
 
     def __init__(self, task: Task, n_worlds: int, threads: int | None = None) -> None:
+        check_declarations(task)
         self.task, self.n_agents = task, task.n_agents
         self.n_worlds = n_worlds = checked("n_worlds", n_worlds, Count)
         threads = checked("threads", threads, Count | None) or numba.config.NUMBA_NUM_THREADS
@@ -71,15 +73,12 @@ class Batch(Worlds):
             *(self._first, self._following),
         )
         self._check = ActionCheck(self.action_space, (n_worlds, task.n_agents))
+        self._check_values = None if is_shipped(type(task)) else ValueCheck(task)
         self._started = False
 
     def _describe(self, task: Task) -> None:
         """Set the spaces (of one agent, and of one world's state) and the shapes of the outputs."""
         own, item = _box(task.agent_bounds()), _box(task.object_bounds())
-        if item.shape != (WIDTH,) or own.shape[0] < 2:
-            raise UsageError(
-                f"an object needs {WIDTH} columns and `self` at least 2, each with position first"
-            )
         self.action_space = task.action_space()
         self.observation_space = spaces.Dict(
             {
@@ -99,10 +98,13 @@ class Batch(Worlds):
     def reset(self, seed: int | None = None) -> View:
         if seed is not None or not self._started:
             self.rngs[:] = streams(checked("seed", seed, Annotated[int, Between(0)] | None), self.n_worlds)
+        view = self._restart(np.ones(self.n_worlds, bool), self._outputs())
         self._started = True
-        return self._restart(np.ones(self.n_worlds, bool), self._outputs())
+        return view
 
     def restart(self, step: Step) -> View:
+        if step.ended.all():  # nothing to keep
+            return self._restart(step.ended, self._outputs())
         obs, final = step.final_obs, step.final
         arrays = (obs["self"], obs["objects"], obs["mask"], final.ids, final.state)
         return self._restart(step.ended, tuple(array.copy() for array in arrays))
@@ -120,7 +122,7 @@ class Batch(Worlds):
         return Step(view, view, *outcome)
 
     def world(self, index: int = 0) -> World:
-        candidates = np.arange(self.task.object_count, dtype=np.int32)
+        candidates = np.arange(self.task.object_count, dtype=np.uint32)
         cells = Cells(self._first[index], self._following[index], candidates, self.task.arena)
         arrays = (self.agents, self.objects, self.hidden, self.grids, self.rngs)
         agents, objects, hidden, grid, rng = (array[index] for array in arrays)
@@ -149,7 +151,8 @@ class Batch(Worlds):
             self.n_worlds,
             self._parts,
         )
+        if self._check_values:
+            self._check_values(self.agents, self.objects, outcome[0])
         own, objects, mask, ids, state = outputs
-        return View(
-            {"self": own, "objects": objects, "mask": mask}, np.concatenate(parts, axis=1), state, ids
-        )
+        links = np.concatenate(parts, axis=1)
+        return View({"self": own, "objects": objects, "mask": mask}, links, state, ids)

@@ -14,7 +14,7 @@ class Cells(NamedTuple):
 
     first: np.ndarray  # int32 [side, side]: a cell's first point, or -1
     following: np.ndarray  # int32 [points]: the next point in the same cell, or -1
-    found: np.ndarray  # int32 [points]: the answer of the last `nearby`; starts as 0, 1, 2, ...
+    found: np.ndarray  # uint32 [points]: the answer of the last `nearby`; starts as 0, 1, 2, ...
     arena: float
 
 

@@ -1,4 +1,4 @@
-"""The compiled loop that runs a task's rules over many worlds, senses objects and finds links."""
+"""The compiled loop that runs a task's rules over many worlds, and fills in what a step returns."""
 
 from collections.abc import Callable
 from functools import cache
@@ -7,48 +7,58 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from commzoo.envs.cells import Cells, file_points, gap_squared, nearby
+from commzoo.envs.cells import Cells
 from commzoo.envs.compiler import borrowed, compile_loop, rule
-from commzoo.envs.task import WIDTH, Task, World
+from commzoo.envs.sensing import TOGETHER, Pairs, linking_for, sensing_for
+from commzoo.envs.task import Task, World
 
 Array = np.ndarray
+_BLOCK = 16  # worlds whose outputs are blanked together: long fills are fast, and these still fit the cache
 
 
-@njit(cache=True)
-def _keep_nearest(found: Array, gaps: Array, count: int, keep: int) -> None:
-    """Move the `keep` nearest of the first `count` entries of `found` to the front."""
-    for slot in range(keep):
-        best = slot + np.argmin(gaps[slot:count])
-        found[slot], found[best] = found[best], found[slot]
-        gaps[slot], gaps[best] = gaps[best], gaps[slot]
-
-
-@njit(cache=True, inline="always")
+@njit(cache=True, forceinline=True)
 def _fill(target: Array, value: Any) -> None:
     """`target[:] = value`, as one flat loop, which is several times faster."""
     for i in range(target.size):
         target.flat[i] = value
 
 
-@njit(cache=True, inline="always")
+@njit(cache=True, forceinline=True)
 def _copy(source: Array, target: Array) -> None:
     for i in range(source.size):
         target.flat[i] = source.flat[i]
 
 
 @njit(cache=True)
-def _enlarged(links: Array, needed: int) -> Array:
-    larger = np.empty((2, 2 * needed), links.dtype)
-    larger[:, : links.shape[1]] = links
+def _enlarged(links: Array) -> Array:
+    larger = np.empty((2, 2 * links.shape[1]), links.dtype)
+    _copy(links[0], larger[0])
+    _copy(links[1], larger[1])
     return larger
+
+
+@njit(cache=True)
+def _scratch(n_agents: int, n_objects: int, radio_side: int) -> tuple[Array, ...]:
+    pairs = min(n_agents, TOGETHER) * max(n_objects, n_agents)
+    return (
+        np.arange(n_objects).astype(np.uint32),
+        np.empty(pairs, np.uint32),
+        np.empty(pairs, np.float32),
+        np.empty((radio_side, radio_side), np.int32),
+        np.empty(n_agents, np.int32),
+        np.arange(n_agents).astype(np.uint32),
+    )
+
+
+@njit(cache=True)
+def _keep_alive(owners: tuple[Array, ...]) -> None:
+    """Numba frees an array after its last use, which must come after that of any borrowed view."""
 
 
 @cache
 def kernel_for(kind: type[Task]) -> Callable[..., Array]:
     """The loop for one task class. Options are data, so it is compiled once for all of their values."""
-    reset, step, sees, measure, hears = map(
-        rule, (kind.reset, kind.step, kind.sees, kind.measure, kind.hears)
-    )
+    reset, step, sense, link = rule(kind.reset), rule(kind.step), sensing_for(kind), linking_for(kind)
 
     def advance(
         start: int,
@@ -70,28 +80,20 @@ def kernel_for(kind: type[Task]) -> Callable[..., Array]:
         reward, terminated, truncated = borrowed(outcome[0]), borrowed(outcome[1]), borrowed(outcome[2])
         own, sensed, mask = borrowed(outputs[0]), borrowed(outputs[1]), borrowed(outputs[2])
         ids, state, moves = borrowed(outputs[3]), borrowed(outputs[4]), borrowed(actions)
-        task = numbers[0]
-        n_agents, n_objects, rows = agents.shape[1], objects.shape[1], sensed.shape[2]
-        sense_squared, radio_squared = task.sense_range**2, task.radio_range**2
+        task, n_agents = numbers[0], agents.shape[1]
 
-        scratch = (
-            np.arange(n_objects).astype(np.int32),
-            np.empty(n_objects, np.int32),
-            np.empty(n_objects, np.float32),
-            np.empty((radio_side, radio_side), np.int32),
-            np.empty(n_agents, np.int32),
-            np.arange(n_agents).astype(np.int32),
-        )
-        candidates, found, gaps = borrowed(scratch[0]), borrowed(scratch[1]), borrowed(scratch[2])
+        scratch = _scratch(n_agents, objects.shape[1], radio_side)
+        candidates = borrowed(scratch[0])
+        pairs = Pairs(borrowed(scratch[1]), borrowed(scratch[2]))
         radio = Cells(borrowed(scratch[3]), borrowed(scratch[4]), borrowed(scratch[5]), task.arena)
-        links = np.empty((2, (stop - start) * n_agents * min(n_agents, 8)), np.int64)
-        n_links = 0
+        links, n_links = np.empty((2, (stop - start) * n_agents * min(n_agents, 8)), np.int64), 0
+        room, blanked = borrowed(links), start
 
-        for w in range(start, stop):
+        for w in range(max(start, 0), stop):  # knowing that w >= 0, the compiler indexes with it directly
             cells = Cells(first[w], following[w], candidates, task.arena)
             world = World(agents[w], objects[w], hidden[w], grids[w], rngs[w], cells)
             if stepping:
-                ended = step(task, world, moves[w], reward[w])
+                ended = bool(step(task, world, moves[w], reward[w]))
                 clock[w] += 1
                 terminated[w] = ended
                 truncated[w] = clock[w] >= task.max_cycles and not ended
@@ -103,50 +105,26 @@ def kernel_for(kind: type[Task]) -> Callable[..., Array]:
                 clock[w] = 0
 
             if stepping or terminated[w] or truncated[w]:
-                file_points(cells, world.objects)
-                _fill(sensed[w], 0)
-                _fill(mask[w], False)
-                _fill(ids[w], -1)
-                for i in range(n_agents):
-                    count = 0
-                    for j in nearby(cells, world.agents[i, 0], world.agents[i, 1]):
-                        found[count], gaps[count] = j, gap_squared(world.agents, i, world.objects, j)
-                        count += gaps[count] <= sense_squared  # no branch: the outcome is a coin toss
-                    in_range, count = count, 0
-                    for k in range(in_range):
-                        found[count], gaps[count] = found[k], gaps[k]
-                        count += sees(task, world, i, found[k])
-                    if count > rows:
-                        _keep_nearest(found, gaps, count, rows)
-                    for k in range(min(count, rows)):
-                        j, reading = found[k], sensed[w, i, k]
-                        mask[w, i, k], ids[w, i, k] = True, j
-                        for c in range(WIDTH):
-                            reading[c] = world.objects[j, c]
-                        if task.noise > 0:
-                            measure(task, world, i, j, reading)
-                            for c in range(WIDTH):
-                                reading[c] = min(max(reading[c], bounds[0, c]), bounds[1, c])
+                if w >= blanked:
+                    blanked = min(w + (_BLOCK if stepping else 1), stop)
+                    _fill(sensed[w:blanked], 0)
+                    _fill(mask[w:blanked], False)
+                    _fill(ids[w:blanked], -1)
+                sense(task, world, pairs, bounds, sensed[w], mask[w], ids[w])
                 _copy(world.agents, own[w])
                 _copy(world.agents, state[w])
                 _copy(world.objects, state[w, world.agents.size :])
                 state[w, -1] = clock[w] / task.max_cycles
 
-            file_points(radio, world.agents)
-            for i in range(n_agents):
-                if n_links + n_agents > links.shape[1]:
-                    links = _enlarged(links, n_links + n_agents)
-                for j in nearby(radio, world.agents[i, 0], world.agents[i, 1]):
-                    links[0, n_links], links[1, n_links] = w * n_agents + j, w * n_agents + i
-                    close = (gap_squared(world.agents, i, world.agents, j) <= radio_squared) & (i != j)
-                    n_links += close and hears(task, world, j, i)
+            served = 0
+            while True:
+                served, n_links = link(task, world, radio, pairs, served, w * n_agents, room, n_links)
+                if served == n_agents:
+                    break
+                links = _enlarged(links)
+                room = borrowed(links)
 
-        keep_alive(scratch)
+        _keep_alive(scratch)
         return links[:, :n_links]
 
     return compile_loop(advance, kind)
-
-
-@njit(cache=True)
-def keep_alive(owners: tuple[Array, ...]) -> None:
-    """Numba frees an array after its last use, which must come after that of any borrowed view."""

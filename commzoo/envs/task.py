@@ -42,7 +42,8 @@ class Task(Options, ABC):
     """A task's options and rules. The batch adds sensing, links, the time limit and resets.
 
     The rules (`reset`, `step`, `sees`, `measure`, `hears`, `script`) are compiled by Numba. Inside
-    them `self` has the task's numeric options and numeric properties, and no methods.
+    them `self` has the task's numeric options and numeric properties, read-only. It has no methods,
+    and no option that defaults to None.
     """
 
     n_agents: TeamSize = 6
@@ -139,6 +140,10 @@ class Task(Options, ABC):
         `memory` [script_memory] is zero at the start of an episode.
         """
         raise NotImplementedError("this task has no scripted policy")
+
+    def draw_range(self, canvas: "Canvas", world: World, agent: int, colour: str) -> None:
+        """Shade what `agent` can sense."""
+        canvas.disc(world.agents[agent, 0], world.agents[agent, 1], self.sense_range, colour)
 
     def draw(self, canvas: "Canvas", world: World) -> None:
         """Draw the world. The caller adds links, ranges and what an agent knows."""

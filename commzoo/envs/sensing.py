@@ -1,0 +1,136 @@
+"""Compiled sensing and linking for one world.
+
+Whether two things are in range is a coin toss to the processor, so no branch here depends on it: a filter
+writes each entry whatever the outcome, and moves the end of its list by the outcome. Indices are unsigned
+because Numba then skips its test for negative ones.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+
+from commzoo.envs.cells import Cells, file_points, gap_squared, nearby
+from commzoo.envs.compiler import rule
+from commzoo.envs.task import WIDTH, Task, World
+
+Array = np.ndarray
+_index = np.uint64
+TOGETHER = 8  # agents that share one list of pairs, and so the cost of its unpredictable length
+_POINT_BITS = 20  # enough for MAX_OBJECTS, and leaves 12 for the agent
+
+
+class Pairs(NamedTuple):
+    """Room for a list of agents, each paired with a point: an object, or another agent."""
+
+    codes: Array  # uint32
+    gaps: Array  # float32, squared
+
+
+@njit(cache=True, forceinline=True)
+def _pair(code: int) -> tuple[Any, Any]:
+    return np.int64(code) >> _POINT_BITS, np.int64(code) & (2**_POINT_BITS - 1)
+
+
+@njit(forceinline=True)
+def _in_range(
+    agents: Array, start: int, stop: int, points: Array, cells: Cells, reach: float, codes: Array
+) -> int:
+    """List each of agents `start` to `stop` with each filed point within `reach`, and give the count."""
+    limit, count = np.float32(reach**2), 0
+
+    def keep(i: int, x: float, y: float, j: int, count: int) -> int:
+        close = (x - points[j, 0]) ** 2 + (y - points[j, 1]) ** 2 <= limit
+        codes[_index(count)] = (i << _POINT_BITS) + j
+        return count + close
+
+    for i in range(start, stop):
+        x, y = agents[_index(i), 0], agents[_index(i), 1]
+        if len(cells.first) == 1:  # `nearby` would give the same, but counting is a fifth faster
+            for j in range(len(points)):
+                count = keep(i, x, y, j, count)
+        else:
+            for filed in nearby(cells, x, y):
+                count = keep(i, x, y, filed, count)
+    return count
+
+
+@njit
+def _keep_nearest(agents: Array, objects: Array, pairs: Pairs, count: int, keep: int) -> None:
+    """Move the `keep` nearest of the first `count` pairs to the front."""
+    codes, gaps = pairs
+    for k in range(count):
+        i, j = _pair(codes[k])
+        gaps[k] = gap_squared(agents, i, objects, j)
+    for slot in range(keep):
+        best = slot
+        for k in range(slot + 1, count):
+            if gaps[k] < gaps[best]:
+                best = k
+        codes[slot], codes[best] = codes[best], codes[slot]
+        gaps[slot], gaps[best] = gaps[best], gaps[slot]
+
+
+def sensing_for(kind: type[Task]) -> Callable[..., None]:
+    sees, measure = rule(kind.sees), rule(kind.measure)
+
+    def sense(
+        task: Any, world: World, pairs: Pairs, bounds: Array, sensed: Array, mask: Array, ids: Array
+    ) -> None:
+        """Write what each agent senses into the first of its rows, which arrive blank."""
+        agents, objects, codes, rows = world.agents, world.objects, pairs.codes, mask.shape[1]
+        crowded = len(objects) > rows  # then each agent needs its own list, to cut to the nearest
+        file_points(world.cells, objects)
+        stop = 0
+        while stop < len(agents):
+            start, stop = stop, min(stop + (1 if crowded else TOGETHER), len(agents))
+            count = 0
+            for k in range(_in_range(agents, start, stop, objects, world.cells, task.sense_range, codes)):
+                i, j = _pair(codes[k])
+                codes[_index(count)] = codes[k]
+                count += bool(sees(task, world, i, j))
+            if crowded and count > rows:
+                _keep_nearest(agents, objects, pairs, count, rows)
+                count = rows
+            slot, previous = 0, -1
+            for k in range(count):
+                i, j = _pair(codes[k])
+                slot, previous = (slot + 1) * (i == previous), i
+                row = _index(slot)
+                mask[i, row], ids[i, row], reading = True, j, sensed[i, row]
+                for c in range(WIDTH):
+                    reading[c] = objects[j, c]
+                if task.noise > 0:
+                    measure(task, world, i, j, reading)
+                    for c in range(WIDTH):
+                        reading[c] = min(max(reading[c], bounds[0, c]), bounds[1, c])
+
+    return rule(sense)
+
+
+def linking_for(kind: type[Task]) -> Callable[..., tuple[int, int]]:
+    hears = rule(kind.hears)
+
+    def link(
+        task: Any, world: World, radio: Cells, pairs: Pairs, start: int, offset: int, links: Array, count: int
+    ) -> tuple[int, int]:
+        """Append to the `count` `links` those that reach agents from `start` on, while there is room.
+
+        Returns the first agent not yet served, and the new count. `offset` is the number of agent 0.
+        """
+        agents = world.agents
+        file_points(radio, agents)
+        while start < len(agents):
+            stop = min(start + TOGETHER, len(agents))
+            found = _in_range(agents, start, stop, agents, radio, task.radio_range, pairs.codes)
+            if count + found > links.shape[1]:
+                break
+            for k in range(found):
+                i, j = _pair(pairs.codes[k])
+                links[0, _index(count)], links[1, _index(count)] = offset + j, offset + i
+                count += i != j and bool(hears(task, world, j, i))
+            start = stop
+        return start, count
+
+    return rule(link)
