@@ -1,12 +1,14 @@
 """Print what messages are worth to each task's scripted team, as a Markdown table."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tyro
 
 from commzoo import comms
+from commzoo.agents.evaluation import play
 from commzoo.comms.informed import Ideal, Informed
 from commzoo.comms.knowledge import Messaging
 from commzoo.envs.batch import Batch
@@ -31,31 +33,31 @@ class Played(NamedTuple):
     returns: np.ndarray
     """[episodes]: the mean over agents."""
     objects: float
-    """Known to an agent, over all steps."""
+    """Known to an agent, on average over the steps of those episodes."""
+    objects_at_start: float
 
 
-def play(worlds: Worlds, policy: Policy, seed: int) -> Played:
-    """The first episode of each world, so that short episodes count no more than long ones."""
-    obs = worlds.reset(seed).obs
-    fresh, playing = np.ones(worlds.n_worlds, bool), np.ones(worlds.n_worlds, bool)
-    returns, objects = np.zeros(worlds.n_worlds), []
-    while playing.any():
-        objects.append(obs["mask"][playing].sum(-1).mean(-1))
-        step = worlds.step(policy(obs, fresh))
-        returns += playing * step.reward.mean(-1)
-        obs, fresh, playing = step.obs, step.ended, playing & ~step.ended
-    return Played(returns, np.concatenate(objects).mean())
+def played(worlds: Worlds, policy: Policy, seed: int) -> Played:
+    begun, known = np.zeros(worlds.n_worlds, int), []
+
+    def counting(obs: Mapping[str, np.ndarray], fresh: np.ndarray) -> np.ndarray:
+        begun[fresh] += 1
+        known.append(obs["mask"][begun == 1].sum(-1).mean(-1))
+        return policy(obs, fresh)
+
+    returns = play(counting, worlds, seed).returns
+    return Played(returns, np.concatenate(known).mean(), known[0].mean())
 
 
-def row(task: Task, settings: Settings) -> dict[str, Any]:
+def row(task: Task, settings: Settings) -> dict[str, str]:
     scheme, seed = comms.load(settings.scheme), settings.seed
     batch = Batch(task, settings.episodes)
     talking = (Informed(batch, scheme, Messaging(rounds=rounds)) for rounds in (0, 1, 3))
     silent, one, three, ideal = (
-        play(worlds, ScriptedPolicy(task, seed), seed)
+        played(worlds, ScriptedPolicy(task, seed), seed)
         for worlds in (*talking, Ideal(batch, scheme.codec.capacity))
     )
-    chance = play(batch, RandomPolicy(task, seed), seed)
+    chance = played(batch, RandomPolicy(task, seed), seed)
 
     def mean(team: Played) -> str:
         error = 1.96 * team.returns.std() / np.sqrt(len(team.returns))
@@ -76,6 +78,7 @@ def row(task: Task, settings: Settings) -> dict[str, Any]:
         "objects known, 1 round": f"{one.objects:.2f}",
         "objects known, 3 rounds": f"{three.objects:.2f}",
         "gain in objects": f"{three.objects / one.objects:.2f}x",
+        "gain in objects, at the start": f"{three.objects_at_start / one.objects_at_start:.2f}x",
     }
 
 

@@ -8,7 +8,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 Colour = int | str  # an index into PALETTE, or "#rrggbb" with an optional alpha
 
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#7a5195", "#8c6d31")
-PAPER, INK, WALL = "#fbfaf7", "#22252b", "#4a4f5a"
+PAPER, INK = "#fbfaf7", "#22252b"
 _OVERSAMPLE = 2  # Pillow does not smooth edges; shrinking a larger picture does
 
 
@@ -26,7 +26,7 @@ class Canvas:
         self._scale = self._size / (arena + 3 * marker)
         self._image = Image.new("RGB", (self._size, self._size), PAPER)
         self._pen = ImageDraw.Draw(self._image, "RGBA")
-        self._pen.rectangle(self._square(0, 0, arena / 2), outline="#c9c6bd", width=_OVERSAMPLE)
+        self._arena = arena
 
     def _at(self, x: float, y: float) -> tuple[float, float]:
         return self._size / 2 + float(x) * self._scale, self._size / 2 - float(y) * self._scale
@@ -34,14 +34,24 @@ class Canvas:
     def _square(self, x: float, y: float, half: float) -> tuple[float, float, float, float]:
         return (*self._at(x - half, y + half), *self._at(x + half, y - half))
 
+    def outline(self) -> None:
+        """The arena's edge."""
+        self._pen.rectangle(self._square(0, 0, self._arena / 2), outline="#c9c6bd", width=_OVERSAMPLE)
+
     def disc(self, x: float, y: float, radius: float, colour: Colour) -> None:
         self._pen.ellipse(self._square(x, y, radius), fill=_rgb(colour))
 
     def ring(self, x: float, y: float, radius: float, colour: Colour, pixels: int = 1) -> None:
         self._pen.ellipse(self._square(x, y, radius), outline=_rgb(colour), width=pixels * _OVERSAMPLE)
 
-    def tile(self, x: float, y: float, side: float, colour: Colour) -> None:
-        self._pen.rectangle(self._square(x, y, side / 2), fill=_rgb(colour))
+    def band(self, x: float, y: float, inner: float, outer: float, colour: Colour) -> None:
+        """What lies between two circles."""
+        width = round((outer - inner) * self._scale)
+        self._pen.ellipse(self._square(x, y, outer), outline=_rgb(colour), width=width)
+
+    def polygon(self, corners: np.ndarray, colour: Colour) -> None:
+        """`corners` is [n, 2]."""
+        self._pen.polygon([self._at(x, y) for x, y in corners], _rgb(colour))
 
     def mosaic(self, cells: np.ndarray, side: float, colours: Sequence[str]) -> None:
         """A centred grid of tiles, row 0 on top. `cells` [rows, columns] index `colours`."""

@@ -11,7 +11,7 @@ from commzoo.envs.canvas import INK, PAPER, Canvas
 from commzoo.envs.task import Task, World
 
 FRAMES_A_SECOND = 10
-_RANGE, _FOCUS_RANGE, _LINK, _HEARD = "#5b6b8c14", "#f0c41945", "#6f7787", "#d7191c"
+_RANGE, _FOCUS_RANGE, _LINK, _HEARD = "#ebedf1", "#f8ebb9", "#6f7787", "#d7191c"
 
 
 class Focus(NamedTuple):
@@ -27,8 +27,12 @@ def draw(task: Task, world: World, links: np.ndarray, focus: Focus | None = None
     """uint8 [400, 400, 3]. `links` [2, edges] are this world's, numbered by agent."""
     canvas = Canvas(task.arena, marker=max(min(0.045, task.arena / 40), task.arena / 160))
     agents = world.agents[:, :2]
-    for agent, (x, y) in enumerate(agents):
-        canvas.disc(x, y, task.sense_range, _FOCUS_RANGE if focus and agent == focus.agent else _RANGE)
+    # Opaque shades, because many that overlap would blend to mud, and make a GIF several times larger.
+    for agent in range(len(agents)):
+        task.draw_range(canvas, world, agent, _RANGE)
+    if focus:
+        task.draw_range(canvas, world, focus.agent, _FOCUS_RANGE)
+    canvas.outline()
     for sender, receiver in np.unique(np.sort(links, axis=0), axis=1).T:
         canvas.line(*agents[sender], *agents[receiver], _LINK)  # type: ignore[call-arg]
     task.draw(canvas, world)
@@ -45,6 +49,7 @@ def with_legend(picture: np.ndarray) -> np.ndarray:
     entries = [
         ("followed agent", None, INK, 3),
         ("its sensing range", _FOCUS_RANGE, None, 0),
+        ("a teammate's", _RANGE, None, 0),
         ("link", None, _LINK, 0),
         ("it senses this", None, INK, 1),
         ("it knows this only by message", None, _HEARD, 2),
@@ -72,6 +77,6 @@ def with_legend(picture: np.ndarray) -> np.ndarray:
 def save_animation(frames: Sequence[np.ndarray], path: Path) -> None:
     """Write a looping GIF. One palette for all frames keeps colours steady and the file small."""
     samples = np.concatenate(frames[:: max(len(frames) // 6, 1)])
-    palette = Image.fromarray(samples).quantize(128, Image.Quantize.FASTOCTREE)
+    palette = Image.fromarray(samples).quantize(64, Image.Quantize.FASTOCTREE)
     first, *rest = (Image.fromarray(f).quantize(palette=palette, dither=Image.Dither.NONE) for f in frames)
     first.save(path, "GIF", save_all=True, append_images=rest, duration=1000 // FRAMES_A_SECOND, loop=0)

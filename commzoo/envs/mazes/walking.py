@@ -2,18 +2,22 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 from gymnasium import spaces
 from numba import njit
 
+from commzoo.envs.mazes.drawing import field_of_view
 from commzoo.envs.mazes.flood import flood
 from commzoo.envs.mazes.layout import HARD, MAX_SIDE, WALL
 from commzoo.envs.rng import integer, random
 from commzoo.envs.task import Bounds, Task, World
 from commzoo.errors import UsageError
-from commzoo.options import Between, Count
+from commzoo.options import Between
+
+if TYPE_CHECKING:
+    from commzoo.envs.canvas import Canvas
 
 # Actions as (row, column) steps: stay, right, up, left, down.
 MOVES = np.array([(0, 0), (0, 1), (-1, 0), (0, -1), (1, 0)])
@@ -33,7 +37,7 @@ class GridTask(Task):
     """Rough width of a generated cell, so a larger arena has more of them."""
     aspect: Annotated[float, Between(0.01, 1)] = 1.0
     """Rough height of a generated grid, as a share of its width."""
-    distance: Count = 18
+    distance: Annotated[int, Between(1, MAX_SIDE**2)] = 18
     """An agent starts at most this many moves from what it seeks."""
 
     def __post_init__(self) -> None:
@@ -81,6 +85,10 @@ class GridTask(Task):
         """Bounds of a `self` whose further columns lie between `low` and `high`."""
         edge, rest = self.arena / 2, WALKER_WIDTH - 2
         return [-edge, -edge, *[-1] * rest, *low], [edge, edge, *[1] * rest, *high]
+
+    def draw_range(self, canvas: "Canvas", world: World, agent: int, colour: str) -> None:
+        x, y = world.agents[agent, :2].tolist()
+        canvas.polygon(field_of_view(world.grid, self.arena, x, y, self.sense_range), colour)
 
 
 @njit(cache=True, inline="always")

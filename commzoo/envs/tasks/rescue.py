@@ -9,7 +9,7 @@ from numba import njit
 
 from commzoo.envs.cells import file_points, gap_squared, nearby
 from commzoo.envs.mazes.chart import CHART_SIZE, SEARCHED, explore, head_for, note, set_mark
-from commzoo.envs.mazes.drawing import draw_grid
+from commzoo.envs.mazes.drawing import draw_grid, field_of_view
 from commzoo.envs.mazes.generators import build_rooms
 from commzoo.envs.mazes.layout import GOAL
 from commzoo.envs.mazes.sight import blocked
@@ -198,6 +198,12 @@ class Rescue(GridTask):
             action[0] = head_for(self, me, memory, memory[_X], memory[_Y])
         else:
             action[0] = explore(self, me, memory, reach, rng)
+
+    def draw_range(self, canvas: "Canvas", world: World, agent: int, colour: str) -> None:
+        """Where the agent would sense a victim."""
+        x, y = world.agents[agent, :2].tolist()
+        reach = max(self.medic_range, self.pitch / 2) if world.agents[agent, MEDIC] else math.inf
+        canvas.polygon(field_of_view(world.grid, self.arena, x, y, min(reach, self.sense_range)), colour)
 
     def draw(self, canvas: "Canvas", world: World) -> None:
         """Medics are red with a white dot, scouts blue, victims orange, and exits green."""

@@ -146,11 +146,13 @@ class Track(OpenTask):
         lead = self.speed + min(math.hypot(x - me[0], y - me[1]), 2 * self.speed)
         steer(self, me, x + lead * memory[_VX], y + lead * memory[_VX + 1], action)
 
+    def draw_range(self, canvas: "Canvas", world: World, agent: int, colour: str) -> None:
+        x, y = world.agents[agent, :2]
+        canvas.band(x, y, self.blind_range, self.sense_range, colour)
+
     def draw(self, canvas: "Canvas", world: World) -> None:
-        """A target is green while covered, and trails a line. A ring marks each agent's blind range."""
+        """A target is green while covered and otherwise orange, and trails a line."""
         for x, y in world.agents[:, :2]:
-            canvas.ring(x, y, self.blind_range, "#0072b238")
-            canvas.disc(x, y, self.reach, "#0072b230")
             canvas.agent(x, y, colour=0)
         for x, y, vx, vy, cover, _ in world.objects:
             colour, trail = 2 if cover else 1, 4 * self.speed
