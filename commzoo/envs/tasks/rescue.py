@@ -28,6 +28,7 @@ EXIT, STAGE, SCOUTS, SIGNATURE = range(2, 6)  # columns of an object
 LYING, CARRIED, SAFE = range(3)
 WING = 3  # rooms along the side of the block that one exit serves
 _BOUND, _X, _Y, _CLOCK = range(CHART_SIZE, CHART_SIZE + 4)  # the script's memory
+_LOOK = 8  # cells around itself that the script reasons about in each step
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +38,7 @@ class Rescue(GridTask):
     building rooms with a door in each inner wall, and an exit in the middle room of each block of up to
              3 x 3; doors, exits and victims move in each episode
     team     the first m = `n_medics` agents are medics and the rest scouts; there are m victims, and
-             agent i starts 1 to `distance` moves from victim i mod m
+             agent i starts 1 to `distance` moves from victim i mod m; a lone agent can lift nobody
     self     x, y, last move (2), the 8 cells around (1 wall, anticlockwise from east), medic, carrying,
              offset to the exit of the block that the agent is in (2)
     object   x, y, exit, stage, scouts, signature; victims come first, then exits; stage is 0 lying,
@@ -48,7 +49,8 @@ class Rescue(GridTask):
     actions  stay, right, up, left, down; a move into a wall fails
     stages   a medic with free hands lifts a victim when it and a scout are in the victim's cell;
              the victim then moves with the medic, and is safe when the medic enters an exit
-    reward   team: every agent gets 1 / victims for each victim made safe, so a return is the share saved
+    reward   team: every agent gets 1 / victims for each victim made safe, so a return is the share saved;
+             `lift_share` of that is paid at the lift instead
     ending   terminates when all victims are safe; otherwise truncated after `max_cycles`
     """
 
@@ -184,13 +186,15 @@ class Rescue(GridTask):
             memory[_BOUND] = 0  # if the victim is still here, it is chosen again below
         least = math.inf
         for k in range(len(known)):
-            x, y = known[k, 0], known[k, 1]
-            gap = abs(x - me[0]) + abs(y - me[1])
-            attended = known[k, SCOUTS] > (1.5 if gap < near else 0.5)
             if known[k, EXIT] > 0.5:
                 continue
-            if known[k, STAGE] > 0.5 or (attended and not me[MEDIC] and (gap > near or random(rng) < 0.5)):
-                if math.hypot(memory[_X] - x, memory[_Y] - y) < near + 1.1 * self.pitch:
+            x, y = known[k, 0], known[k, 1]
+            gap = abs(x - me[0]) + abs(y - me[1])
+            here = gap < near
+            # One scout is enough. Of two at one victim, chance decides which leaves.
+            spare = not me[MEDIC] and known[k, SCOUTS] > 0.5 + here and (not here or random(rng) < 0.5)
+            if spare or known[k, STAGE] > 0.5:
+                if math.hypot(memory[_X] - x, memory[_Y] - y) < near + self.pitch:  # it may have been moved
                     memory[_BOUND] = 0
             elif gap < least:
                 least, memory[_BOUND], memory[_X], memory[_Y] = gap, 1, x, y
@@ -258,15 +262,11 @@ def _rule_out(task: Rescue, me: np.ndarray, memory: np.ndarray, reach: float) ->
     row, column = cell_at(task, me[0], me[1])
     exit_row, exit_column = cell_at(task, me[0] + me[TO_EXIT], me[1] + me[TO_EXIT + 1])
     period, time_left = task.room + 1, task.max_cycles - memory[_CLOCK]
-    for i in range(row - 8, row + 9):
-        for j in range(column - 8, column + 9):
-            same_room = (i // period, j // period) == (row // period, column // period)
+    in_doorway = row % period == 0 or column % period == 0
+    for i in range(row - _LOOK, row + _LOOK + 1):
+        for j in range(column - _LOOK, column + _LOOK + 1):
+            same_room = not in_doorway and (i // period, j // period) == (row // period, column // period)
             seen = same_room and ((i - row) ** 2 + (j - column) ** 2) * task.pitch**2 <= reach**2
             trip = abs(i - row) + abs(j - column) + abs(i - exit_row) + abs(j - exit_column)
-            if (
-                i % period == 0
-                or j % period == 0
-                or (seen and row % period and column % period)
-                or trip > time_left
-            ):
+            if seen or i % period == 0 or j % period == 0 or trip > time_left:
                 set_mark(task, memory, i, j, SEARCHED)
