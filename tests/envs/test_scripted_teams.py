@@ -7,7 +7,7 @@ SCRIPT = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "scripted_te
 
 
 @pytest.mark.parametrize(
-    ("env_id", "episodes"), [("Track-v0", 64), ("MazeSearch-v0", 64), ("Rescue-v0", 128)]
+    ("env_id", "episodes"), [("Track-v0", 384), ("MazeSearch-v0", 64), ("Rescue-v0", 128)]
 )
 def test_messages_and_relaying_matter_at_default_settings(env_id, episodes, capsys):
     SCRIPT["main"](SCRIPT["Settings"](envs=(env_id,), episodes=episodes))
