@@ -110,9 +110,7 @@ def draw_curves(rng: np.random.Generator) -> None:
     for within in (0.01, 0.1, 0.5):
         shares = [curve(scenes, 1, within, rounds=MAX_AGENTS - 1, channel={"budget": b})[0] for b in budgets]
         by_bytes.plot(budgets, shares, "o-", ms=3, label=f"right to {within}")
-    by_loss.set(
-        title="Loss (1 round a step, memory)", xlabel="step", ylabel="share of the scene that an agent knows"
-    )
+    by_loss.set(title="Loss (1 round a step, memory)", xlabel="step", ylabel="share of the scene known")
     by_delay.set(title="Delay (1 round a step, memory)", xlabel="step")
     by_bytes.set(title="Budget (15 rounds)", xlabel="bytes a message")
     for axes in figure.axes:

@@ -14,8 +14,8 @@ FLAGS = {
     "pisa-96": "--latent 96",
     "pisa-96-noisy": f"--latent 96 {NOISY}",
     "pisa-48": "--latent 48",
-    "pisa-384": "--latent 384 --capacity 64 --steps 2500",
-    "pisa-384-noisy": f"--latent 384 --capacity 64 --steps 2500 {NOISY}",
+    "pisa-384": "--latent 384 --capacity 64",
+    "pisa-384-noisy": f"--latent 384 --capacity 64 {NOISY}",
 }
 
 if __name__ == "__main__":

@@ -59,8 +59,11 @@ class Team(nn.Module):
         self.groups = nn.ModuleList(policies)
         self.generator = torch.Generator().manual_seed(seed)
 
+    def reseed(self, seed: int) -> None:
+        self.generator.manual_seed(seed)
+
     @torch.no_grad()
-    def __call__(self, obs: Mapping[str, Array], fresh: Array | None = None) -> Array:
+    def forward(self, obs: Mapping[str, Array], fresh: Array | None = None) -> Array:
         outputs = (policy.actor(policy.reader(*policy.prepare(obs))) for policy in self.policies)
         drawn = [
             p.head.sample(output, self.generator) for p, output in zip(self.policies, outputs, strict=True)

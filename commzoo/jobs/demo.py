@@ -42,8 +42,8 @@ def demo(*, progress: bool = True, **options: Any) -> dict[str, Any]:
         folder = out / label.replace(" ", "-")
         train(out=folder, comms=comms, steps=config.steps, seed=config.seed, progress=progress, label=label)
         runs[label], results[label] = Run(folder, "train"), evaluate(folder)
-        trained = Trained(folder, {})
-        worlds = trained.config.batch(trained.scheme, 1)
+        trained = Trained(folder)
+        worlds = trained.batch(1)
         films.append(episode_frames(worlds, trained.team(worlds, seed), label, 0, seed))
 
     levels = {"scripted, with messages": "scripted_return", "random": "random_return"}

@@ -33,10 +33,10 @@ def evaluate(run: str | Path, **options: Any) -> dict[str, Any]:
     The scripted team always has three rounds of perfect messages, so it is one bar for all runs.
     """
     config = Config.of({"run": run, **options})
-    trained, seed = Trained(config.run, setting_in(options)), UNSEEN + config.seed
+    trained, seed = Trained(config.run, **setting_in(options)), UNSEEN + config.seed
     setting, env = trained.config, find_env(trained.config.env, trained.config.env_options)
     count = config.episodes or (min(512, 8192 // env.n_agents) if isinstance(env, Task) else 128)
-    worlds = setting.batch(trained.scheme, count)
+    worlds = trained.batch(count)
     episodes = play(trained.team(worlds, seed), worlds, seed)
     mean = float(episodes.returns.mean())
     floor = float(play(random_policy(worlds.inner, seed), worlds.inner, seed).returns.mean())

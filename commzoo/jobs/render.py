@@ -63,9 +63,9 @@ def episode_frames(
 
 
 def render(run: str | Path | None = None, *, progress: bool = True, **options: Any) -> dict[str, Any]:
-    """Write a GIF. A file that is there already is replaced only if it is a GIF too."""
+    """Write a GIF, in place of any earlier one of that name."""
     config = Config.of({"run": run, **options})
-    trained = Trained(config.run, setting_in(options)) if config.run else None
+    trained = Trained(config.run, **setting_in(options)) if config.run else None
     setting, seed = trained.config if trained else config, UNSEEN + config.seed
     task = find_env(setting.env, setting.env_options)
     if not isinstance(task, Task):
@@ -73,7 +73,7 @@ def render(run: str | Path | None = None, *, progress: bool = True, **options: A
     out = config.out or (config.run / "episode.gif" if config.run else Path(f"{type(task).__name__}.gif"))
     if out.suffix.lower() != ".gif":
         raise UsageError(f"out must name a .gif file, not {out}")
-    worlds = setting.batch(trained.scheme if trained else setting.scheme(), 1)
+    worlds = trained.batch(1) if trained else setting.batch(setting.scheme(), 1)
     policy = trained.team(worlds, seed) if trained else ScriptedPolicy(task, seed)
     title = f"{type(task).__name__}, {'trained' if trained else 'scripted'}"
     frames = episode_frames(worlds, policy, title, config.follow, seed, progress)

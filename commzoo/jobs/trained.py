@@ -1,6 +1,5 @@
 """A finished training run, opened again, perhaps in another setting."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ from commzoo.runs.folder import Run
 class Trained:
     """`changes` replace parts of the run's `Setting`, such as `rounds` or `channel={"loss": 0.3}`."""
 
-    def __init__(self, path: str | Path, changes: Mapping[str, Any]) -> None:
+    def __init__(self, path: str | Path, **changes: Any) -> None:
         run = Run(path, "train")
         if not (run.path / POLICY_FILE).exists():
             raise UsageError(f"{path} holds no policy: its training has not finished")
@@ -32,7 +31,12 @@ class Trained:
             raise UsageError("a `latent` reader understands only the scheme that it was trained on")
         self._policy_file = run.path / POLICY_FILE
 
-    def team(self, worlds: Informed | Ideal, seed: int) -> Team:
+    def batch(self, n_worlds: int) -> Informed | Ideal:
+        """Worlds like those of the run, with its scheme and channel."""
+        return self.config.batch(self.scheme, n_worlds)
+
+    def team(self, worlds: Informed | Ideal, seed: int = 0) -> Team:
+        """The trained policy, to act in `worlds`."""
         team = self.config.team(worlds, self.scheme, seed)
         storage.load_weights(team, self._policy_file)
         return team

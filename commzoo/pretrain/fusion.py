@@ -21,6 +21,7 @@ _JITTER = (
     0.0003  # added to copies, in units of scale, so that the filter forgives float32 rounding far from 0
 )
 _SCENES = 24  # in a batch
+_FULL_SETS = 96  # added to each batch of the codec
 _PAIRS = 12_288  # at most, from each round of a batch
 
 Report = Callable[[int, dict[str, float]], None]
@@ -110,7 +111,11 @@ def train_fusion(
         total = binary_cross_entropy_with_logits(logits, same.float(), reduction="sum") / max(len(same), 1)
         losses = {"filter_loss": total.item()}
         if weights:
-            loss = codec.loss(torch.cat([r.slots for r in layers]), torch.cat([r.sizes for r in layers]))
+            slots, sizes = [layer.slots for layer in layers], [layer.sizes for layer in layers]
+            if codec.any_order:  # scenes seldom fill the last slots, and in use objects come unsorted
+                sizes.append(torch.full((_FULL_SETS,), codec.capacity))
+                slots.append(codec.standardise(torch.from_numpy(source(rng, _FULL_SETS)[0]), sizes[-1]))
+            loss = codec.loss(torch.cat(slots), torch.cat(sizes))
             # The logarithm keeps the gradient alive while the error falls through twelve orders of magnitude.
             total, losses["codec_loss"] = total + (loss + 1e-15).log(), loss.item()
         optimiser.zero_grad()

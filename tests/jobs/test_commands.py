@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import commzoo
 from commzoo import comms, storage
 from commzoo.agents.evaluation import play
 from commzoo.cli import COMMANDS, main
@@ -78,12 +79,27 @@ def test_a_moved_run_evaluates_alike_in_a_fresh_process(run, tmp_path):
 
 
 def test_the_normaliser_is_saved_and_evaluation_leaves_it_alone(run):
-    trained = Trained(run, {})
-    worlds = trained.config.batch(trained.scheme, 4)
+    trained = Trained(run)
+    worlds = trained.batch(4)
     team = trained.team(worlds, seed=0)
     before = storage.checksum(team.state_dict())
     play(team, worlds, seed=0)
     assert team.policies[0].reader.normaliser.seen == 4096 and storage.checksum(team.state_dict()) == before
+
+
+def test_a_trained_team_plays_beside_a_users_agent(run):
+    trained = Trained(run)
+    worlds = trained.batch(1)
+    env = commzoo.as_single(worlds, teammates=trained.team(worlds))
+
+    def places(seed):
+        env.reset(seed=seed)
+        for _ in range(5):
+            env.step(0)
+        return worlds.world().agents.copy()
+
+    first = places(0)
+    assert np.array_equal(first, places(0)) and not first[0, 2:4].any() and first[1:, 2:4].any()
 
 
 def test_eval_changes_only_the_parts_of_the_setting_that_it_is_given(run, capsys):
