@@ -9,7 +9,6 @@ import numpy as np
 
 from commzoo.envs.cells import gap_squared, nearby
 from commzoo.envs.motion import OpenTask, glide, scatter, steer
-from commzoo.envs.rng import uniform
 from commzoo.envs.task import Bounds, ObjectCount, TeamSize, World
 from commzoo.errors import UsageError
 from commzoo.options import Between, NonNegative
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
     from commzoo.envs.canvas import Canvas
 
 AGENT_KIND, FOOD_KIND = 4, 2  # columns
+_X, _Y, _BOUND, _EAST, _NORTH = range(5)  # the script's memory: its goal or lane, and which way it sweeps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +45,7 @@ class Forage(OpenTask):
     """Items of food, shared evenly among the kinds. Default: two for each agent."""
 
     frame: ClassVar[Mapping[int, int]] = {0: 0, 1: 1, FOOD_KIND: AGENT_KIND}
-    script_memory: ClassVar[int] = 3
+    script_memory: ClassVar[int] = 5
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -107,17 +107,26 @@ class Forage(OpenTask):
     def script(
         self, me: np.ndarray, known: np.ndarray, memory: np.ndarray, rng: np.ndarray, action: np.ndarray
     ) -> None:
-        """Head for the nearest food of its kind, or where that last was; else cross the arena."""
+        """Head for the nearest food of its kind, or where that last was; else sweep the arena in lanes."""
         nearest = math.inf
         for item in known:
             gap = math.hypot(item[0] - me[0], item[1] - me[1])
             if abs(item[FOOD_KIND] - me[AGENT_KIND]) < 0.5 and gap < nearest:
-                nearest, memory[0], memory[1], memory[2] = gap, item[0], item[1], 1
-        arrived = math.hypot(memory[0] - me[0], memory[1] - me[1]) < max(self.reach, self.speed)
-        if nearest == math.inf and (arrived or not memory[2]):
-            edge = max(self.arena / 2 - self.own_range, 0.0)
-            memory[0], memory[1], memory[2] = uniform(rng, -edge, edge), uniform(rng, -edge, edge), 1
-        steer(self, me, memory[0], memory[1], action)
+                nearest, memory[_X], memory[_Y], memory[_BOUND] = gap, item[0], item[1], 1
+        there = math.hypot(memory[_X] - me[0], memory[_Y] - me[1]) < max(self.reach, self.speed)
+        if memory[_BOUND] and (nearest < math.inf or not there):
+            steer(self, me, memory[_X], memory[_Y], action)
+            return
+        if memory[_BOUND] or not memory[_EAST]:  # take up the lane that it is in
+            memory[_BOUND], memory[_Y] = 0, me[1]
+        if not memory[_EAST]:
+            memory[_EAST], memory[_NORTH] = math.copysign(1, -me[0]), math.copysign(1, -me[1])
+        lane = 2 * max(self.own_range, self.reach)
+        if me[0] * memory[_EAST] > (self.arena - lane) / 2 - self.speed:
+            if memory[_Y] * memory[_NORTH] + lane > self.arena / 2:
+                memory[_NORTH] *= -1
+            memory[_EAST], memory[_Y] = -memory[_EAST], memory[_Y] + lane * memory[_NORTH]
+        steer(self, me, me[0] + 2 * self.speed * memory[_EAST], memory[_Y], action)
 
     def draw(self, canvas: "Canvas", world: World) -> None:
         for food in world.objects:
