@@ -6,7 +6,7 @@ import gymnasium
 import pettingzoo
 
 from commzoo.envs.adapters import as_aec, as_parallel, as_single
-from commzoo.errors import unknown
+from commzoo.errors import UsageError, unknown
 from commzoo.options import imported
 
 if TYPE_CHECKING:
@@ -42,6 +42,8 @@ def make_task(env_id: "str | type[Task]", /, **options: Any) -> "Task":
     if env_id in task_ids():
         env_id = pettingzoo.parallel_registry[env_id].kwargs["env_id"]
     if isinstance(env_id, type):
+        if not issubclass(env_id, Task):
+            raise UsageError(f"{env_id.__name__} is not a subclass of {Task.__module__}.Task")
         return env_id.of(options)
     if ":" not in str(env_id):
         raise unknown("env", env_id, task_ids())
