@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test lint install benchmark trainers
 
 demo: install
 	$(BIN)/commzoo demo
@@ -20,4 +20,22 @@ install: .venv/installed
 .venv/installed: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e ".[dev]"
+	touch $@
+
+# The peers and the heavy trainers pin other versions of Gymnasium, so each group has its own venv.
+benchmark: .venv-peers/installed
+	.venv-peers/bin/python scripts/benchmark_envs.py
+
+trainers: .venv-trainers/installed
+	.venv-trainers/bin/python examples/train_benchmarl.py
+	.venv-trainers/bin/python examples/train_rllib.py
+	.venv-trainers/bin/pytest -q tests/envs/test_adapters.py tests/envs/test_conformance.py
+
+.venv-peers/installed: EXTRAS = jax==0.10.2 jaxmarl==0.2.0 mpe2==1.2.0 vmas==1.5.2
+.venv-trainers/installed: EXTRAS = benchmarl==1.5.2 "ray[rllib]==2.61.0" pytest
+
+.venv-%/installed: setup.cfg
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check \
+		$(shell grep -E '^(numba|torch)==' constraints.txt) $(EXTRAS) -e ".[sb3]"
 	touch $@
