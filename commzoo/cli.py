@@ -14,11 +14,12 @@ from commzoo.errors import UsageError, unknown
 # command -> the module in commzoo.jobs, which has a call of its own name and a `Config`
 COMMANDS = {
     "demo": ("demo", "Pretrain a scheme, train teams with and without messages, and compare them."),
-    "list": ("catalogue", "List the tasks, shipped schemes, codecs and readers."),
+    "list": ("catalogue", "List the tasks, shipped schemes, codecs, readers and bases."),
     "pretrain": ("pretrain", "Pretrain a communication scheme, without reward, and freeze it."),
     "train": ("train", "Train a team on a frozen scheme."),
     "eval": ("evaluate", "Measure a trained team on worlds that training never saw."),
     "render": ("render", "Animate one episode of a trained or a scripted team."),
+    "rpi": ("rpi", "Learn a graph basis for a maze without reward, then a linear policy on it."),
 }
 
 

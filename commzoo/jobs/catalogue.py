@@ -1,4 +1,4 @@
-"""List the tasks, shipped schemes, codecs and readers."""
+"""List the tasks, shipped schemes, codecs, readers and bases."""
 
 import inspect
 from typing import Any
@@ -8,6 +8,7 @@ from commzoo.comms.codecs import CODECS, codec_class
 from commzoo.comms.scheme import load, shipped
 from commzoo.envs.registry import make_task, task_ids
 from commzoo.options import Options
+from commzoo.pretrain.bases import BASES, method_class
 
 Config = Options
 
@@ -30,4 +31,5 @@ def catalogue() -> dict[str, Any]:
         "schemes": {name: _scheme_summary(name) for name in shipped()},
         "codecs": {name: _summary(codec_class(name)) for name in CODECS},
         "readers": {name: _summary(kind) for name, kind in READERS.items()},
+        "bases": {name: _summary(method_class(name)) for name in BASES},
     }

@@ -26,6 +26,7 @@ class Layout:
 
     text: str
     """Once built: upper case, with a newline after each row and no other white space."""
+    needs_goal: bool = field(default=False, repr=False, compare=False)
     cells: np.ndarray = field(init=False, repr=False, compare=False)
     """Read-only uint8 [rows, columns] of FREE, WALL, HARD, GOAL and PENALTY. Row 0 is the top."""
 
@@ -40,21 +41,26 @@ class Layout:
         symbols = np.frombuffer(text.encode(), np.uint8).reshape(len(rows), -1)[:, :-1]
         cells = np.argmax([symbols == ord(symbol) for symbol in SYMBOLS], axis=0).astype(np.uint8)
         _check_connected(cells, list(rows), indent)
+        if self.needs_goal and GOAL not in cells:
+            raise UsageError(
+                f"no goal from row {min(rows)}, column {indent + 1} to row {max(rows)}, "
+                f"column {indent + cells.shape[1]}; mark a cell with G"
+            )
         cells.flags.writeable = False
         object.__setattr__(self, "text", text)
         object.__setattr__(self, "cells", cells)
 
     @classmethod
-    def read(cls, source: str | os.PathLike[str]) -> Self:
+    def read(cls, source: str | os.PathLike[str], needs_goal: bool = False) -> Self:
         """The layout in a UTF-8 file. A string with a line break in it is the layout itself."""
         if isinstance(source, str) and "\n" in source:
-            return cls(source)
+            return cls(source, needs_goal)
         try:
             with Path(source).open("rb") as file:
                 data = file.read(_MAX_BYTES + 1)
             if len(data) > _MAX_BYTES:
                 raise UsageError(f"too large; the limit is {MAX_SIDE:,} x {MAX_SIDE:,} cells")
-            return cls(data.decode())
+            return cls(data.decode(), needs_goal)
         except OSError as error:
             raise UsageError(f"cannot read layout {os.fspath(source)!r}: {error.strerror}") from None
         except UnicodeDecodeError:

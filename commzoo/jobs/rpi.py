@@ -1,0 +1,175 @@
+"""Representation policy iteration: sample an env, learn a basis without reward, then a policy on it."""
+
+import hashlib
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import gymnasium
+import numpy as np
+
+from commzoo.agents.linear import LEARNERS, Learner, LinearPolicy
+from commzoo.agents.linear.features import require_few
+from commzoo.agents.linear.learner import Discount
+from commzoo.envs.mazes.env import MazeEnv
+from commzoo.envs.mazes.layout import WALL
+from commzoo.envs.mazes.mdp import Mdp
+from commzoo.errors import UsageError, unknown
+from commzoo.options import Between, Count, Options, Seed, imported
+from commzoo.pretrain import bases
+from commzoo.pretrain.bases.graph import true_graph
+from commzoo.pretrain.bases.sampling import discrete_spaces
+from commzoo.runs.folder import Run
+from commzoo.storage import require_unused
+
+_EPISODES, _HORIZON = 1000, 200  # for envs that publish no table, and no time limit
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(Options):
+    maze: str | None = None
+    """two_room, obstacles, three_room, four_room_a to four_room_d, or a layout file."""
+    env: str | None = None
+    """In place of a maze, the id of a Gymnasium env with discrete states and actions."""
+    env_options: dict[str, Any] = field(default_factory=dict)
+    """The env's options; a maze has `chance` and `max_cycles`."""
+    basis: str = "geodesic"
+    """A name from `commzoo list`, `module:Name`, or a folder that `--out` wrote."""
+    dim: Annotated[int, Between(1, 1000)] | None = None
+    """The size of a state's vector (default: 20)."""
+    basis_options: dict[str, Any] = field(default_factory=dict)
+    """The basis's own options, such as p=1 q=4."""
+    lookahead: bool = False
+    """Describe an action by the vector of the state that it leads to: `dim` weights in all."""
+    graph: Literal["sampled", "true"] = "sampled"
+    """`true` builds the basis on a maze's real, weighted graph."""
+    free_walks: Count | None = None
+    """Build the basis from this many further walks in the maze without its goals, to serve any task."""
+    learner: str = "softmax"
+    """softmax, lspi, q-learning, or `module:Name`."""
+    learner_options: dict[str, Any] = field(default_factory=dict)
+    """The learner's own options, such as ridge=1."""
+    discount: Discount = 0.8
+    """The learner's discount."""
+    walks: Count | None = None
+    """Random walks to learn from (default: one for each state, and at least 300)."""
+    length: Count = 100
+    """The most steps in a walk."""
+    seed: Seed = 0
+    """Fixes the samples, the basis and the learner."""
+    out: Path | None = None
+    """A new folder for the basis and the result."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.maze, Path):
+            object.__setattr__(self, "maze", str(self.maze))
+        super().__post_init__()
+        if (self.maze is None) == (self.env is None):
+            raise UsageError("give either a maze, such as --maze two_room, or a Gymnasium id with --env")
+
+    def make_env(self, **changes: Any) -> gymnasium.Env:
+        options = self.env_options | changes
+        if self.env is None:
+            options.setdefault("layout", self.maze)
+            return MazeEnv(**options)
+        try:
+            return gymnasium.make(self.env, **options)
+        except (gymnasium.error.Error, ImportError, TypeError, KeyError) as error:
+            raise UsageError(f"cannot make {self.env!r}: {error}") from error
+
+    def make_learner(self) -> Learner:
+        if self.learner not in LEARNERS and ":" not in self.learner:
+            raise unknown("learner", self.learner, LEARNERS)
+        kind = LEARNERS.get(self.learner) or imported(self.learner, Learner)  # type: ignore[type-abstract]
+        return kind.of({"discount": self.discount, "seed": self.seed} | self.learner_options)
+
+
+def _world(config: Config, env: gymnasium.Env) -> str:
+    """What a basis is tied to: a maze's walls, whatever its goals, or else the env's id and options."""
+    if not isinstance(env.unwrapped, MazeEnv):
+        return " ".join([str(config.env), *(f"{k}={v}" for k, v in sorted(config.env_options.items()))])
+    walls = env.unwrapped.maze.cells == WALL
+    return f"{len(walls)} x {len(walls[0])} maze {hashlib.sha256(walls.tobytes()).hexdigest()[:8]}"
+
+
+def _saved_basis(config: Config, env: gymnasium.Env) -> bases.Basis:
+    basis, here = bases.load(config.basis), _world(config, env)
+    if basis.card.get("world", here) != here:
+        raise UsageError(f"{config.basis} is a basis for {basis.card['world']}, not for {here}")
+    changed = config.dim not in (None, basis.vectors.shape[-1]) or config.graph == "true"
+    if changed or config.basis_options or config.free_walks or (config.lookahead and basis.vectors.ndim == 2):
+        raise UsageError("a saved basis is frozen: drop dim, basis_options, lookahead, graph and free_walks")
+    return basis
+
+
+def _new_basis(config: Config, env: gymnasium.Env, walks: int) -> tuple[bases.Basis, bases.Samples]:
+    """The basis, and the task's samples."""
+    size = {} if config.dim is None else {"dim": config.dim}
+    method = bases.method_class(config.basis).of({"seed": config.seed, **size} | config.basis_options)
+    states, actions = (int(space.n) for space in discrete_spaces(env))
+    method.check(states, actions)
+    require_few(
+        method.width(states) * (1 if config.lookahead or getattr(method, "pairs", False) else actions)
+    )
+    maze = env.unwrapped.maze if isinstance(env.unwrapped, MazeEnv) else None
+    if maze is None and (config.free_walks or config.graph == "true"):
+        raise UsageError("free_walks and the true graph need one of commzoo's mazes")
+    samples = explored = bases.sample(env, walks, config.length, config.seed)
+    if config.free_walks:
+        # Another seed, or these walks would repeat the task's up to the goal.
+        explored = bases.sample(
+            config.make_env(reward_free=True), config.free_walks, config.length, config.seed ^ 2**31
+        )
+    basis = method.fit(explored, true_graph(maze) if maze and config.graph == "true" else None)
+    basis.card["world"] = _world(config, env)
+    return basis.looking_ahead(explored) if config.lookahead else basis, samples
+
+
+def _measure(env: gymnasium.Env, policy: LinearPolicy, seed: int) -> dict[str, Any]:
+    """Exact expectations where the env has a table of its transitions, else means over fresh episodes."""
+    inner: Any = env.unwrapped
+    limits = getattr(inner, "max_cycles", None), getattr(env.spec, "max_episode_steps", None)
+    horizon = min(filter(None, limits), default=_HORIZON)
+    if isinstance(inner, MazeEnv):
+        mdp = inner.mdp
+    elif hasattr(inner, "P") and hasattr(inner, "initial_state_distrib"):
+        mdp = Mdp.from_table(inner.P, inner.initial_state_distrib)
+    else:
+        played = bases.sample(env, _EPISODES, horizon, seed ^ 2**30, policy)
+        return {"mean_return": float(played.reward.sum()) / _EPISODES, "episodes": _EPISODES}
+    score = mdp.score(policy.probabilities, horizon)
+    return {
+        "mean_steps": score.steps,
+        "optimal_steps": mdp.least_steps(horizon),
+        "success": score.success,
+        "mean_return": score.reward,
+        "optimal_return": mdp.most_reward(horizon),
+        "horizon": horizon,
+    }
+
+
+def rpi(**options: Any) -> dict[str, Any]:
+    """How the learned policy does beside the best possible one. With `out`, the basis is kept."""
+    config = Config.of(options)
+    learner = config.make_learner()
+    if config.out:
+        require_unused(config.out)
+    with closing(config.make_env()) as env:
+        walks = config.walks or max(300, int(discrete_spaces(env)[0].n))
+        if config.basis not in bases.BASES and (
+            Path(config.basis).expanduser().exists() or "/" in config.basis
+        ):
+            basis, samples = _saved_basis(config, env), bases.sample(env, walks, config.length, config.seed)
+        else:
+            basis, samples = _new_basis(config, env, walks)
+        policy = learner.fit(basis.vectors, samples)
+        result = _measure(env, policy, config.seed)
+    # These two explain most poor policies: too few samples.
+    result |= {"samples": len(samples), "goals_seen": int(np.sum(samples.ends & (samples.reward > 0)))}
+    if config.out:
+        run = Run.create(config.out, "rpi", config.as_dict())
+        basis.save(run.path)
+        run.log(result)
+        result["out"] = str(run.path)
+    return result

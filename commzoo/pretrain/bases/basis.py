@@ -1,0 +1,90 @@
+"""A frozen basis: its vectors, its files, and the observations that it gives an env."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+import torch
+from scipy import sparse
+
+from commzoo import storage
+from commzoo.envs.mazes.samples import Samples
+from commzoo.errors import UsageError
+from commzoo.pretrain.bases.sampling import discrete_spaces
+
+FORMAT_VERSION = 1
+MAX_NUMBERS = 40_000_000
+_RECORD, _VECTORS = "basis.json", "basis.safetensors"
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    vectors: np.ndarray
+    """Read-only [states, dim], or [states, actions, dim] where each action has a vector of its own."""
+    card: dict[str, Any] = field(default_factory=dict)
+    """How it was made."""
+
+    def __post_init__(self) -> None:
+        vectors = np.array(self.vectors, np.float64, order="C")
+        if vectors.ndim not in (2, 3) or not vectors.size:
+            raise UsageError(f"a basis is [states, dim] or [states, actions, dim], not {list(vectors.shape)}")
+        if not np.isfinite(vectors).all():
+            raise UsageError("the basis holds numbers that are not finite")
+        vectors.flags.writeable = False
+        object.__setattr__(self, "vectors", vectors)
+
+    def looking_ahead(self, samples: Samples) -> "Basis":
+        """A vector for each action: the mean vector of the states that it led to in `samples`.
+
+        A learner then needs `dim` weights in all, not `dim` an action, and need not learn what actions do.
+        An action that was never tried is taken to change nothing.
+        """
+        if self.vectors.ndim == 3:
+            raise UsageError("lookahead needs a basis of states, and this one has a vector for each action")
+        (states, actions), counts = samples.shape, samples.counts.ravel()
+        pair, untried = samples.pair, np.flatnonzero(counts == 0)
+        entries = np.r_[pair, untried], np.r_[samples.after, untried // actions]
+        shares = 1 / np.maximum(counts, 1)[entries[0]]
+        onward = sparse.csr_array((shares, entries), shape=(states * actions, states))
+        return Basis((onward @ self.vectors).reshape(states, actions, -1), self.card | {"lookahead": True})
+
+    def wrap(self, env: gymnasium.Env) -> gymnasium.Env:
+        """`env`, with each state's vector as its observation, flat and float32, for any learner."""
+        states, _ = discrete_spaces(env)
+        if states.n != len(self.vectors):
+            raise UsageError(f"the basis is for {len(self.vectors):,} states, and the env has {states.n:,}")
+        table = self.vectors.reshape(len(self.vectors), -1).astype(np.float32)
+        bound = float(np.abs(table).max()) or 1.0
+        space = gymnasium.spaces.Box(-bound, bound, table.shape[1:])
+        return gymnasium.wrappers.TransformObservation(env, lambda s: table[s - states.start].copy(), space)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write two files in `folder`, which must not hold a basis already."""
+        path = Path(folder).expanduser()
+        if (path / _RECORD).exists() or (path / _VECTORS).exists() or path.is_file():
+            storage.require_unused(path)
+        path.mkdir(parents=True, exist_ok=True)
+        storage.save_weights(_holder(torch.tensor(self.vectors)), path / _VECTORS)
+        content = {"shape": self.vectors.shape, "card": self.card}
+        storage.write_record(path / _RECORD, "basis", FORMAT_VERSION, content)
+
+
+def _holder(vectors: torch.Tensor) -> torch.nn.Module:
+    module = torch.nn.Module()
+    module.register_buffer("vectors", vectors)
+    return module
+
+
+def load(folder: str | os.PathLike[str]) -> Basis:
+    """The basis that `Basis.save`, or `commzoo rpi --out`, wrote."""
+    path = Path(folder).expanduser()
+    record = storage.read_record(path / _RECORD, "basis", FORMAT_VERSION, "shape", "card")
+    try:
+        vectors, card = torch.empty(record["shape"], dtype=torch.float64), dict(record["card"])
+    except (TypeError, ValueError, RuntimeError):
+        raise UsageError(f"{path / _RECORD} is damaged: its shape or its card is not one") from None
+    storage.load_weights(_holder(vectors), path / _VECTORS)
+    return Basis(vectors.numpy(), card)
