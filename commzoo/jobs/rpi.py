@@ -42,8 +42,8 @@ class Config(Options):
     """The basis's own options, such as p=1 q=4."""
     lookahead: bool = False
     """Describe an action by the vector of the state that it leads to: `dim` weights in all."""
-    graph: Literal["sampled", "true"] = "sampled"
-    """`true` builds the basis on a maze's real, weighted graph."""
+    graph: Literal["sampled", "weighted"] = "sampled"
+    """`weighted` builds the basis on a maze's true graph, which a learner would not know."""
     free_walks: Count | None = None
     """Build the basis from this many further walks in the maze without its goals, to serve any task."""
     learner: str = "softmax"
@@ -97,7 +97,7 @@ def _saved_basis(config: Config, env: gymnasium.Env) -> bases.Basis:
     basis, here = bases.load(config.basis), _world(config, env)
     if basis.card.get("world", here) != here:
         raise UsageError(f"{config.basis} is a basis for {basis.card['world']}, not for {here}")
-    changed = config.dim not in (None, basis.vectors.shape[-1]) or config.graph == "true"
+    changed = config.dim not in (None, basis.vectors.shape[-1]) or config.graph == "weighted"
     if changed or config.basis_options or config.free_walks or (config.lookahead and basis.vectors.ndim == 2):
         raise UsageError("a saved basis is frozen: drop dim, basis_options, lookahead, graph and free_walks")
     return basis
@@ -113,15 +113,15 @@ def _new_basis(config: Config, env: gymnasium.Env, walks: int) -> tuple[bases.Ba
         method.width(states) * (1 if config.lookahead or getattr(method, "pairs", False) else actions)
     )
     maze = env.unwrapped.maze if isinstance(env.unwrapped, MazeEnv) else None
-    if maze is None and (config.free_walks or config.graph == "true"):
-        raise UsageError("free_walks and the true graph need one of commzoo's mazes")
+    if maze is None and (config.free_walks or config.graph == "weighted"):
+        raise UsageError("free_walks and the weighted graph need one of commzoo's mazes")
     samples = explored = bases.sample(env, walks, config.length, config.seed)
     if config.free_walks:
         # Another seed, or these walks would repeat the task's up to the goal.
         explored = bases.sample(
             config.make_env(reward_free=True), config.free_walks, config.length, config.seed ^ 2**31
         )
-    basis = method.fit(explored, true_graph(maze) if maze and config.graph == "true" else None)
+    basis = method.fit(explored, true_graph(maze) if maze and config.graph == "weighted" else None)
     basis.card["world"] = _world(config, env)
     return basis.looking_ahead(explored) if config.lookahead else basis, samples
 
