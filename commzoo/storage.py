@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
@@ -33,9 +34,19 @@ def require_unused(folder: Path) -> None:
         raise UsageError(f"{folder} already exists and is not an empty folder; nothing was overwritten")
 
 
+def as_json(content: Mapping[str, Any]) -> bytes:
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.ndarray | np.generic):
+            return value.tolist()
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        raise UsageError(f"{value!r} cannot be saved: use numbers, text, paths, lists and tables")
+
+    return (json.dumps(content, indent=2, default=plain) + "\n").encode()
+
+
 def write_record(path: Path, kind: str, version: int, content: Mapping[str, Any]) -> None:
-    record = {"format": f"commzoo-{kind}", "version": version, **content}
-    write_whole(path, (json.dumps(record, indent=2, default=os.fspath) + "\n").encode())
+    write_whole(path, as_json({"format": f"commzoo-{kind}", "version": version, **content}))
 
 
 def read_record(path: Path, kind: str, version: int, *keys: str) -> dict[str, Any]:

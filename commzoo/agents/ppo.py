@@ -27,6 +27,8 @@ class PPO(Options):
     clip: NonNegative = 0.2
     entropy: NonNegative = 0.01
     """Weight of the entropy bonus."""
+    value: NonNegative = 0.1
+    """Weight of the critic's loss, on standardised targets."""
     hidden: Annotated[int, Between(1, 4096)] = 64
     """Width of the two hidden layers of the actor, and of the critic."""
 
@@ -41,6 +43,7 @@ def update(
     """Some epochs of minibatches. Returns the mean of each loss."""
     size, gains = len(samples.actions), samples.advantages
     samples = samples._replace(advantages=(gains - gains.mean()) / (gains.std(correction=0) + 1e-8))
+    policy.values.observe(samples.targets[:, None])
     losses = []
     for _ in range(ppo.epochs):
         for rows in torch.randperm(size, generator=generator).tensor_split(max(size // ppo.minibatch, 1)):
@@ -50,9 +53,9 @@ def update(
             ratio = (log_p - batch.log_p).exp()
             clipped = ratio.clamp(1 - ppo.clip, 1 + ppo.clip)
             policy_loss = -torch.minimum(ratio * batch.advantages, clipped * batch.advantages).mean()
-            value_loss = (values - batch.targets).square().mean()
+            value_loss = (policy.values(values) - policy.values(batch.targets)).square().mean()
             optimiser.zero_grad()
-            (policy_loss + 0.5 * value_loss - ppo.entropy * entropy.mean()).backward()
+            (policy_loss + ppo.value * value_loss - ppo.entropy * entropy.mean()).backward()
             if not torch.nn.utils.clip_grad_norm_(policy.parameters(), 0.5, foreach=True).isfinite():
                 raise UsageError(
                     "the loss is not finite: look for NaN in the env, or lower the learning rate"

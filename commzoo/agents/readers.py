@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from commzoo.agents.normaliser import Normaliser
 from commzoo.agents.pooling import max_pool
 from commzoo.comms.codecs import Codec
 from commzoo.comms.frame import in_own_frame
@@ -24,31 +25,6 @@ class Senses(NamedTuple):
     codec: Codec
     sensor: Sensor
     own_size: int
-
-
-class Normaliser(nn.Module):
-    """Standardises by the mean and variance of all that `observe` was given. Saved with the policy."""
-
-    seen: Tensor
-    mean: Tensor
-    variance: Tensor
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.register_buffer("seen", torch.zeros((), dtype=torch.float64))
-        self.register_buffer("mean", torch.zeros(size))
-        self.register_buffer("variance", torch.ones(size))
-
-    def observe(self, rows: Tensor) -> None:
-        self.seen += len(rows)
-        share, mean = float(len(rows) / self.seen), rows.mean(0)
-        spread = (rows - mean).square().mean(0) + (1 - share) * (mean - self.mean).square()
-        self.variance.lerp_(spread, share)
-        self.mean.lerp_(mean, share)
-
-    def forward(self, rows: Tensor) -> Tensor:
-        # The floor keeps the rounding noise in a constant column from being blown up into a signal.
-        return (rows - self.mean) * (self.variance + 0.01).rsqrt()
 
 
 class Reader(nn.Module, ABC):
@@ -82,8 +58,10 @@ class SetReader(Reader):
     def prepare(self, obs: Mapping[str, Array]) -> Inputs:
         codec, sensor, _ = self.senses
         objects, gaps = in_own_frame(sensor.frame, obs["self"], obs["objects"], obs["mask"])
-        if not sensor.placed:
-            objects = (objects - codec.shift.numpy()) / codec.scale.numpy()
+        shift, scale = codec.shift.numpy().copy(), codec.scale.numpy()
+        shift[list(sensor.frame)] = 0
+        if shift.any() or (scale != 1).any():
+            objects = (objects - shift) / scale
         elements = np.empty((*gaps.shape, codec.width + 2), np.float32)
         elements[..., :-2], elements[..., -2] = objects, 1 / (1 + 4 * np.sqrt(gaps))
         elements[..., -1] = np.log1p(obs["age"]) if "age" in obs else 0

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from commzoo.agents.heads import head_for
+from commzoo.agents.normaliser import Normaliser
 from commzoo.agents.readers import Inputs, Reader
 
 Array = np.ndarray
@@ -36,6 +37,8 @@ class ActorCritic(nn.Module):
         self.members, self.reader, self.head = group.members, reader, head_for(group.action_space)
         self.actor = _mlp(reader.size, hidden, self.head.size, 0.01)
         self.critic = _mlp(reader.size, hidden, 1, 1.0)
+        # The critic works in units of its recent targets, so that the rewards' own do not matter.
+        self.values = Normaliser(1, floor=1e-12, least_share=0.2)
 
     def rows(self, array: Array) -> Array:
         """`array` [worlds, agents, ...] as [worlds * members, ...]. The one place that orders rows."""
@@ -47,7 +50,7 @@ class ActorCritic(nn.Module):
     def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         """The actor's outputs [rows, head.size], and values [rows]."""
         features = self.reader(*inputs)
-        return self.actor(features), self.critic(features)[:, 0]
+        return self.actor(features), self.values.undo(self.critic(features))[:, 0]
 
 
 class Team(nn.Module):

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from commzoo.comms.elements import Elements
+from commzoo.comms.elements import Elements, Roster
 from commzoo.comms.links import links_of
 from commzoo.envs.rng import streams
 from commzoo.envs.task import World
@@ -15,14 +15,14 @@ from commzoo.envs.worlds import Step, View, Worlds
 from commzoo.errors import UsageError
 
 Array = np.ndarray
-_FLAGS = ("acted", "terminated", "truncated")
+_FLAGS = ("acted", "terminated", "truncated", "present")
 
 
 class Foreign(Worlds):
     """Observations are `Elements`, and actions [worlds, agents, k], each padded to the largest agent's.
 
-    Agents may come and go one by one, so `info` says of each whether it `acted`, and was `terminated`
-    or `truncated`. A world ends when no agent is left.
+    Agents may come and go one by one, so `info` says of each whether it `acted`, was `terminated`
+    or `truncated`, and is `present`. A world ends when no agent is left.
     """
 
     def __init__(self, make: Callable[[], ParallelEnv], n_worlds: int) -> None:
@@ -35,7 +35,8 @@ class Foreign(Worlds):
                 raise UsageError(f"the learner takes Discrete or Box actions, not {space}")
         self.action_space, self.state_space = self.action_spaces[0], spaces.Box(0, 1, (0,))
         self.observation_space = spaces.Dict({"self": spaces.Box(-np.inf, np.inf, (elements.own_size,))})
-        self._observations: list[Mapping[Any, Any]] = []
+        self._observations: dict[int, Mapping[Any, Any]] = {}
+        self._rosters: dict[int, Roster] = {}
 
     def groups(self) -> list[list[int]]:
         """The agents' rows, gathered by equal spaces."""
@@ -62,41 +63,48 @@ class Foreign(Worlds):
         seeds = (
             [None] * self.n_worlds if seed is None else (streams(seed, self.n_worlds)[:, 0] >> 33).tolist()
         )
-        self._observations = [env.reset(seed=each)[0] for env, each in zip(self.envs, seeds, strict=True)]
-        return self._view(np.zeros((3, self.n_worlds, self.n_agents), bool))
+        return self._begin(dict(enumerate(seeds)))
 
     def advance(self, actions: Any) -> Step:
         actions, rows = np.reshape(actions, (self.n_worlds, self.n_agents, -1)), self.elements.rows
         reward = np.zeros((self.n_worlds, self.n_agents), np.float32)
         flags = np.zeros((3, *reward.shape), bool)
         for w, env in enumerate(self.envs):
-            chosen = {a: _as_member(self.action_spaces[rows[a]], actions[w, rows[a]]) for a in env.agents}
+            chosen = {
+                a: _as_member(self.action_spaces[rows[a]], actions[w, rows[a]]) for a in self._rosters[w].live
+            }
             self._observations[w], rewards, terminated, truncated, _ = env.step(chosen)
+            self._rosters[w].update(env, terminated, truncated)
             for agent in chosen:
                 over = terminated.get(agent, False)
-                cut = not over and (truncated.get(agent, False) or agent not in env.agents)
-                reward[w, rows[agent]], flags[:, w, rows[agent]] = rewards.get(agent, 0), (True, over, cut)
-        ended, view = np.array([not env.agents for env in self.envs]), self._view(flags)
+                reward[w, rows[agent]] = np.asarray(rewards.get(agent, 0)).item()
+                flags[:, w, rows[agent]] = True, over, not over and agent not in self._rosters[w].live
+        ended, view = np.array([not roster.live for roster in self._rosters.values()]), self._view(flags)
         cut = flags[2].any(1)
         return Step(view, view, reward, ended & ~cut, ended & cut)
 
     def restart(self, step: Step) -> View:
-        for w in np.flatnonzero(step.ended):
-            self._observations[w] = self.envs[w].reset()[0]
-        return self._view(np.zeros((3, self.n_worlds, self.n_agents), bool))
+        return self._begin(dict.fromkeys(np.flatnonzero(step.ended).tolist()))
 
     def world(self, index: int = 0) -> World:
         raise UsageError("only commzoo tasks can be drawn")
 
+    def _begin(self, seeds: Mapping[int, int | None]) -> View:
+        for w, seed in seeds.items():
+            self._observations[w] = self.envs[w].reset(seed=seed)[0]
+            self._rosters[w] = Roster(self.envs[w])
+        return self._view(np.zeros((3, self.n_worlds, self.n_agents), bool))
+
     def _view(self, flags: Array) -> View:
-        own, objects, mask = map(np.stack, zip(*map(self.elements.read, self._observations), strict=True))
-        links = [
-            links_of(env, None, self.elements.present(seen)) + w * self.n_agents
-            for w, (env, seen) in enumerate(zip(self.envs, self._observations, strict=True))
-        ]
+        present = np.array([self.elements.present(roster.present) for roster in self._rosters.values()])
+        readings = map(self.elements.read, self._observations.values(), present)
+        own, objects, mask = map(np.stack, zip(*readings, strict=True))
+        links = [links_of(env, None, present[w]) + w * self.n_agents for w, env in enumerate(self.envs)]
         ids = np.where(mask, np.arange(mask[0].size, dtype=np.int32).reshape(mask.shape[1:]), -1)
         obs, state = {"self": own, "objects": objects, "mask": mask}, np.zeros((self.n_worlds, 0), np.float32)
-        return View(obs, np.concatenate(links, axis=1), state, ids, dict(zip(_FLAGS, flags, strict=True)))
+        return View(
+            obs, np.concatenate(links, axis=1), state, ids, dict(zip(_FLAGS, [*flags, present], strict=True))
+        )
 
 
 def _as_member(space: spaces.Space, numbers: Array) -> Any:

@@ -11,6 +11,7 @@ from numba import njit
 
 from commzoo.comms.codecs import Codec
 from commzoo.comms.message import clipped
+from commzoo.errors import UsageError
 
 Array = np.ndarray
 
@@ -32,12 +33,20 @@ def in_own_frame(frame: Mapping[int, int], own: Array, objects: Array, mask: Arr
 
     `frame` maps an object's columns to those of `self`. Distance is over all of them.
     """
+    if objects.ndim != 3 or objects.shape[:2] != mask.shape or own.ndim != 2 or len(own) != len(mask):
+        raise UsageError(f"self {own.shape}, objects {objects.shape} and mask {mask.shape} do not agree")
+    if any(column >= objects.shape[2] or mine >= own.shape[1] for column, mine in frame.items()):
+        raise UsageError(f"the frame {dict(frame)} names a column that these observations lack")
     return _relative(own, objects, mask, np.array(list(frame.items()), np.int64).reshape(-1, 2))
 
 
 def own_latents(codec: Codec, frame: Mapping[int, int], own: Array, objects: Array, mask: Array) -> Array:
     """[rows, latent]: each set encoded in its agent's frame, nearest first if the codec takes any order."""
     moved, gaps = in_own_frame(frame, own, objects, mask)
+    # The codec's range lies around its shift, which may be far from 0, and it subtracts that again.
+    for column in frame:
+        if shift := codec.shift[column].item():
+            moved[..., column] += shift
     keys = torch.from_numpy(gaps) if frame and codec.any_order else None
     with torch.no_grad():
         slots, count, _ = codec.arrange(clipped(codec, torch.from_numpy(moved)), torch.from_numpy(mask), keys)

@@ -130,7 +130,10 @@ class Informed(_Knowing):
         if fresh:
             self.network.clear(rows)
         centre = own[:, :2] if self.sensor.placed else None
-        return self._shaped(own, *self.network.step(objects, mask, links, centre, rows))
+        known, info = self.network.step(objects, mask, links, centre, rows)
+        if "present" in view.info:
+            info = {key: values * self._rows(view.info["present"], worlds) for key, values in info.items()}
+        return self._shaped(own, known, info)
 
 
 class Ideal(_Knowing):

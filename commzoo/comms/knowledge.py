@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from commzoo.comms.channel import Channel
-from commzoo.comms.merge import Inboxes, Merged, merge
+from commzoo.comms.merge import Inboxes, Merged, Tolerance, merge
 from commzoo.comms.scheme import Rounds, Scheme
 from commzoo.comms.sensor import Sensor, columns
-from commzoo.comms.sets import AGE, MAX_TAG, SENSOR_BITS, SENSORS, Sets, raised
+from commzoo.comms.sets import AGE, HOPS, MAX_TAG, SENDER, SENSOR_BITS, SENSORS, Sets, raised
 from commzoo.comms.wire import Wire
 from commzoo.errors import UsageError
 from commzoo.options import Between, Options
@@ -40,10 +40,24 @@ class Knowledge:
                 f"the scheme takes elements of width {self.codec.width}, not {sensor.width}; "
                 "pretrain.fit(env) makes a scheme that fits"
             )
-        noise, drift = (columns(name, getattr(sensor, name), sensor.width) for name in ("noise", "drift"))
+        aging, self.signed = bool(self.memory or channel.delay), sensor.signed
+        if aging and sensor.drift is None and not self.signed:
+            raise UsageError(
+                "with memory or delay, a moving object would be taken for many: give the most that each "
+                "column changes in a step (0 if none) as the env's `object_drift`, or a node's `drift`"
+            )
+        noise = columns(
+            "noise", scheme.card.get("noise", 0) if sensor.noise is None else sensor.noise, sensor.width
+        )
         self.noisy = bool(noise.any())
-        self.wire = Wire(scheme, channel.budget, ages=bool(self.memory or channel.delay), sensors=self.noisy)
-        self.tolerance = scheme.tolerance(noise, self.wire.error(channel.noise), drift)
+        self.wire = Wire(
+            scheme, channel.budget, [AGE, HOPS] * aging + [SENSORS] * self.noisy + [SENDER] * self.signed
+        )
+        if self.signed:  # the sender's index arrives exactly, and alone says which copies are one
+            self.tolerance = Tolerance.of(np.r_[0.5, np.full(sensor.width - 1, np.inf)])
+        else:
+            drift = columns("drift", 0 if sensor.drift is None else sensor.drift, sensor.width)
+            self.tolerance = scheme.tolerance(noise, self.wire.error(channel.noise), drift)
         self._bounds, self._warned = self.codec.bounds(), False
 
     def sensed(self, objects: Array, mask: Array, identities: Array) -> tuple[Sets, Array]:
@@ -52,6 +66,8 @@ class Knowledge:
         sets = Sets.untagged(readings, np.zeros(len(mask), np.int64)).where(mask)
         if self.noisy:
             sets.tags[..., SENSORS] = (1 << identities % SENSOR_BITS)[:, None]
+        if self.signed:
+            sets.tags[..., SENDER] = identities[:, None]
         values, (low, high) = sets.objects.numpy(), self._bounds
         if low.max() <= values.min(initial=0) and values.max(initial=0) <= high.min():
             return sets, np.zeros(len(mask), np.int64)
@@ -74,4 +90,7 @@ class Knowledge:
         return self.add(sensed, older, Inboxes(np.arange(rows + 1), np.arange(rows)), centre)
 
     def add(self, held: Sets, heard: Sets, mail: Inboxes, centre: Array | None) -> Merged:
+        if self.signed:
+            for sets in (held, heard):
+                sets.objects.numpy()[..., 0] = sets.tags[..., SENDER] * sets.mask
         return merge(held, heard, mail, self.tolerance, self.codec.capacity, centre)

@@ -17,11 +17,11 @@ from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from commzoo.comms.bridge import chosen_rows, to_numpy
-from commzoo.comms.sets import AGE, HOPS, SENSOR_BITS, SENSORS, Sets
+from commzoo.comms.sets import AGE, HOPS, SENSOR_BITS, SENSORS, TAGS, Sets
 
 Array = np.ndarray
 
-_ROOM = 4  # messages' worth of objects that an agent collects before it sheds the least wanted
+_ROOM = 1024  # objects that an agent collects before it sheds the least wanted; it bounds a link's cost
 _WEIGHT = np.array([max(bits.bit_count(), 1) for bits in range(2**SENSOR_BITS)], np.uint8)
 
 
@@ -55,13 +55,16 @@ class Tolerance(NamedTuple):
 class Merged(NamedTuple):
     sets: Sets
     origin: Array  # int64 [rows, capacity]: where a slot came from, among held, then message slots; or -1
-    dropped: Array  # int64 [rows]: objects for which there was no room
+    dropped: Array  # int64 [rows]: distinct objects for which there was no room; exact up to _ROOM
 
 
 @njit(cache=True, nogil=True)
 def inboxes(sender: Array, receiver: Array, rows: int) -> Inboxes:
-    """Group links by receiver, senders ascending, so that their order never matters. Linear in links."""
-    by_sender = _sorted_by(sender, np.arange(len(sender)), sender.max() + 1 if len(sender) else 0)[1]
+    """Group links by receiver, so that their order never matters. Linear in links.
+
+    A receiver reads the senders after itself first, so that in a crowd each is first for someone.
+    """
+    by_sender = _sorted_by((sender - receiver) % max(rows, 1), np.arange(len(sender)), rows)[1]
     start, order = _sorted_by(receiver, by_sender, rows)
     return Inboxes(start, sender[order])
 
@@ -93,7 +96,7 @@ def merge(
     """
     rows, _, width = held.objects.shape
     objects, sizes = np.zeros((rows, capacity, width), np.float32), np.empty(rows, np.int64)
-    tags = np.zeros((rows, capacity, 3), np.uint16)
+    tags = np.zeros((rows, capacity, TAGS), np.uint16)
     origin, dropped = np.full((rows, capacity), -1), np.zeros(rows, np.int64)
     centre = np.empty((rows, 0), np.float32) if centre is None else np.ascontiguousarray(centre, np.float32)
     inputs = (to_numpy(held.objects), *held[1:], to_numpy(messages.objects), *messages[1:])
@@ -115,7 +118,7 @@ def _shed(x: Array, tags: Array, origin: Array, size: int, keep: int, centre: Ar
         origin[slot] = origin[i]
         for c in range(len(x)):
             x[c, slot] = x[c, i]
-        for t in range(3):
+        for t in range(TAGS):
             tags[slot, t] = tags[i, t]
 
 
@@ -139,9 +142,9 @@ def _merge(
     dropped: Array,
 ) -> None:
     rows, capacity, width = out.shape
-    room = _ROOM * max(capacity, held.shape[1], sent.shape[1])
+    room = _ROOM + max(capacity, held.shape[1]) + sent.shape[1]
     x = np.zeros((width, room + 16), np.float32)  # by column, so that one instruction tests 16 objects
-    tags, origin = np.zeros((room, 3), np.int64), np.empty(room, np.int64)
+    tags, origin = np.zeros((room, TAGS), np.int64), np.empty(room, np.int64)
     matched_by = np.full(room, -1)
     reach, last = (1.001 / np.sqrt(precision[:, :, 0])).astype(np.float32), precision.shape[1] - 1
 
@@ -151,7 +154,7 @@ def _merge(
             origin[i] = row * held.shape[1] + i
             for c in range(width):
                 x[c, i] = held[row, i, c]
-            for t in range(3):
+            for t in range(TAGS):
                 tags[i, t] = held_tags[row, i, t]
             oldest, furthest = max(oldest, tags[i, AGE]), max(furthest, tags[i, HOPS])
 
@@ -159,7 +162,7 @@ def _merge(
             m = source[letter]
             if size + sent_count[m] > room:
                 _shed(x, tags, origin, size, capacity, centre[row])
-                dropped[row] += size - capacity
+                dropped[row] = max(dropped[row], size - capacity)
                 size = capacity
             before, n = size, min(max(size, sent_count[m]), len(precision) - 1)
             for j in range(sent_count[m]):
@@ -205,17 +208,18 @@ def _merge(
                     if (age, mine, hops) >= (tags[best, AGE], theirs, tags[best, HOPS]):
                         continue
                 origin[best] = rows * held.shape[1] + m * sent.shape[1] + j
-                tags[best, AGE], tags[best, HOPS], tags[best, SENSORS] = age, hops, sensors
+                for t in range(TAGS):
+                    tags[best, t] = sent_tags[m, j, t]
                 for c in range(width):
                     x[c, best] = sent[m, j, c]
 
         if size > capacity:
             _shed(x, tags, origin, size, capacity, centre[row])
-            dropped[row] += size - capacity
+            dropped[row] = max(dropped[row], size - capacity)
         out_count[row] = min(size, capacity)
         for i in range(out_count[row]):
             index[row, i] = origin[i]
             for c in range(width):
                 out[row, i, c] = x[c, i]
-            for t in range(3):
+            for t in range(TAGS):
                 out_tags[row, i, t] = tags[i, t]

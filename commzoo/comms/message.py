@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from commzoo.comms.codecs import Codec
-from commzoo.comms.sets import HOPS, Sets, raised
+from commzoo.comms.sets import HOPS, TAGS, Sets, raised
 
 
 class Messages(NamedTuple):
@@ -26,7 +26,7 @@ def send(codec: Codec, sets: Sets) -> Messages:
     slots, tags = sets.objects, sets.tags
     if not codec.any_order:
         slots, _, origin = codec.arrange(clipped(codec, slots), torch.from_numpy(sets.mask))
-        tags = tags.reshape(-1, 3)[origin]
+        tags = tags.reshape(-1, TAGS)[origin]
     return Messages(codec.pack(slots, torch.from_numpy(sets.sizes).to(slots.device)), sets.sizes, tags)
 
 

@@ -111,13 +111,10 @@ class Network:
     def _delivered(self, post: _Post, listening: Array) -> tuple[Sets, Inboxes]:
         """Decode a post for the agents in `listening`, which are sorted, as `post.rows` are."""
         z, sizes, tags = post.messages
-        sender, receiver = (
-            np.searchsorted(post.rows, post.links[0]),
-            np.searchsorted(listening, post.links[1]),
-        )
-        mail = inboxes(sender, receiver, len(listening))
+        start, sender = inboxes(*post.links, self.size)
+        mail = Inboxes(np.r_[start[listening], start[-1]], np.searchsorted(post.rows, sender))
         if self.channel.noise:  # every receiver gets a copy of its own
-            links = np.stack([post.rows[mail.source], np.repeat(listening, np.diff(mail.start))])
+            links = np.stack([sender, np.repeat(listening, np.diff(mail.start))])
             signal = self.codec.signal(z, torch.from_numpy(sizes))[mail.source]
             signal += torch.from_numpy(self.channel.static(self.streams, links, post.tick, self.codec.latent))
             sizes, tags = sizes[mail.source], tags[mail.source]

@@ -34,8 +34,8 @@ class Node:
         *,
         memory: int = 0,
         budget: int | None = None,
-        noise: Sequence[float] | float = 0.0,
-        drift: Sequence[float] | float = 0.0,
+        noise: Sequence[float] | float | None = None,
+        drift: Sequence[float] | float | None = None,
     ) -> None:
         self.identity = checked("identity", identity, Annotated[int, Between(0)])
         messaging = Messaging(memory=memory, channel=Channel(budget=budget))

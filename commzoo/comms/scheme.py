@@ -41,7 +41,7 @@ class Scheme(nn.Module):
 
         `edge_index` [2, edges] holds senders, then receivers. In each round an agent decodes its
         neighbours' messages and adds what is new to what it holds, which so never drifts. If the
-        union does not fit in a message, it keeps what it had and adds senders in the order of their rows.
+        union does not fit in a message, it keeps what it had and adds senders by row, from its own on.
         """
         codec, z = self.codec, self.codec.checked_latents(z)
         if z.ndim != 2:
@@ -111,7 +111,9 @@ def load(name: str | Path, codec: type[Codec] | None = None) -> Scheme:
         folder / "scheme.json", "scheme", FORMAT_VERSION, "codec", "settings", "card"
     )
     if codec is None and ":" in str(record["codec"]):
-        raise UsageError(f"{folder} uses the codec {record['codec']}: pass that class to load() as `codec`")
+        raise UsageError(
+            f"{folder} uses the codec {record['codec']}: to allow its code to run, name it as `codec`"
+        )
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random stream alone
         built = (codec or codec_class(record["codec"]))(**checked("settings", record["settings"], dict))
     scheme = Scheme(built, checked("card", record["card"], dict))

@@ -13,10 +13,12 @@ class Sensor(NamedTuple):
     width: int
     frame: Mapping[int, int] = {}
     """Object column -> the `self` column that it is relative to, in an agent's own frame."""
-    noise: Sequence[float] | float = 0.0
-    """Standard deviation of a reading's error, in each column."""
-    drift: Sequence[float] | float = 0.0
-    """The most that each column of one object changes in a step."""
+    noise: Sequence[float] | float | None = None
+    """Standard deviation of a reading's error, in each column. Default: what the scheme was trained for."""
+    drift: Sequence[float] | float | None = None
+    """The most that each column of one object changes in a step. Memory and delay need it."""
+    signed: bool = False
+    """Whether each object is one agent's observation, with that agent's index as its first column."""
 
     @classmethod
     def of(cls, task: Task) -> "Sensor":

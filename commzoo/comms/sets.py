@@ -11,7 +11,9 @@ from commzoo.comms.bridge import to_numpy
 
 Array = np.ndarray
 
-AGE, HOPS, SENSORS = range(3)  # columns of `Sets.tags`
+AGE, HOPS, SENSORS, SENDER = range(TAGS := 4)
+"""An object's tags: steps since it was sensed, links crossed, the bit set of the sensors behind it, and,
+where it is an agent's whole observation, that agent."""
 MAX_TAG = 255  # age and hops each travel as one byte
 SENSOR_BITS = 16  # agent i sets bit i mod 16; a shared bit can only prevent an average, never repeat one
 
@@ -21,11 +23,11 @@ class Sets(NamedTuple):
 
     objects: Tensor  # float32 [rows, n, width]
     sizes: Array  # int64 [rows]
-    tags: Array  # uint16 [rows, n, 3]: steps since it was sensed, links crossed, bit set of its sensors
+    tags: Array  # uint16 [rows, n, TAGS]
 
     @classmethod
     def untagged(cls, objects: Tensor, sizes: Array) -> "Sets":
-        return cls(objects, sizes, np.zeros((*objects.shape[:2], 3), np.uint16))
+        return cls(objects, sizes, np.zeros((*objects.shape[:2], TAGS), np.uint16))
 
     @classmethod
     def empty(cls, rows: int, capacity: int, width: int) -> "Sets":
@@ -59,7 +61,7 @@ def _compact(objects: Array, tags: Array, keep: Array) -> tuple[Array, Array, Ar
             if keep[row, i]:
                 for c in range(objects.shape[2]):
                     kept[row, size, c] = objects[row, i, c]
-                for t in range(3):
+                for t in range(TAGS):
                     kept_tags[row, size, t] = tags[row, i, t]
                 size += 1
         sizes[row] = size

@@ -11,25 +11,24 @@ from commzoo.comms.bridge import to_numpy
 from commzoo.comms.message import Messages
 from commzoo.comms.quantiser import Quantiser
 from commzoo.comms.scheme import Scheme
-from commzoo.comms.sets import AGE, HOPS, SENSORS
+from commzoo.comms.sets import AGE, HOPS, SENDER, SENSORS, TAGS
 from commzoo.errors import UsageError
 
 Array = np.ndarray
 VERSION = 1
 _HEADER = struct.Struct("<IH")  # CRC-32; then 4 bits of version above 12 of count
-_TAGS = {AGE: ("age", "u1"), HOPS: ("hops", "u1"), SENSORS: ("sensors", "<u2")}
+_TAGS = {AGE: ("age", "u1"), HOPS: ("hops", "u1"), SENSORS: ("sensors", "<u2"), SENDER: ("sender", "<u2")}
 
 
 class Wire:
-    """The bytes of one team's messages. Tags cost bytes, so they travel only where they are needed.
+    """The bytes of one team's messages. Tags cost bytes, so only those in `columns` travel.
 
-    `ages` sends each object's age and hops, and `sensors` the bit set of the sensors behind it.
     If the latent as float32 would overrun `budget`, it is quantised.
     """
 
-    def __init__(self, scheme: Scheme, budget: int | None, ages: bool, sensors: bool) -> None:
+    def __init__(self, scheme: Scheme, budget: int | None, columns: list[int]) -> None:
         self.codec = codec = scheme.codec
-        self.ages, self._columns = ages, [AGE, HOPS] * ages + [SENSORS] * sensors
+        self._columns = columns
         self._tag = np.dtype([_TAGS[column] for column in self._columns])
         overhead = _HEADER.size + self._tag.itemsize * np.arange(codec.capacity + 1)
         self.lengths = overhead + 4 * codec.latent
@@ -73,7 +72,7 @@ class Wire:
     def read(self, data: bytes, hop: int) -> Messages:
         """One message from its bytes, received in round `hop` (from 0) of a step."""
         size = self._checked_size(data)
-        tags = np.zeros((1, self.codec.capacity, 3), np.uint16)
+        tags = np.zeros((1, self.codec.capacity, TAGS), np.uint16)
         for column in self._columns:
             tags[0, :size, column] = np.frombuffer(data, self._tag, size, _HEADER.size)[_TAGS[column][0]]
         payload = data[_HEADER.size + size * self._tag.itemsize :]
@@ -105,6 +104,6 @@ class Wire:
 
     def _assumed(self, tags: Array, hop: int) -> Array:
         """Where hops do not travel, a receiver knows only that no copy has crossed more than `hop` links."""
-        if not self.ages:
+        if HOPS not in self._columns:
             tags[..., HOPS] = hop
         return tags

@@ -10,7 +10,7 @@ from pettingzoo import ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 from commzoo.comms.channel import Channel
-from commzoo.comms.elements import Elements
+from commzoo.comms.elements import Elements, Roster
 from commzoo.comms.informed import Informed, Latents, latent_observations, latent_space
 from commzoo.comms.knowledge import Messaging
 from commzoo.comms.links import Links, in_reach, links_of
@@ -44,24 +44,26 @@ class Talking(BaseParallelWrapper):
         if seed is not None:
             self.network.seed(seed)
         self.network.clear(np.arange(self.network.size))
+        self._roster = Roster(self.env)
         return self._talk(observations, infos)
 
     def step(self, actions: Mapping[Any, Any]) -> tuple[dict, dict, dict, dict, dict]:
         observations, rewards, terminations, truncations, infos = self.env.step(actions)
+        self._roster.update(self.env, terminations, truncations)
         observations, infos = self._talk(observations, infos)
         return observations, rewards, terminations, truncations, infos
 
     def _talk(self, observations: dict, infos: dict) -> tuple[dict, dict]:
         elements, network = self.elements, self.network
-        own, objects, mask = elements.read(observations)
-        present, sensor = elements.present(observations), elements.sensor
+        present, sensor = elements.present(self._roster.present), elements.sensor
+        own, objects, mask = elements.read(observations, present)
         links, centre = links_of(self.env, self._links, present), own[:, :2] if sensor.placed else None
         links = in_reach(network.channel, links, centre, getattr(self.env.unwrapped, "batch", None))
         known, info = network.step(objects, mask, links, centre)
         flat = latent_observations(network.codec, sensor.frame, own, known.objects.numpy(), known.mask)
-        counts = {key: values.tolist() for key, values in info.items()}
+        counts = {key: (values * present).tolist() for key, values in info.items()}
         observations, infos = dict(observations), dict(infos)
-        for row in np.flatnonzero(present):
+        for row in np.flatnonzero(elements.present(observations)):
             agent = elements.agents[row]
             observations[agent] = flat[row, self._columns[agent]]
             infos[agent] = {**infos.get(agent, {}), **{key: values[row] for key, values in counts.items()}}

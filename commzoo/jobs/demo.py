@@ -41,7 +41,7 @@ def demo(*, progress: bool = True, **options: Any) -> dict[str, Any]:
     for label, comms in {"with messages": str(out / "scheme"), "without messages": "none"}.items():
         folder = out / label.replace(" ", "-")
         train(out=folder, comms=comms, steps=config.steps, seed=config.seed, progress=progress, label=label)
-        runs[label], results[label] = Run(folder, "train"), evaluate(folder)
+        runs[label], results[label] = Run(folder, "train"), evaluate(folder, progress=progress)
         trained = Trained(folder)
         worlds = trained.batch(1)
         films.append(episode_frames(worlds, trained.team(worlds, seed), label, 0, seed))

@@ -43,7 +43,7 @@ def find_env(
     def make() -> pettingzoo.ParallelEnv:
         try:
             return maker(**options)
-        except (TypeError, ImportError, FailedToImport) as error:
+        except (TypeError, ValueError, AssertionError, ImportError, FailedToImport) as error:
             raise UsageError(f"cannot make {name!r}: {error}") from error
 
     return make

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from commzoo.envs.task import Task
+from commzoo.errors import UsageError
 from commzoo.jobs.lookup import find_env
 from commzoo.pretrain.data import Data, from_env, from_file, from_gaussian, from_task
 from commzoo.pretrain.recipe import Pretraining, Recipe
@@ -24,10 +25,11 @@ class Config(Recipe):
     """The env's options, where `data` is an env."""
 
     def sets(self) -> Data:
-        if self.data == "gaussian":
-            return from_gaussian(self.capacity)
-        if Path(self.data).suffix.lower() in (".npy", ".npz") or Path(self.data).is_file():
-            return from_file(Path(self.data).expanduser(), self.capacity)
+        path = Path(self.data).expanduser()
+        if self.data == "gaussian" or path.suffix.lower() in (".npy", ".npz") or path.is_file():
+            if self.env_options:
+                raise UsageError(f"env_options need an env as the data, not {self.data}")
+            return from_gaussian(self.capacity) if self.data == "gaussian" else from_file(path, self.capacity)
         env = find_env(self.data, self.env_options, others=["gaussian"])
         if isinstance(env, Task):
             return from_task(env, self.capacity, self.seed)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+from commzoo.comms.codecs import Codec
 from commzoo.comms.foreign import Foreign
 from commzoo.comms.informed import Ideal, Informed
 from commzoo.comms.knowledge import Messaging
@@ -15,6 +16,7 @@ from commzoo.envs.task import Task
 from commzoo.envs.worlds import Worlds
 from commzoo.errors import unknown
 from commzoo.jobs.lookup import find_env
+from commzoo.options import imported
 from commzoo.pretrain.recipe import fit
 
 CONTROLS = ("none", "ideal")
@@ -29,15 +31,22 @@ class Setting(Messaging):
     comms: str = "auto"
     """A shipped scheme, a scheme's folder, `none` (no messages) or `ideal` (the whole team's view).
     `auto` is pisa-96 for a task, and a scheme fitted on the spot for any other env."""
+    compared_with: str = "auto"
+    """For `none` and `ideal`: the scheme whose capacity they get, and whose encoder `latent` reads by."""
+    codec: str | None = None
+    """module:Name of the scheme's codec, if it is your own."""
 
     def scheme(self, seed: int = 0) -> Scheme:
-        """The controls need one too: for memory, and as the `latent` reader's encoder."""
-        if self.comms in ("auto", *CONTROLS):
+        name = self.compared_with if self.comms in CONTROLS else self.comms
+        if name == "auto":
             env = find_env(self.env, self.env_options)
             return load("pisa-96") if isinstance(env, Task) else fit(env(), seed=seed)
-        if self.comms not in shipped() and not Path(self.comms).expanduser().exists():
-            raise unknown("comms", self.comms, [*shipped(), *CONTROLS, "auto", "a scheme's folder"])
-        return load(self.comms)
+        if name not in shipped() and not Path(name).expanduser().exists():
+            raise unknown("comms", name, [*shipped(), *CONTROLS, "auto", "a scheme's folder"])
+        return self.load(name)
+
+    def load(self, scheme: str | Path) -> Scheme:
+        return load(scheme, imported(self.codec, Codec) if self.codec else None)  # type: ignore[type-abstract]
 
     def batch(self, scheme: Scheme, count: int) -> Informed | Ideal:
         """A batch whose agents observe the objects that they know."""

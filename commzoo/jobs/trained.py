@@ -6,7 +6,6 @@ from typing import Any
 from commzoo import storage
 from commzoo.agents.team import Team
 from commzoo.comms.informed import Ideal, Informed
-from commzoo.comms.scheme import load
 from commzoo.envs.registry import task_ids
 from commzoo.errors import UsageError
 from commzoo.jobs.setting import CONTROLS
@@ -23,10 +22,13 @@ class Trained:
         if not (run.path / POLICY_FILE).exists():
             raise UsageError(f"{path} holds no policy: its training has not finished")
         self.config = config = Config.of(overlaid(run.config, changes))
-        if ":" in config.env and config.env not in task_ids() and "env" not in changes:
-            raise UsageError(f"a file never makes commzoo import code; to allow it, add --env {config.env}")
-        another = changes.get("comms", "auto") not in ("auto", *CONTROLS)
-        self.scheme = config.scheme() if another else load(run.path / SCHEME_FOLDER)
+        for option, name in (("env", config.env), ("codec", config.codec or "")):
+            if ":" in name and name not in task_ids() and option not in changes:
+                raise UsageError(
+                    f"a file never makes commzoo import code; to allow it, add --{option} {name}"
+                )
+        another = changes.get("comms", "auto") not in ("auto", *CONTROLS) or "compared_with" in changes
+        self.scheme = config.scheme() if another else config.load(run.path / SCHEME_FOLDER)
         if another and config.reader == "latent":
             raise UsageError("a `latent` reader understands only the scheme that it was trained on")
         self._policy_file = run.path / POLICY_FILE

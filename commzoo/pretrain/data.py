@@ -10,8 +10,9 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from commzoo.comms.elements import Elements
+from commzoo.comms.elements import Elements, Roster
 from commzoo.comms.informed import Ideal
+from commzoo.envs.adapters.parallel import TaskEnv
 from commzoo.envs.batch import Batch
 from commzoo.envs.policies import RandomPolicy
 from commzoo.envs.rng import streams
@@ -22,6 +23,7 @@ from commzoo.pretrain.scenes import Objects, gaussian
 Array = np.ndarray
 CAPACITY = 16  # unless the data or the user says otherwise
 MAX_NUMBERS = 2**28  # in a file's sets: 1 GiB of float32
+MAX_WIDTH, MAX_CAPACITY, MAX_SET_NUMBERS = 4096, 1024, 2**16 - 1
 _PLAYED_STEPS = 2000
 
 
@@ -33,6 +35,18 @@ class Data(NamedTuple):
     scale: Array
     noise: Array | float = 0.0
     """The sensor's, where the env states it."""
+
+
+def require_size(capacity: int, width: int) -> None:
+    if width > MAX_WIDTH:
+        raise UsageError(
+            f"an element of {width:,} numbers is past the limit of {MAX_WIDTH:,}: embed it first"
+        )
+    if capacity > MAX_CAPACITY or capacity * width > MAX_SET_NUMBERS:
+        raise UsageError(
+            f"sets of {capacity:,} elements of width {width:,} are past the limit of {MAX_CAPACITY:,} "
+            f"elements and {MAX_SET_NUMBERS:,} numbers: choose a smaller `capacity`"
+        )
 
 
 def from_gaussian(capacity: int | None, width: int = 6) -> Data:
@@ -48,15 +62,21 @@ def from_sets(name: str, objects: Array, mask: Array, capacity: int | None) -> D
     if not np.isfinite(elements).all():
         where = np.argwhere(mask & ~np.isfinite(objects.astype(np.float32)).all(-1))[0]
         raise UsageError(f"{name}: element {where[1]} of set {where[0]} holds NaN or infinity")
-    slots, first = capacity or max(int(sizes.max()), 2), np.cumsum(sizes) - sizes
+    slots = capacity or max(int(sizes.max()), 2)
+    require_size(slots, objects.shape[-1])
+    if sizes.max() > slots:  # deal each larger set out at random, into several that fit
+        owner = np.repeat(np.arange(len(sizes)), sizes)
+        elements = elements[np.argsort(owner + np.random.default_rng(0).random(len(owner)))]
+        sizes = np.concatenate([np.diff([*range(0, size, slots), size]) for size in sizes if size])
+    first = np.cumsum(sizes) - sizes
 
     def draw(rng: np.random.Generator, sets: int) -> tuple[Array, Array]:
         """One stored set's elements in random order, and after them those of unrelated sets."""
         chosen = rng.integers(len(sizes), size=sets)
-        absent = np.arange(max(slots, sizes.max())) >= sizes[chosen, None]
-        places = np.argsort(rng.random(absent.shape) + absent, axis=1)[:, :slots]
+        absent = np.arange(slots) >= sizes[chosen, None]
+        places = np.argsort(rng.random(absent.shape) + absent, axis=1)
         unrelated = rng.integers(len(elements), size=places.shape)
-        rows = np.where(absent[:, :slots], unrelated, first[chosen, None] + places)
+        rows = np.where(absent, unrelated, first[chosen, None] + places)
         return elements[rows], rng.integers(0, slots + 1, sets)
 
     shift = elements.mean(0, np.float64)
@@ -127,25 +147,29 @@ def from_task(task: Task, capacity: int | None, seed: int) -> Data:
 def from_env(env: ParallelEnv, capacity: int | None, seed: int, policy: Callable | None = None) -> Data:
     """The team's observations while it acts at random, or as `policy(observations) -> actions` says."""
     elements = Elements(env)
-    if isinstance(task := getattr(env.unwrapped, "task", None), Task) and elements.are_sets and not policy:
-        return from_task(task, capacity, seed)
+    if isinstance(env, TaskEnv) and elements.are_sets and not policy:
+        return from_task(env.task, capacity, seed)
+    # A team's signed elements make one set. Its members' own sets overlap, so each counts alone.
+    size = elements.slots if elements.are_sets else len(elements.agents)
+    capacity = capacity or (max(CAPACITY, size) if elements.are_sets else min(max(size, 2), 64))
+    require_size(capacity, elements.sensor.width)
     states = streams(seed, len(elements.agents) + 1)[:, 0] >> 33
     chooser: dict[str, spaces.Space] = {agent: deepcopy(env.action_space(agent)) for agent in elements.agents}
     for space, state in zip(chooser.values(), states[1:], strict=True):
         space.seed(int(state))
     observations, seen = env.reset(seed=int(states[0]))[0], []
+    roster = Roster(env)
     for _ in range(max(min(_PLAYED_STEPS, 8000 // len(chooser)), 50)):
-        seen.append(elements.read(observations))
-        if not env.agents:
-            observations = env.reset()[0]
-        else:
-            actions = (
-                policy(observations) if policy else {agent: chooser[agent].sample() for agent in env.agents}
-            )
-            observations = env.step(actions)[0]
+        seen.append(elements.read(observations, elements.present(roster.present)))
+        if not roster.live:
+            observations, roster = env.reset()[0], Roster(env)
+            continue
+        actions = (
+            policy(observations) if policy else {agent: chooser[agent].sample() for agent in roster.live}
+        )
+        observations, _, terminated, truncated, _ = env.step(actions)
+        roster.update(env, terminated, truncated)
     _, objects, mask = map(np.stack, zip(*seen, strict=True))
-    # A team's tagged elements make one set. Its members' own sets overlap, so each counts alone.
-    size = elements.slots if elements.are_sets else len(chooser)
-    capacity = capacity or (max(CAPACITY, size) if elements.are_sets else min(max(size, 2), 64))
     name = getattr(env, "metadata", {}).get("name", type(env).__name__)
-    return from_sets(name, objects.reshape(-1, size, objects.shape[-1]), mask.reshape(-1, size), capacity)
+    data = from_sets(name, objects.reshape(-1, size, objects.shape[-1]), mask.reshape(-1, size), capacity)
+    return data if elements.sensor.noise is None else data._replace(noise=np.asarray(elements.sensor.noise))

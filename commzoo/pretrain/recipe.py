@@ -11,7 +11,6 @@ from pettingzoo import ParallelEnv
 from commzoo.comms.codecs import Codec, codec_class
 from commzoo.comms.scheme import Scheme
 from commzoo.comms.sensor import columns
-from commzoo.errors import UsageError
 from commzoo.options import Between, Count, Options, Seed, imported
 from commzoo.pretrain.card import measure
 from commzoo.pretrain.codec import calibrate, prepare
@@ -19,7 +18,6 @@ from commzoo.pretrain.data import Data, from_env
 from commzoo.pretrain.fusion import Report, train_fusion
 from commzoo.pretrain.scenes import gaussian
 
-MAX_SLOT_NUMBERS = 2**16  # capacity * width
 _LARGEST_PISA = 384  # beyond this its training takes minutes, and the closed-form codec is as exact
 
 
@@ -47,8 +45,6 @@ class Pretraining:
         self.data, self.recipe, width = data, recipe, len(data.shift)
         self.noise = columns("noise", data.noise if recipe.noise is None else recipe.noise, width)  # type: ignore[arg-type]
         self.full = full = data.capacity * width
-        if full > MAX_SLOT_NUMBERS:
-            raise UsageError(f"{data.capacity} elements of width {width} exceed {MAX_SLOT_NUMBERS:,} numbers")
         name = recipe.codec
         if name == "auto":
             name = "pisa" if full <= (recipe.latent or full) <= _LARGEST_PISA and full > 1 else "pca"

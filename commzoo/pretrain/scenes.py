@@ -74,5 +74,8 @@ def make_scenes(objects: Array, sizes: Array, rng: np.random.Generator, noise: A
     sees &= truth.mask[scene]
     readings = objects[scene] + noise * rng.standard_normal((len(rows), *objects.shape[1:]), np.float32)
     views = Sets.untagged(torch.from_numpy(readings.astype(np.float32)), sizes[scene]).where(sees)
-    ids = np.where(views.mask, np.argsort(~sees, axis=1, kind="stable"), -1)
+    # Discrete data holds equal objects, which no filter can tell apart: they share the first one's id.
+    marks = objects.astype(float) @ np.sqrt(np.arange(objects.shape[2]) + np.pi)
+    names = (marks[:, :, None] == marks[:, None]).argmax(-1)
+    ids = np.where(views.mask, names[scene[:, None], np.argsort(~sees, axis=1, kind="stable")], -1)
     return Scenes(views, ids, links, scene, truth.where(truth.mask))

@@ -27,6 +27,7 @@ class Run:
     def create(cls, path: Path, job: str, config: Mapping[str, Any]) -> "Run":
         """Claim `path`, which must be new or empty. Of two processes that try at once, one is refused."""
         storage.require_unused(path)
+        storage.as_json(config)  # a config that cannot be saved is refused before anything is made
         path.mkdir(parents=True, exist_ok=True)
         (path / "metrics.jsonl").touch(exist_ok=False)
         content = {"job": job, "config": config, "versions": {name: version(name) for name in _PACKAGES}}

@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from toy_envs import Whisper
+from third_party import Whisper
 
 from commzoo import comms
 from commzoo.agents.evaluation import play
 from commzoo.agents.heads import Choice, Gaussian
+from commzoo.agents.normaliser import Normaliser
 from commzoo.agents.pooling import max_pool
 from commzoo.agents.ppo import PPO, learn
-from commzoo.agents.readers import READERS, Normaliser, Senses
+from commzoo.agents.readers import READERS, Senses
 from commzoo.agents.rollout import Rollouts, advantages
 from commzoo.agents.team import ActorCritic, Group, Team
 from commzoo.comms.foreign import Foreign
@@ -20,6 +21,8 @@ from commzoo.errors import UsageError
 
 class Toy(Worlds):
     """World w ends after `lengths[w]` steps. `self` is (100 w + agent, episode, t)."""
+
+    task = None
 
     def __init__(self, lengths, n_agents=1, terminates=False):
         self.lengths, self.terminates = np.array(lengths), terminates
@@ -151,6 +154,22 @@ def test_ppo_learns_to_read_an_object(reader, continuous):
     for _ in learn(team, worlds, PPO(rollout=4, minibatch=64, entropy=0, learning_rate=0.01), 15_000, seed=0):
         pass
     assert before < 2.5 and play(team, worlds, seed=0).returns.mean() > 3.4
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1000, 0), (0.001, 0), (1, -10)])
+def test_the_units_of_reward_do_not_matter(scale, shift):
+    worlds, plain = Signs(continuous=False), Signs(continuous=False)
+    worlds.terminates = False
+    worlds.reward = lambda actions: scale * Signs.reward(worlds, actions) + shift
+    team = team_for(worlds)
+    for _ in learn(team, worlds, PPO(rollout=4, minibatch=64, entropy=0), 15_000, seed=0):
+        pass
+    assert play(team, plain, seed=0).returns.mean() > 3.6
+
+
+def test_an_episode_that_never_ends_is_refused():
+    with pytest.raises(UsageError, match="time limit"):
+        play(lambda obs, fresh: None, Toy([10**9]), seed=0)
 
 
 def test_a_reward_of_nan_stops_training_before_it_reaches_the_weights():

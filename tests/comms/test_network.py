@@ -197,6 +197,12 @@ def test_past_capacity_the_nearest_are_kept_and_the_rest_counted(senders):
     assert info["dropped"].tolist() == [0] * senders + [10 * senders - 16]
 
 
+def test_an_object_that_many_senders_bring_is_dropped_once():
+    objects = np.random.default_rng(3).standard_normal((80, 6)).astype(np.float32)
+    views, links = [*np.arange(320).reshape(20, 16) % 80, []], np.array([np.arange(20), np.full(20, 20)])
+    assert step(network(21, rounds=1), views, links, objects)[1]["dropped"][-1] == 80 - 16
+
+
 def test_values_out_of_range_are_clipped_counted_and_reported_once():
     net, far = network(2), np.array([[500, -500, 99, 0, 0, 0]], np.float32)
     with pytest.warns(UserWarning, match="clipped"):

@@ -3,17 +3,13 @@ import shutil
 
 import pytest
 import torch
+from third_party import OwnCodec
 
 import commzoo
 from commzoo import comms
-from commzoo.comms.codecs.sort_pad import SortPad
 from commzoo.comms.scheme import SHIPPED
 from commzoo.envs.registry import make_task, task_ids
 from commzoo.errors import UsageError
-
-
-class Mine(SortPad):
-    pass
 
 
 @pytest.fixture
@@ -70,10 +66,10 @@ def test_loading_leaves_torchs_random_stream_alone():
 
 
 def test_a_file_never_causes_an_import(tmp_path):
-    comms.Scheme(Mine(latent=97)).save(tmp_path)
-    with pytest.raises(UsageError, match="Mine"):
+    comms.Scheme(OwnCodec(latent=97)).save(tmp_path)
+    with pytest.raises(UsageError, match="OwnCodec"):
         comms.load(tmp_path)
-    assert type(comms.load(tmp_path, codec=Mine).codec) is Mine
+    assert type(comms.load(tmp_path, codec=OwnCodec).codec) is OwnCodec
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,16 @@
 
 import numpy as np
 import pytest
+import torch
+from gymnasium import spaces
 from pettingzoo.test import parallel_api_test
-from plain import same_set
-from toy_envs import Whisper
+from plain import chain, same_set
+from third_party import Crowd, Whisper
 
 import commzoo
 from commzoo import comms, pretrain
+from commzoo.agents.evaluation import play
+from commzoo.comms.foreign import Foreign
 from commzoo.comms.informed import Ideal, Informed
 from commzoo.comms.knowledge import Messaging
 from commzoo.errors import UsageError
@@ -27,7 +31,8 @@ def fitted():
 
 def decoded(scheme, observation):
     objects, mask = scheme.codec.decode(observation[-scheme.codec.latent :])
-    return objects[mask].numpy()
+    shift = scheme.codec.shift * (torch.arange(scheme.codec.width) == 0)  # of the index, where there is one
+    return (objects[mask] - shift).numpy()
 
 
 def test_an_observation_is_self_then_the_union_in_the_agents_frame_nearest_first(scheme):
@@ -58,7 +63,7 @@ def test_a_wrapped_env_is_the_first_world_of_a_wrapped_batch_across_resets(schem
 
 @pytest.mark.parametrize("options", [{}, HARSH])
 def test_one_worlds_reset_neither_leaks_into_another_nor_keeps_old_knowledge(scheme, options):
-    def play(early):
+    def run(early):
         batch = commzoo.make_batch("Forage-v0", 3, max_cycles=50)
         worlds = Informed(batch, scheme, Messaging.of(options))
         worlds.reset(seed=0)
@@ -68,7 +73,7 @@ def test_one_worlds_reset_neither_leaks_into_another_nor_keeps_old_knowledge(sch
         assert step.ended.tolist() == [False, early, False]
         return step, worlds.step(np.ones((3, 8), int)), batch.world(1).objects
 
-    (calm, calm_next, _), (reset, reset_next, food) = play(False), play(True)
+    (calm, calm_next, _), (reset, reset_next, food) = run(False), run(True)
     for key, value in calm.obs.items():
         np.testing.assert_allclose(reset.final_obs[key], value, atol=1e-4)
         np.testing.assert_allclose(reset_next.obs[key][::2], calm_next.obs[key][::2], atol=1e-4)
@@ -145,6 +150,74 @@ def test_memory_holds_one_latest_element_for_each_agent(fitted):
     for _ in range(25):
         observations = env.step({agent: env.action_space(agent).sample() for agent in env.agents})[0]
     assert sorted(decoded(fitted, observations["listener"])[:, 0].round()) == [-1, 0, 1]
+
+
+def test_senders_stay_apart_in_a_large_team_through_a_rough_channel():
+    env = Crowd(300, spaces.Discrete(2), lambda agent, t: 0)
+    scheme = pretrain.fit(env, codec="pca", capacity=8, steps=5)
+    ring = comms.wrap(
+        env, scheme, links=lambda env: chain(300, closed=True), channel={"noise": 0.1, "budget": 40}
+    )
+    indices = decoded(scheme, ring.reset(seed=0)[0][150])[:, 0]
+    assert sorted(indices.round()) == [-3, -2, -1, 0, 1, 2, 3]
+    everyone = comms.wrap(env, scheme, rounds=1).reset(seed=0)[0]
+    heard = {
+        round(agent + index)
+        for agent, each in everyone.items()
+        for index in decoded(scheme, each)[:, 0]
+        if round(index)
+    }
+    assert heard == set(range(300))
+
+
+def set_env(place, agents=4):
+    """All agents stand at `place(0)`, and sense one object at `place(t)`."""
+    box = spaces.Box(-1e4, 1e4, (6,))
+    space = spaces.Dict(
+        {"self": box, "objects": spaces.Box(-1e4, 1e4, (1, 6)), "mask": spaces.MultiBinary(1)}
+    )
+    return Crowd(agents, space, lambda agent, t: {"self": place(0), "objects": [place(t)], "mask": [True]})
+
+
+def test_memory_needs_to_know_how_a_third_partys_objects_move(scheme):
+    env = set_env(lambda t: np.full(6, 0.02 * t))
+    with pytest.raises(UsageError, match="object_drift"):
+        comms.wrap(env, scheme, memory=20)
+    env.object_drift = 0.02
+    wrapped = comms.wrap(env, scheme, memory=20)
+    wrapped.reset(seed=0)
+    for _ in range(10):
+        observations = wrapped.step({})[0]
+    assert same_set(decoded(scheme, observations[0]), [np.full(6, 0.2)])
+
+
+def test_a_noisy_scheme_averages_views_of_an_env_that_declares_no_noise():
+    rng, noisy = np.random.default_rng(0), comms.load("pisa-96-noisy")
+    env = comms.wrap(set_env(lambda t: np.r_[rng.normal(0, 0.03, 2), np.zeros(4)], agents=9), noisy, rounds=1)
+    errors = [decoded(noisy, env.reset()[0][0])[0, :2] for _ in range(100)]
+    assert np.std(errors) == pytest.approx(0.01, rel=0.2)
+
+
+def test_a_frame_works_far_from_the_origin():
+    env = set_env(lambda t: np.full(6, 1000 + 0.1 * t))
+    env.object_frame = {0: 0, 1: 1}
+    scheme = pretrain.fit(env, codec="pca", steps=300)
+    wrapped = comms.wrap(env, scheme, rounds=0)
+    wrapped.reset()
+    objects, _ = scheme.codec.decode(wrapped.step({})[0][0][6:])
+    assert (objects[0] - scheme.codec.shift)[:2].tolist() == pytest.approx([0.1, 0.1], abs=1e-3)
+
+
+def test_an_env_that_only_flags_its_end_still_ends():
+    worlds = Foreign(lambda: Crowd(2, spaces.Discrete(2), lambda agent, t: 0, length=3), 2)
+    assert play(worlds.random_policy(0), worlds, seed=0).returns.tolist() == [3, 3]
+
+
+def test_an_agent_that_has_left_sends_no_bytes(fitted):
+    worlds = Informed(Foreign(Whisper, 1), fitted, Messaging())
+    worlds.reset(seed=0)
+    sent = [worlds.step(np.zeros((1, 3, 2))).final.info["bytes_sent"][0] > 0 for _ in range(3)]
+    assert np.array(sent).tolist() == [[True] * 3, [True] * 3, [True, True, False]]
 
 
 def test_a_users_links_decide_who_hears(fitted):

@@ -128,7 +128,7 @@ def test_render_draws_a_trained_and_a_scripted_team(run, tmp_path, capsys):
 
 
 def test_a_third_party_env_is_learned_only_with_messages(tmp_path, capsys):
-    env, scores = ["--env", "toy_envs:Whisper"], {}
+    env, scores = ["--env", "third_party:Whisper"], {}
     answer(
         capsys, "pretrain", "--data", env[1], "--codec", "pca", "--steps", 200, "--out", tmp_path / "scheme"
     )
@@ -139,7 +139,25 @@ def test_a_third_party_env_is_learned_only_with_messages(tmp_path, capsys):
         )
         scores[rounds] = answer(capsys, "eval", out, *env)["score"]
     assert abs(scores[0]) < 0.15 and scores[1] > 0.55  # always right would score 2/3
-    assert main(["eval", str(out)]) == 2 and "add --env toy_envs:Whisper" in capsys.readouterr().err
+    assert main(["eval", str(out)]) == 2 and "add --env third_party:Whisper" in capsys.readouterr().err
+
+
+def test_a_control_gets_the_capacity_of_the_scheme_that_it_is_compared_with():
+    setting = Setting(comms="ideal", compared_with="pisa-384", env_options={"n_objects": 60})
+    assert setting.batch(setting.scheme(), 1).reset(seed=0).obs["mask"].sum(-1).min() > 16
+
+
+def test_a_team_trains_on_a_users_own_codec(tmp_path, capsys):
+    codec, scheme, out = ["--codec", "third_party:OwnCodec"], tmp_path / "scheme", tmp_path / "run"
+    answer(capsys, "pretrain", *codec, "--steps", 150, "--out", scheme)
+    answer(capsys, "train", *SMALL, *codec, "--comms", scheme, "--out", out)
+    assert answer(capsys, "eval", out, *codec, "--episodes", 2)["bytes_sent"] == 3 * (6 + 4 * 97)
+    assert main(["eval", str(out)]) == 2 and "add --codec" in capsys.readouterr().err
+
+
+def test_numpy_numbers_serve_as_options(tmp_path):
+    train(out=tmp_path, steps=np.int32(10), worlds=1, env_options={"n_agents": np.int64(2)}, progress=False)
+    assert Run(tmp_path, "train").config["env_options"] == {"n_agents": 2}
 
 
 def test_list_names_what_ships(capsys):
@@ -179,6 +197,8 @@ def test_each_command_explains_itself(command, capsys):
         ("pretrain --out OUT --data missing.npy", "cannot read"),
         ("pretrain --out OUT --data gausian", "did you mean 'gaussian'"),
         ("pretrain --out OUT --noise 1 2", "noise must be 1 or 6"),
+        ("pretrain --out OUT --env-options n_agents=2", "need an env"),
+        ("train --out OUT --env mpe/simple_spread-v4 --env-options local_ratio=5", "cannot make"),
         ("eval OUT", "holds no run"),
         ("render --follow 8", "follow must be"),
         ("render --out OUT", ".gif"),

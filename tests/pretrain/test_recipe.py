@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 from plain import same_set, union_over_hops
-from toy_envs import Whisper
+from third_party import Crowd, Whisper
 
 import commzoo
 from commzoo import comms, pretrain, storage
@@ -65,6 +66,19 @@ def test_values_far_outside_what_random_play_showed_still_arrive(codec):
     x = torch.tensor([[0, 30.0, -20, 40], [1, -25, 10, -3], [2, 0, 0, 0]])  # the last column was always 0
     objects, mask = scheme.codec.decode(scheme.codec.encode(x))
     assert same_set(objects[mask], x, 5e-3)
+
+
+def test_images_are_refused_before_any_are_collected():
+    with pytest.raises(UsageError, match="embed it first"):
+        pretrain.fit(Crowd(2, spaces.Box(0, 1, (64, 64, 3)), observe=None))
+
+
+def test_large_sets_of_grid_values_are_dealt_into_sets_that_fit(tmp_path):
+    np.save(tmp_path / "grid.npy", np.random.default_rng(0).integers(5, size=(3, 2000, 2)))
+    options = {"data": str(tmp_path / "grid.npy"), "out": tmp_path / "out", "codec": "pca", "progress": False}
+    with pytest.raises(UsageError, match="smaller `capacity`"):
+        pretrain_job(**options)
+    assert pretrain_job(capacity=6, **options)["filter_accuracy"] > 0.999
 
 
 def test_a_tasks_own_data_brings_its_noise():

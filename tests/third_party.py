@@ -1,8 +1,14 @@
-"""Small envs with known answers, written as a third party would write them."""
+"""Small envs with known answers, and a codec, written as a third party would write them."""
 
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
+
+from commzoo.comms.codecs.sort_pad import SortPad
+
+
+class OwnCodec(SortPad):
+    pass
 
 
 class Whisper(ParallelEnv):
@@ -56,3 +62,36 @@ class Whisper(ParallelEnv):
         observations, infos = self.observe(), {agent: {} for agent in self.agents}
         self.agents = [a for a in self.agents if not (terminated[a] or truncated[a])]
         return observations, rewards, terminated, truncated, infos
+
+
+class Crowd(ParallelEnv):
+    """Every agent gets `observe(row, t)`. Like many envs, it flags the end but never shortens `agents`."""
+
+    def __init__(self, size, space, observe, length=50):
+        self.metadata, self.render_mode = {"name": "crowd"}, None
+        self.possible_agents = list(range(size))
+        self.space, self.actions, self.observe, self.length = space, spaces.Discrete(2), observe, length
+
+    def observation_space(self, agent):
+        return self.space
+
+    def action_space(self, agent):
+        return self.actions
+
+    def each(self, value):
+        return {agent: value(agent) for agent in self.agents}
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.t = self.possible_agents.copy(), 0
+        return self.each(lambda agent: self.observe(agent, 0)), self.each(lambda _: {})
+
+    def step(self, actions):
+        self.t += 1
+        over = self.t >= self.length
+        outcome = (
+            lambda agent: self.observe(agent, self.t),
+            lambda _: np.ones(1),
+            lambda _: False,
+            lambda _: over,
+        )
+        return *map(self.each, outcome), self.each(lambda _: {})
