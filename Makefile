@@ -39,3 +39,15 @@ trainers: .venv-trainers/installed
 	$(@D)/bin/pip install --quiet --disable-pip-version-check \
 		$(shell grep -E '^(numba|torch)==' constraints.txt) $(EXTRAS) -e ".[sb3]"
 	touch $@
+
+# PecanPy needs NumPy 1, so its venv cannot hold commzoo.
+.PHONY: benchmark-bases
+benchmark-bases: install .venv-pecanpy/installed
+	$(BIN)/python scripts/benchmark_bases.py speed
+	$(BIN)/python scripts/benchmark_bases.py policies
+	$(BIN)/python scripts/benchmark_bases.py scale
+
+.venv-pecanpy/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check pecanpy==2.0.9 gensim==4.4.0
+	touch $@
