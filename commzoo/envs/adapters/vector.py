@@ -74,7 +74,8 @@ class AgentVectorEnv(VectorEnv):
         return tuple(picture for picture in pictures for _ in range(self.batch.n_agents))
 
     def close_extras(self, **kwargs: Any) -> None:
-        self.screen.close()
+        if hasattr(self, "screen"):  # Gymnasium 1.2 also closes an env whose arguments were refused
+            self.screen.close()
 
     def _start_counting(self) -> None:
         self._tally = Tally(self.batch.n_worlds, self.batch.n_agents)
