@@ -34,14 +34,8 @@ def result(folder: Path, options: dict, seed: int) -> dict:
     if not kept.exists():
         shutil.rmtree(folder, ignore_errors=True)
         train(out=folder, seed=seed, progress=False, **options)
-        kept.write_text(
-            json.dumps(
-                evaluate(
-                    folder,
-                    **({"env": options["env"], "episodes": 256} if "env" in options else {"episodes": 2048}),
-                )
-            )
-        )
+        again = {"env": options["env"], "episodes": 256} if "env" in options else {"episodes": 1024}
+        kept.write_text(json.dumps(evaluate(folder, progress=False, **again)))
     return json.loads(kept.read_text())
 
 

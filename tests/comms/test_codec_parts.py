@@ -36,8 +36,17 @@ def test_the_inner_gradient_of_dspn_is_what_autograd_finds():
     codec, count = codec_class("dspn")(latent=8), torch.tensor([3, 0, 16])
     slots, target, mask = torch.randn(3, 16, 6, requires_grad=True), torch.randn(3, 8), codec.mask(count)
     ((codec.summary(slots, mask) - target).square().sum() / 2).backward()
-    slope = codec.slope(slots[mask], target, mask.nonzero()[:, 0], count, codec.weight_table())
+    slope, _ = codec.slope(slots[mask], target, mask.nonzero()[:, 0], count, codec.weight_table())
     torch.testing.assert_close(slope, slots.grad[mask], atol=1e-4, rtol=1e-4)
+
+
+def test_dspn_descends_even_at_too_high_a_rate():
+    torch.manual_seed(0)
+    codec, count = codec_class("dspn")().requires_grad_(False), torch.full((20,), 8)
+    codec.log_rate += 7
+    z = codec.encode(torch.randn(20, 8, 6))
+    first, last = (codec.write(x, count) - z for x in (codec.guess.expand(20, -1, -1), codec.read(z, count)))
+    assert last.square().mean() < 0.1 * first.square().mean()
 
 
 def test_tspn_draws_new_seeds_only_in_training():

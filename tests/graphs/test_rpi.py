@@ -18,7 +18,7 @@ def test_the_command_prints_json_within_five_percent_of_optimal(capsys, maze, le
     assert least - 1e-4 <= result["mean_steps"] <= 1.05 * least
 
 
-def test_proto_value_functions_under_lspi_need_twice_the_size_on_two_room():
+def test_proto_value_functions_under_lspi_need_more_than_twenty_on_two_room():
     steps = [rpi(maze="two_room", basis="pvf", learner="lspi", dim=dim)["mean_steps"] for dim in (20, 40)]
     assert steps[1] < 1.05 * 8.9286 < steps[0]
 

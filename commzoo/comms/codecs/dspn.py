@@ -11,6 +11,8 @@ from commzoo.comms.codecs.fspool import SortPooled
 from commzoo.comms.codecs.neural import MatchingSettings, summed
 from commzoo.options import Between
 
+_SETBACK = 1.01  # a smaller growth may be rounding, which differs from batch to batch
+
 
 @dataclass(frozen=True, kw_only=True)
 class DspnSettings(MatchingSettings):
@@ -22,6 +24,8 @@ class Dspn(SortPooled):
     """X <- X - rate * d/dX |summary(X) - z|^2 / 2, from a learned first guess; training goes through it.
 
     The count is read first, so the descent moves just that many elements and needs no soft mask.
+    The rate is learned, and a set's own is halved whenever its miss grows: as training sharpens the
+    encoder, a steady rate makes the descent diverge, and the gradients through it are then noise.
     """
 
     Settings = DspnSettings
@@ -30,22 +34,28 @@ class Dspn(SortPooled):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         self.guess = nn.Parameter(0.3 * torch.randn(self.capacity, self.width))
-        # The rate is learned. It starts low, because training does not recover from a descent that diverges.
         self.log_rate = nn.Parameter(torch.tensor(math.log(0.25 / self.latent)))
 
     def elements(self, summary: Tensor, mask: Tensor) -> Tensor:
         (owner, slot), count = mask.nonzero(as_tuple=True), mask.sum(1)
-        x, table, rate = self.guess.index_select(0, slot), self.weight_table(), self.log_rate.exp()
+        x, table = self.guess.index_select(0, slot), self.weight_table()
+        rate, before = self.log_rate.exp().expand(len(mask)), summary.new_full((len(mask),), torch.inf)
         for _ in range(self.settings.inner_steps):
-            # The bound keeps a rate that is too high from overflowing.
-            x = x - (rate * self.slope(x, summary, owner, count, table)).clamp(-1, 1)
+            slope, miss = self.slope(x, summary, owner, count, table)
+            rate, before = torch.where(miss > _SETBACK * before, rate / 2, rate), miss
+            x = x - (rate.index_select(0, owner)[:, None] * slope).clamp(-1, 1)
         return x
 
-    def slope(self, x: Tensor, target: Tensor, owner: Tensor, count: Tensor, table: Tensor) -> Tensor:
-        """The inner gradient. Written out, it needs no second-order autograd, and runs in inference mode."""
+    def slope(
+        self, x: Tensor, target: Tensor, owner: Tensor, count: Tensor, table: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The inner gradient, and each set's squared miss.
+
+        Written out, it needs no second-order autograd, and runs in inference mode.
+        """
         hidden = self.first(x).relu()
         features = self.second(hidden)
         weights = self.ranked_weights(features, count, table)
         miss = summed(features * weights, owner, len(target)) - target
         back = (miss.index_select(0, owner) * weights) @ self.second.weight
-        return (back * hidden.detach().sign()) @ self.first.weight
+        return (back * hidden.detach().sign()) @ self.first.weight, miss.detach().square().sum(1)

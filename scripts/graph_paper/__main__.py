@@ -1,0 +1,43 @@
+"""Run whatever is not yet on disk, then rewrite the tables and pictures of docs/graph-results.md."""
+
+import re
+from pathlib import Path
+
+import torch
+import tyro
+from PIL import Image
+
+from commzoo.errors import UsageError
+from scripts.graph_paper.pictures import PICTURES
+from scripts.graph_paper.results import Results
+from scripts.graph_paper.tables import TABLES, markdown
+
+
+def main(
+    seeds: int = 20, results: Path = Path("runs/graph-paper"), page: Path = Path("docs/graph-results.md")
+) -> None:
+    """Reproduce the experiments on graph bases.
+
+    Args:
+        seeds: How many seeds to report, from 0. Tuning uses seeds from 100.
+        results: Where each finished seed is kept. Delete it to start again.
+        page: The page whose tables are rewritten. Pictures go into `pictures/` beside it.
+    """
+    if not 2 <= seeds <= 100:
+        raise UsageError(f"seeds must be from 2 to 100, not {seeds}")
+    torch.set_num_threads(1)  # the graphs are too small to share
+    text, folder, found = page.read_text(), page.parent / "pictures", Results(results, seeds)
+    for name, table in TABLES.items():
+        block = f"<!-- {name} -->\n{markdown(table(found))}\n<!-- end -->"
+        text = re.sub(f"<!-- {name} -->.*?<!-- end -->", block, text, flags=re.DOTALL)
+        print(block)
+    page.write_text(text)
+    folder.mkdir(exist_ok=True)
+    for picture in PICTURES:
+        path = folder / f"graph-{picture.__name__}.png"
+        picture(found).savefig(path, dpi=90)
+        Image.open(path).convert("RGB").quantize(method=Image.Quantize.FASTOCTREE).save(path, optimize=True)
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
