@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any, NoReturn, get_args, get_origin, get_type_hints
 
 from commzoo.errors import UsageError, unknown
-from commzoo.options import Options
+from commzoo.options import Options, from_file, number
 
-_POSITIONAL = "run"
+# Fields that are typed without a flag. A config file may give them too, so the parser requires neither.
+_POSITIONALS = {"run": ("?", "[run] "), "runs": ("*", "run [run ...] "), "file": ("?", "file ")}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -27,11 +28,9 @@ def _literal(text: str) -> Any:
     words = {"true": True, "false": False, "none": None}
     if text.lower() in words:
         return words[text.lower()]
-    for read in (int, float, json.loads):
+    for read in (int, number, json.loads):
         with suppress(ValueError):
-            value = read(text)
-            whole = isinstance(value, float) and "e" in text.lower() and value.is_integer()  # as in 2e6
-            return int(value) if whole else value
+            return read(text)
     return text
 
 
@@ -69,14 +68,13 @@ def _add(parser: argparse.ArgumentParser, config: type, prefix: str = "") -> Ite
             form = {"type": _pair, "nargs": "+", "action": "extend", "metavar": "NAME=VALUE"}
         elif list in kinds:
             form["nargs"] = "+"
+            form["type"] = str if hint in (list[str], list[Path]) else form["type"]
         elif bool in kinds:
             form = {"action": argparse.BooleanOptionalAction}
         default = "" if field.default in (MISSING, None) else f" (default: {field.default})"
         form["help"] = (descriptions.get(field.name, "") + default).replace("%", "%%")
-        if field.name == _POSITIONAL:
-            parser.add_argument(
-                field.name, nargs=None if field.default is MISSING else "?", help=form["help"]
-            )
+        if field.name in _POSITIONALS:
+            parser.add_argument(field.name, nargs=_POSITIONALS[field.name][0], help=form["help"])
             continue
         flag = "--" + (prefix + field.name).replace("_", "-")
         parser.add_argument(flag, **form)
@@ -84,10 +82,12 @@ def _add(parser: argparse.ArgumentParser, config: type, prefix: str = "") -> Ite
 
 
 def parse(config: type[Options], words: Sequence[str], program: str, about: str) -> dict[str, Any]:
-    """Only the options that `words` give, nested as `config` is; `json` is there if it was asked for."""
+    """Only the options that `words` and their config file give, nested as `config` is, and perhaps `json`."""
     parser = _Parser(program, description=about, argument_default=argparse.SUPPRESS, allow_abbrev=False)
-    parser.usage = f"{program} {'[run] ' * hasattr(config, _POSITIONAL)}[options]"
-    flags = ["--json", *_add(parser, config)]
+    positionals = (_POSITIONALS[field.name][1] for field in fields(config) if field.name in _POSITIONALS)
+    parser.usage = f"{program} {''.join(positionals)}[options]"
+    flags = ["--json", "--config", *_add(parser, config)]
+    parser.add_argument("--config", metavar="FILE.toml", help="Read options from a file. Flags override it.")
     parser.add_argument(
         "--json", action="store_true", help="Print the result as JSON, alone on standard output."
     )
@@ -99,4 +99,8 @@ def parse(config: type[Options], words: Sequence[str], program: str, about: str)
         group, _, leaf = name.rpartition(".")
         is_table = isinstance(value, list) and value and isinstance(value[0], tuple)
         (options.setdefault(group, {}) if group else options)[leaf] = dict(value) if is_table else value
-    return options
+    as_json = {"json": options.pop("json")} if "json" in options else {}
+    if "config" in options:
+        options = from_file(options.pop("config"), **options)
+        config.check_names(options)
+    return options | as_json

@@ -3,6 +3,7 @@
 import math
 import os
 import pkgutil
+import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, asdict, dataclass, fields
 from functools import cache
@@ -14,6 +15,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar, Union, get_args, get_
 from commzoo.errors import UsageError, unknown
 
 T = TypeVar("T")
+MAX_CONFIG_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,8 @@ def checked(name: str, value: Any, hint: Any) -> Any:
             raise unknown(name, value, map(str, parts))
         return value
     if origin is list:
-        return [checked(name, each, parts[0]) for each in (value if isinstance(value, Iterable) else [value])]
+        several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+        return [checked(name, each, parts[0]) for each in (value if several else [value])]
     kind = origin or hint
     if isinstance(kind, type) and issubclass(kind, Options):
         return value if isinstance(value, kind) else kind.of(checked(name, value, dict))
@@ -91,11 +94,15 @@ class Options:
             object.__setattr__(self, name, checked(name, getattr(self, name), hint))
 
     @classmethod
-    def of(cls, values: Mapping[str, Any]) -> Self:
-        """Build from names that a user typed or a file held."""
-        for name in values:
+    def check_names(cls, names: Iterable[str]) -> None:
+        for name in names:
             if name not in _hints(cls):  # type: ignore[arg-type]
                 raise unknown("option", name, _hints(cls))  # type: ignore[arg-type]
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        """Build from names that a user typed or a file held."""
+        cls.check_names(values)
         for field in fields(cls):
             if field.default is MISSING and field.default_factory is MISSING and field.name not in values:
                 raise UsageError(f"option {field.name!r} is required")
@@ -112,6 +119,37 @@ def overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, A
         nested = isinstance(value, Mapping) and isinstance(base.get(name), Mapping)
         result[name] = overlaid(base[name], value) if nested else value
     return result
+
+
+def number(text: str) -> int | float:
+    """A float, unless it is a whole number with an exponent, as in 2e6."""
+    value = float(text)
+    return int(value) if "e" in text.lower() and value.is_integer() else value
+
+
+def from_file(path: str | Path, /, **changes: Any) -> dict[str, Any]:
+    """The options in a TOML file, with `changes`, for any job: `train(**from_file("a.toml", seed=1))`."""
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            content = file.read(MAX_CONFIG_BYTES + 1)
+        if len(content) > MAX_CONFIG_BYTES:
+            raise ValueError(f"it is larger than the limit of {MAX_CONFIG_BYTES:,} bytes")
+        text = content.decode("utf-8-sig")
+        return overlaid(_as_options(tomllib.loads(text, parse_float=number)), changes)
+    except (OSError, ValueError, RecursionError) as error:
+        raise UsageError(f"cannot read {path} as TOML in UTF-8: {error}") from error
+
+
+def _as_options(value: Any) -> Any:
+    """A file may spell a name as its flag does: `env-options`."""
+    if isinstance(value, dict):
+        table = {name.replace("-", "_"): _as_options(each) for name, each in value.items()}
+        if len(table) < len(value):
+            raise ValueError("a name is there twice, with - and with _")
+        return table
+    if isinstance(value, list):
+        return [_as_options(each) for each in value]
+    return value
 
 
 def imported(name: str, base: type[T]) -> type[T]:
