@@ -19,11 +19,12 @@ from commzoo.errors import UsageError, unknown
 from commzoo.options import Between, Count, Options, Seed, imported
 from commzoo.pretrain import bases
 from commzoo.pretrain.bases.graph import true_graph
-from commzoo.pretrain.bases.sampling import discrete_spaces
+from commzoo.pretrain.bases.sampling import MAX_SAMPLES, discrete_spaces
 from commzoo.runs.folder import Run
 from commzoo.storage import require_unused
 
 _EPISODES, _HORIZON = 1000, 200  # for envs that publish no table, and no time limit
+_ENOUGH_GOALS, _ENOUGH_SAMPLES = 20, 400_000  # either one ends the default sampling
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +38,7 @@ class Config(Options):
     basis: str = "geodesic"
     """A name from `commzoo list`, `module:Name`, or a folder that `--out` wrote."""
     dim: Annotated[int, Between(1, 1000)] | None = None
-    """The size of a state's vector (default: 20)."""
+    """The size of a state's vector (default: a fifth of the states, from 20 to 100)."""
     basis_options: dict[str, Any] = field(default_factory=dict)
     """The basis's own options, such as p=1 q=4."""
     lookahead: bool = False
@@ -50,10 +51,10 @@ class Config(Options):
     """softmax, lspi, q-learning, or `module:Name`."""
     learner_options: dict[str, Any] = field(default_factory=dict)
     """The learner's own options, such as ridge=1."""
-    discount: Discount = 0.8
-    """The learner's discount."""
+    discount: Discount | None = None
+    """The learner's discount (default: 0.8 in a maze, and 0.99 in any other env)."""
     walks: Count | None = None
-    """Random walks to learn from (default: one for each state, and at least 300)."""
+    """Random walks to learn from (default: one a state and at least 300, and more while goals are rare)."""
     length: Count = 100
     """The most steps in a walk."""
     seed: Seed = 0
@@ -67,22 +68,32 @@ class Config(Options):
         super().__post_init__()
         if (self.maze is None) == (self.env is None):
             raise UsageError("give either a maze, such as --maze two_room, or a Gymnasium id with --env")
+        for flag, table, name in (
+            ("maze", self.env_options, "layout"),
+            ("dim", self.basis_options, "dim"),
+            ("discount", self.learner_options, "discount"),
+        ):
+            if getattr(self, flag) is not None and name in table:
+                raise UsageError(f"--{flag} and the option {name}={table[name]} set the same thing; drop one")
 
     def make_env(self, **changes: Any) -> gymnasium.Env:
         options = self.env_options | changes
         if self.env is None:
-            options.setdefault("layout", self.maze)
-            return MazeEnv(**options)
+            return MazeEnv(self.maze, **options)
         try:
             return gymnasium.make(self.env, **options)
-        except (gymnasium.error.Error, ImportError, TypeError, KeyError) as error:
-            raise UsageError(f"cannot make {self.env!r}: {error}") from error
+        except UsageError:
+            raise
+        except Exception as error:  # an env may refuse an option with any kind of error
+            raise UsageError(f"cannot make {self.env!r}: {type(error).__name__}: {error}") from error
 
-    def make_learner(self) -> Learner:
+    def make_learner(self, env: gymnasium.Env) -> Learner:
         if self.learner not in LEARNERS and ":" not in self.learner:
             raise unknown("learner", self.learner, LEARNERS)
         kind = LEARNERS.get(self.learner) or imported(self.learner, Learner)  # type: ignore[type-abstract]
-        return kind.of({"discount": self.discount, "seed": self.seed} | self.learner_options)
+        usual = 0.8 if isinstance(env.unwrapped, MazeEnv) else 0.99
+        discount = usual if self.discount is None else self.discount
+        return kind.of({"discount": discount, "seed": self.seed} | self.learner_options)
 
 
 def _world(config: Config, env: gymnasium.Env) -> str:
@@ -91,6 +102,22 @@ def _world(config: Config, env: gymnasium.Env) -> str:
         return " ".join([str(config.env), *(f"{k}={v}" for k, v in sorted(config.env_options.items()))])
     walls = env.unwrapped.maze.cells == WALL
     return f"{len(walls)} x {len(walls[0])} maze {hashlib.sha256(walls.tobytes()).hexdigest()[:8]}"
+
+
+def _goals_seen(samples: bases.Samples) -> int:
+    """Episodes that ended with a reward or, where steps cost something, at no more than a step's cost."""
+    usual = np.median(samples.reward)
+    return int(np.sum(samples.ends & (samples.reward >= usual if usual < 0 else samples.reward > 0)))
+
+
+def _task_samples(config: Config, env: gymnasium.Env) -> bases.Samples:
+    walks = config.walks or max(300, int(discrete_spaces(env)[0].n))
+    while True:
+        samples = bases.sample(env, walks, config.length, config.seed)
+        enough = _goals_seen(samples) >= _ENOUGH_GOALS or len(samples) >= _ENOUGH_SAMPLES
+        walks *= 2
+        if config.walks or enough or walks * config.length > MAX_SAMPLES:
+            return samples
 
 
 def _saved_basis(config: Config, env: gymnasium.Env) -> bases.Basis:
@@ -103,24 +130,28 @@ def _saved_basis(config: Config, env: gymnasium.Env) -> bases.Basis:
     return basis
 
 
-def _new_basis(config: Config, env: gymnasium.Env, walks: int) -> tuple[bases.Basis, bases.Samples]:
+def _new_basis(config: Config, env: gymnasium.Env) -> tuple[bases.Basis, bases.Samples]:
     """The basis, and the task's samples."""
-    size = {} if config.dim is None else {"dim": config.dim}
-    method = bases.method_class(config.basis).of({"seed": config.seed, **size} | config.basis_options)
     states, actions = (int(space.n) for space in discrete_spaces(env))
+    dim = config.dim or min(max(states // 5, 20), 100)
+    method = bases.method_class(config.basis).of({"seed": config.seed, "dim": dim} | config.basis_options)
     method.check(states, actions)
-    require_few(
-        method.width(states) * (1 if config.lookahead or getattr(method, "pairs", False) else actions)
-    )
+    shared = config.lookahead or getattr(method, "pairs", False)
+    require_few(method.width(states) * (1 if shared else actions))
+    if config.graph == "weighted" and not method.uses_graph:
+        raise UsageError(
+            f"{config.basis} is not built from a graph, so the weighted one would change nothing"
+        )
     maze = env.unwrapped.maze if isinstance(env.unwrapped, MazeEnv) else None
     if maze is None and (config.free_walks or config.graph == "weighted"):
         raise UsageError("free_walks and the weighted graph need one of commzoo's mazes")
-    samples = explored = bases.sample(env, walks, config.length, config.seed)
     if config.free_walks:
         # Another seed, or these walks would repeat the task's up to the goal.
-        explored = bases.sample(
-            config.make_env(reward_free=True), config.free_walks, config.length, config.seed ^ 2**31
-        )
+        free = config.make_env(reward_free=True)
+        explored = bases.sample(free, config.free_walks, config.length, config.seed ^ 2**31)
+        samples = _task_samples(config, env)
+    else:
+        samples = explored = _task_samples(config, env)
     basis = method.fit(explored, true_graph(maze) if maze and config.graph == "weighted" else None)
     basis.card["world"] = _world(config, env)
     return basis.looking_ahead(explored) if config.lookahead else basis, samples
@@ -152,21 +183,21 @@ def _measure(env: gymnasium.Env, policy: LinearPolicy, seed: int) -> dict[str, A
 def rpi(**options: Any) -> dict[str, Any]:
     """How the learned policy does beside the best possible one. With `out`, the basis is kept."""
     config = Config.of(options)
-    learner = config.make_learner()
     if config.out:
         require_unused(config.out)
     with closing(config.make_env()) as env:
-        walks = config.walks or max(300, int(discrete_spaces(env)[0].n))
+        learner = config.make_learner(env)
         if config.basis not in bases.BASES and (
             Path(config.basis).expanduser().exists() or "/" in config.basis
         ):
-            basis, samples = _saved_basis(config, env), bases.sample(env, walks, config.length, config.seed)
+            basis, samples = _saved_basis(config, env), _task_samples(config, env)
         else:
-            basis, samples = _new_basis(config, env, walks)
+            basis, samples = _new_basis(config, env)
         policy = learner.fit(basis.vectors, samples)
         result = _measure(env, policy, config.seed)
-    # These two explain most poor policies: too few samples.
-    result |= {"samples": len(samples), "goals_seen": int(np.sum(samples.ends & (samples.reward > 0)))}
+    # These explain most poor policies: too small a basis, or too few samples.
+    result |= {"dim": basis.vectors.shape[-1], "discount": learner.discount}
+    result |= {"samples": len(samples), "goals_seen": _goals_seen(samples)}
     if config.out:
         run = Run.create(config.out, "rpi", config.as_dict())
         basis.save(run.path)

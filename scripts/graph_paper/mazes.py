@@ -24,7 +24,7 @@ ARMS = *LEARNED, "random", "pvf, true graph", "pvf, walls kept"
 DIMS = 3, 5, 10, 20, 30, 40, 50, 60, 70
 UNSEEN = range(1000, 1040)  # the defaults were tuned on mazes 0 to 119
 LARGER: dict[str, dict[str, Any]] = {
-    "three_room": {"maze": "three_room", "dim": 100, "discount": 0.8},
+    "three_room": {"maze": "three_room", "dim": 100, "discount": 0.8, "walks": 4528},
     "FrozenLake8x8-v1": {"env": "FrozenLake8x8-v1", "dim": 20, "discount": 0.99, "walks": 10_000},
     "Taxi-v4": {"env": "Taxi-v4", "dim": 100, "discount": 0.99, "walks": 2000},
 }

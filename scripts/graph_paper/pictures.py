@@ -86,7 +86,9 @@ def values(_: Results) -> Figure:
             else:
                 q = Lspi().fit(bases.fit(arm, samples, dim=20).vectors, samples).scores
             grid = maze.on_grid(np.where(maze.goals, maze.rewards, q.max(axis=1)).clip(0))
-            image = axes.imshow(grid, colormaps["YlGnBu_r"].with_extremes(bad=COLOURS[WALL]), vmin=0, vmax=100)
+            image = axes.imshow(
+                grid, colormaps["YlGnBu_r"].with_extremes(bad=COLOURS[WALL]), vmin=0, vmax=100
+            )
             (rows, columns), (down, right) = (
                 maze.places[~maze.goals].T,
                 MOVES[1:][q.argmax(axis=1)][~maze.goals].T,

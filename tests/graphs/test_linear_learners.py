@@ -1,3 +1,4 @@
+import gymnasium
 import numpy as np
 import pytest
 
@@ -85,6 +86,14 @@ def test_softmax_walks_round_a_penalty():
     samples = bases.sample(env, 300)
     policy = SoftmaxIteration().fit(bases.fit("geodesic", samples, dim=15).vectors, samples)
     assert score(env, policy).reward == pytest.approx(100)
+
+
+def test_less_exploration_lets_softmax_walk_along_a_cliff():
+    samples = bases.sample(gymnasium.make("CliffWalking-v1"), 20, 2000)
+    wary, bold = (
+        SoftmaxIteration(exploration=e, iterations=150).fit(np.eye(48), samples) for e in (0.01, 1e-4)
+    )
+    assert (wary(24), bold(24)) == (0, 1)  # above the start: up, or right along the edge
 
 
 def test_one_state2vec_basis_serves_four_tasks(explored, tasks):

@@ -106,6 +106,12 @@ def test_untidy_files_read_as_the_clean_one(tmp_path, saved):
     assert np.array_equal(env.maze.cells, Maze("#..\n~.G\n").cells)
 
 
+def test_a_layouts_path_may_start_at_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "my.txt").write_text("..G")
+    assert MazeEnv("~/my.txt").observation_space.n == 3
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -38,9 +38,17 @@ def test_toy_text_envs_are_scored_by_their_tables():
     lake = rpi(env="FrozenLake-v1", env_options={"is_slippery": False}, dim=10, walks=1000)
     assert (lake["mean_steps"], lake["optimal_steps"], lake["mean_return"]) == (6, 6, 1)
     taxi = next(name for name in gymnasium.registry if name.startswith("Taxi"))
-    result = rpi(env=taxi, dim=100, discount=0.99, walks=2000)
+    result = rpi(env=taxi)
     assert result["optimal_return"] == pytest.approx(7.93)
     assert result["mean_return"] > 7.5
+    assert (result["dim"], result["discount"]) == (100, 0.99)
+
+
+def test_default_sampling_goes_on_until_goals_are_seen_but_a_given_number_stands():
+    corridor = "." * 60 + "G\n"
+    few, enough = (rpi(maze=corridor, length=10, walks=walks) for walks in (300, None))
+    assert few["samples"] <= 3000
+    assert few["goals_seen"] < 20 <= enough["goals_seen"]
 
 
 class Ladder(gymnasium.Env):
@@ -67,7 +75,8 @@ def test_a_users_env_and_basis(monkeypatch):
     monkeypatch.setitem(
         gymnasium.registry, "Ladder-v0", gymnasium.envs.registration.EnvSpec("Ladder-v0", Ladder)
     )
-    assert rpi(env="Ladder-v0", basis=f"{__name__}:Constant")["mean_return"] == -4
+    result = rpi(env="Ladder-v0", basis=f"{__name__}:Constant", walks=10, length=200)
+    assert (result["mean_return"], result["goals_seen"]) == (-4, 10)
 
 
 @pytest.mark.parametrize(
@@ -84,6 +93,11 @@ def test_a_users_env_and_basis(monkeypatch):
         ("--maze three_room --basis struc2vec", "at most 1,000 states"),
         ("--maze three_room --basis graphwave", "at most 2,000 states"),
         ("--env CartPole-v1", "needs Discrete observations"),
+        ("--maze two_room --env-options layout=obstacles", "set the same thing"),
+        ("--maze two_room --dim 10 --basis-options dim=30", "set the same thing"),
+        ("--maze two_room --discount 0.9 --learner-options discount=0.1", "set the same thing"),
+        ("--maze two_room --basis state2vec --graph weighted", "not built from a graph"),
+        ("--env FrozenLake-v1 --env-options desc=3", "cannot make"),
         ("--env Nothing-v0", "cannot make"),
         ("--env FrozenLake-v1 --graph weighted", "need one of commzoo's mazes"),
     ],

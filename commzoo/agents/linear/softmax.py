@@ -1,6 +1,7 @@
 """Policy iteration that fits which action is best, not how much it is worth."""
 
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 from scipy import linalg, sparse
@@ -10,12 +11,11 @@ from commzoo.agents.linear.features import Features
 from commzoo.agents.linear.learner import Learner, Ridge
 from commzoo.envs.mazes.mdp import greedy
 from commzoo.envs.mazes.samples import Samples
-from commzoo.options import Count
+from commzoo.options import Between, Count
 
 _STEP = 2.0  # the inverse of the softmax loss's largest curvature
 _MOMENTUM = 0.9
 _SHARPNESS = 10.0  # an iteration asks for the worst action's odds to fall by this much, in logs
-_EXPLORATION = 0.01  # lets value reach a state that the policy is stuck in
 _NOISE = 0.1  # a smaller regret may be no more than the samples' luck
 _ROUND = 15  # iterations between checks of the greedy policy
 _BOOST, _MOST_EMPHASIS = 3.0, 1e4
@@ -63,6 +63,11 @@ class SoftmaxIteration(Learner):
     ridge: Ridge = 1e-6
     iterations: Count = 1000
     """At most. It stops once the samples show no better action than the greedy one."""
+    exploration: Annotated[float, Between(1e-12, 1)] = 0.01
+    """The share of random actions in the policy that is evaluated, so that value reaches a stuck state.
+
+    As in SARSA, it also keeps the policy away from the edge of a large penalty.
+    """
 
     def weights(self, features: Features, samples: Samples) -> np.ndarray:
         critic, actions = _Critic(samples, self.discount), samples.shape[1]
@@ -73,7 +78,7 @@ class SoftmaxIteration(Learner):
             factor = self._curvature(features, emphasis)
             for _ in range(min(_ROUND, self.iterations - done)):
                 policy = softmax(features.scores(weights + _MOMENTUM * velocity), axis=1)
-                policy += _EXPLORATION * (1 / actions - policy)
+                policy += self.exploration * (1 / actions - policy)
                 wanted = softmax(np.log(policy) - _SHARPNESS * critic(policy)[1], axis=1)
                 slope = features.total(emphasis * (wanted - policy))
                 velocity = _MOMENTUM * velocity + _STEP * linalg.cho_solve(factor, slope, check_finite=False)

@@ -56,7 +56,7 @@ class Layout:
         if isinstance(source, str) and "\n" in source:
             return cls(source, needs_goal)
         try:
-            with Path(source).open("rb") as file:
+            with Path(os.path.expanduser(source)).open("rb") as file:  # noqa: PTH111 (Path's can raise)
                 data = file.read(_MAX_BYTES + 1)
             if len(data) > _MAX_BYTES:
                 raise UsageError(f"too large; the limit is {MAX_SIDE:,} x {MAX_SIDE:,} cells")

@@ -14,7 +14,7 @@ class OneHot(Method):
     """A control: one column for each state, whatever `dim` is, so that the learner is tabular."""
 
     max_states = 1000
-    visited_only = False
+    visited_only = uses_graph = False
 
     def width(self, states: int) -> int:
         return states
@@ -27,7 +27,7 @@ class OneHot(Method):
 class Gaussian(Method):
     """A control: independent Gaussian numbers."""
 
-    visited_only = False
+    visited_only = uses_graph = False
 
     def embed(self, graph: sparse.csr_array, samples: Samples) -> np.ndarray:
         return np.random.default_rng(self.seed).normal(size=(graph.shape[0], self.dim))

@@ -21,6 +21,8 @@ class Method(Options, ABC):
     max_states: ClassVar[int] = 100_000
     visited_only: ClassVar[bool] = True
     """Whether `embed` sees the visited states alone, numbered anew. The others get zero vectors."""
+    uses_graph: ClassVar[bool] = True
+    """Whether the graph's edges and weights bear on the vectors."""
 
     dim: Annotated[int, Between(1, 1000)] = 20
     seed: Seed = 0

@@ -18,6 +18,8 @@ class State2Vec(SkipGram):
     The loss of the word j steps on has weight discount^(j - 1). The graph is not used.
     """
 
+    uses_graph = False
+
     window: Annotated[int, Between(1, 1000)] = 50
     epochs: Count = 5
     discount: Fraction = 0.8
