@@ -5,6 +5,7 @@ from torch import Tensor
 from torch_geometric.nn.aggr import Aggregation
 
 from commzoo.comms.codecs import Codec
+from commzoo.comms.codecs.base import checked_codec
 from commzoo.errors import UsageError
 
 
@@ -18,7 +19,7 @@ class CodecAggregation(Aggregation):
 
     def __init__(self, codec: Codec) -> None:
         super().__init__()
-        self.codec = codec
+        self.codec = checked_codec(codec)
 
     def forward(
         self,
@@ -34,7 +35,11 @@ class CodecAggregation(Aggregation):
             raise UsageError("the last dimension holds an element's numbers, so it cannot be aggregated")
         if index is None:
             assert ptr is not None
+            if ptr[0] != 0 or ptr[-1] != x.shape[dim] or (ptr.diff() < 0).any():
+                raise UsageError(f"ptr must rise from 0 to {x.shape[dim]}, the number of elements")
             index = torch.repeat_interleave(ptr.diff())
+        if index.shape != (x.shape[dim],) or index.is_floating_point() or (index < 0).any():
+            raise UsageError(f"the index must be {x.shape[dim]} whole numbers from 0, one for each element")
         sizes = torch.bincount(index, minlength=dim_size)
         most = int(sizes.max()) if len(sizes) else 0
         if len(sizes) > dim_size:

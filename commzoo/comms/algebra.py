@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from commzoo.comms.codecs import Codec
+from commzoo.comms.codecs.base import checked_codec
 from commzoo.errors import UsageError
 from commzoo.options import Between, checked
 
@@ -24,14 +25,19 @@ class LatentSet:
     """
 
     codec: Codec
-    z: Tensor
+    _z: Tensor
     _slots: Tensor  # [sets, capacity, width], in the elements' own units
     _count: Tensor
+
+    @property
+    def z(self) -> Tensor:
+        """A copy, so that arithmetic in place cannot part the latent from its record."""
+        return self._z.clone()
 
     @classmethod
     def encode(cls, codec: Codec, x: Tensor, mask: Tensor | None = None) -> "LatentSet":
         """Elements [..., n, width] and bool [..., n], as `codec.encode` takes them."""
-        x = torch.as_tensor(x, device=_additive(codec).shift.device)
+        x = _additive(codec).as_tensor("elements", x)
         slots, count, _ = codec.arrange(x, mask)
         return cls(codec, codec.pack(slots, count).view(*x.shape[:-2], codec.latent), slots, count)
 
@@ -43,8 +49,8 @@ class LatentSet:
 
     def decode(self) -> tuple[Tensor, Tensor]:
         """As `codec.decode(z)`, but with the recorded counts, which are right where learned ones fail."""
-        slots, _ = self.codec.unpack(self.z.reshape(-1, self.codec.latent), self._count)
-        shape = (*self.z.shape[:-1], self.codec.capacity)
+        slots, _ = self.codec.unpack(self._z.reshape(-1, self.codec.latent), self._count)
+        shape = (*self._z.shape[:-1], self.codec.capacity)
         return slots.view(*shape, self.codec.width), self.codec.mask(self._count).view(shape)
 
     def insert(self, element: Tensor) -> "LatentSet":
@@ -57,9 +63,9 @@ class LatentSet:
             return NotImplemented
         if other.codec is not self.codec:
             raise UsageError("sets from different codecs cannot be joined")
-        if other.z.shape != self.z.shape:
+        if other._z.shape != self._z.shape:
             raise UsageError(
-                f"batches of {list(self.z.shape[:-1])} and {list(other.z.shape[:-1])} sets differ"
+                f"batches of {list(self._z.shape[:-1])} and {list(other._z.shape[:-1])} sets differ"
             )
         codec, count = self.codec, self._count + other._count
         if (count > codec.capacity).any():
@@ -90,16 +96,13 @@ class LatentSet:
         """Subtract the old terms under `keys`, and add the new ones."""
         codec = self.codec
         old, new = (
-            codec.terms(codec.standardise(elements, n), keys & codec.mask(n)).view(self.z.shape)
+            codec.terms(codec.standardise(elements, n), keys & codec.mask(n)).view(self._z.shape)
             for elements, n in ((self._slots, self._count), (slots, count))
         )
-        return LatentSet(codec, self.z - old + new, slots, count)
+        return LatentSet(codec, self._z - old + new, slots, count)
 
     def _one_each(self, element: Tensor) -> Tensor:
-        element, shape = (
-            torch.as_tensor(element, device=self.z.device),
-            (*self.z.shape[:-1], self.codec.width),
-        )
+        element, shape = self.codec.as_tensor("the element", element), (*self._z.shape[:-1], self.codec.width)
         if element.shape not in (shape, shape[-1:]):
             raise UsageError(
                 f"give one element for each set, of shape {list(shape)}, not {list(element.shape)}"
@@ -115,7 +118,7 @@ def interpolate(codec: Codec, start: Tensor, end: Tensor, share: float) -> Tenso
     This is their weighted mean, except that a codec with an exact count gets a whole one: in a plain mean
     of linear PISA's latents, the fraction of a count would be read as part of an element.
     """
-    start, end = codec.checked_latents(start), codec.checked_latents(end)
+    start, end = checked_codec(codec).checked_latents(start), codec.checked_latents(end)
     if start.shape != end.shape:
         raise UsageError(f"latents of shapes {list(start.shape)} and {list(end.shape)} cannot be mixed")
     share = checked("share", share, Annotated[float, Between(0, 1)])
@@ -126,7 +129,7 @@ def interpolate(codec: Codec, start: Tensor, end: Tensor, share: float) -> Tenso
 
 
 def _additive(codec: Codec) -> Codec:
-    if not codec.additive:
+    if not checked_codec(codec).additive:
         raise UsageError(
             f"{type(codec).__name__} cannot insert or remove elements, because its latent is not a sum with "
             "one term for each; decode the set, change it and encode it again, or use a PISA codec"

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from commzoo.comms.codecs import Codec
+from commzoo.comms.codecs.base import checked_codec
 from commzoo.comms.codecs.matching import matched
 from commzoo.errors import UsageError
 
@@ -17,7 +18,7 @@ class SetHead(nn.Module):
 
     def __init__(self, inputs: int, codec: Codec) -> None:
         super().__init__()
-        self.codec = codec
+        self.codec = checked_codec(codec)
         # Not the latent itself: linear PISA reads one of its numbers at a gain of over a thousand.
         self.signal = nn.Linear(inputs, codec.latent)
         self.count_logits = nn.Linear(inputs, codec.capacity + 1)
@@ -35,15 +36,15 @@ class SetHead(nn.Module):
         Output i is compared with the element of rank i, which needs no matching. `match` uses the best
         matching instead, which suits targets whose ranks are hard to predict.
         """
-        codec, rows = self.codec, self._rows(features)
+        codec, rows, x = self.codec, self._rows(features), self.codec.as_tensor("elements", x)
         if x.shape[:-2] != features.shape[:-1]:
             raise UsageError(f"give one set for each row of features, not {list(x.shape[:-2])} sets")
         slots, count, _ = codec.arrange(x, mask)
         decoded, slots = codec.standardise(self._slots(rows, count), count), codec.standardise(slots, count)
         if match or not codec.keeps_slots:
             decoded = matched(decoded, slots, count)
-        miscount = torch.nn.functional.cross_entropy(self.count_logits(rows), count)
-        return codec.squared_error(decoded, slots, count) + miscount
+        miscount = torch.nn.functional.cross_entropy(self.count_logits(rows), count, reduction="sum")
+        return codec.squared_error(decoded, slots, count) + miscount / max(len(rows), 1)
 
     def _slots(self, rows: Tensor, count: Tensor) -> Tensor:
         return self.codec.unpack(self.codec.from_signal(self.signal(rows), count), count)[0]

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from commzoo.comms.bridge import to_numpy
 from commzoo.comms.codecs import Codec
+from commzoo.comms.codecs.base import checked_codec
 from commzoo.errors import UsageError
 
 Array = np.ndarray
@@ -39,7 +40,7 @@ class Quantiser:
     """
 
     def __init__(self, codec: Codec, payload: Array) -> None:
-        self.payload = _checked_payload(np.asarray(payload), codec.capacity)
+        self.payload = _checked_payload(np.asarray(payload), checked_codec(codec).capacity)
         self.device, self.latent = codec.shift.device, codec.latent
         self._sizes = np.array([codec.signal_size(count) for count in range(codec.capacity + 1)])
         self._mean = to_numpy(codec.signal_mean).copy()

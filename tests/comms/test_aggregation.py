@@ -59,6 +59,24 @@ def test_bad_groups_are_refused(codec):
         pool(torch.zeros(2, 6), torch.arange(2), dim_size=1)
 
 
+@pytest.mark.parametrize("index", [[0, 1], [0, 1, 1, 1], [0, -1, 1], [0.0, 1.0, 1.0]])
+def test_an_index_must_place_every_element(codec, index):
+    with pytest.raises(UsageError, match="3 whole numbers"):
+        CodecAggregation(codec)(torch.zeros(3, 6), torch.tensor(index))
+
+
+@pytest.mark.parametrize("ptr", [[1, 2, 3], [0, 1, 2], [0, 4, 3]])
+def test_a_pointer_must_place_every_element(codec, ptr):
+    with pytest.raises(UsageError, match="rise from 0 to 3"):
+        CodecAggregation(codec)(torch.zeros(3, 6), ptr=torch.tensor(ptr))
+
+
+def test_a_head_takes_arrays_and_an_empty_batch(codec):
+    head, features, x = SetHead(4, codec), torch.randn(2, 4), torch.randn(2, 5, 6)
+    assert head.loss(features, x.numpy()) == head.loss(features, x)
+    assert head.loss(features[:0], x[:0]) == 0
+
+
 def test_comms_loads_without_pyg():
     code = "import sys, commzoo.comms.head, commzoo.comms.algebra; sys.exit('torch_geometric' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

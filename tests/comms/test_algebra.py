@@ -91,6 +91,20 @@ def test_mistakes_are_refused_and_change_nothing(codec):
     assert_holds(codec, three.z, POOL[:3])
 
 
+def test_arithmetic_on_the_latent_leaves_the_set_alone(codec):
+    three = LatentSet.encode(codec, POOL[:3])
+    three.z.add_(codec.encode(POOL[5:7]))
+    assert_holds(codec, three.insert(POOL[3]).z, POOL[:4])
+
+
+def test_the_shipped_48_says_that_it_cannot_insert_and_a_scheme_is_no_codec():
+    scheme = comms.load("pisa-48")
+    with pytest.raises(UsageError, match="cannot insert"):
+        LatentSet.encode(scheme.codec, POOL[:2])
+    with pytest.raises(UsageError, match="not a Scheme"):
+        LatentSet.encode(scheme, POOL[:2])
+
+
 def test_an_inexact_removal_leaves_nothing_behind(codec):
     empty = LatentSet.encode(codec, POOL[:1]).remove(POOL[0] + 0.2, tolerance=0.3)
     assert empty.z.abs().max() < 1e-6

@@ -44,6 +44,11 @@ def test_pisa_96_is_exact_in_100000_sets():
     assert (true - decoded).square().mean() < 1e-6
 
 
+def test_pisa_48_reaches_its_correlation_with_every_count_right():
+    true, decoded = both_ends(comms.load("pisa-48").codec, gaussian(16, 6), 10_000)
+    assert np.corrcoef(true.flatten(), decoded.flatten())[0, 1] >= 0.93
+
+
 def test_pca_beats_the_best_single_sort_at_48_and_knows_its_error():
     codec = fitted("pca", gaussian(16, 6), latent=48)
     true, decoded = both_ends(codec, gaussian(16, 6), 20_000)

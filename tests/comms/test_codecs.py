@@ -93,11 +93,55 @@ def test_zero_elements_are_not_taken_for_padding(codec):
         (torch.zeros(2, 4), None, "width"),
         (torch.zeros(3), None, "width"),
         (torch.zeros(2, 3), torch.ones(3, dtype=torch.bool), "mask"),
+        (torch.zeros(3, 3), torch.arange(3), "true and false"),
+        (torch.zeros(2, 3), torch.tensor([0.9, 0.1]), "true and false"),
+        ([torch.zeros(2, 3), torch.zeros(1, 3)], None, "pad sets of different sizes"),
+        (torch.zeros(2, 3) * 1j, None, "complex"),
     ],
 )
 def test_bad_sets_are_refused_by_name(codec, x, mask, cause):
     with pytest.raises(ValueError, match=cause):
         codec.encode(x, mask)
+
+
+def test_reversed_and_read_only_arrays_encode_as_tensors_do(codec):
+    x, mask = sets(codec)
+    z, frozen = codec.encode(x.flip(1), mask.flip(1)), x.flip(1).numpy()
+    frozen.flags.writeable = False
+    assert torch.equal(codec.encode(x.numpy()[:, ::-1], mask.numpy()[:, ::-1]), z)
+    assert torch.equal(codec.encode(frozen, mask.flip(1).float()), z)
+
+
+@pytest.mark.parametrize(
+    ("unit", "values", "cause"),
+    [
+        ("scale", [1.0, 0.0, 1.0], "is 0 in column 1"),
+        ("scale", [1.0, 1.0, -2.0], "is -2 in column 2"),
+        ("scale", 2.0, "scale must be 3 finite"),
+        ("shift", [0.0, float("nan"), 0.0], "shift must be 3 finite"),
+    ],
+)
+def test_unusable_units_are_refused_by_name(unit, values, cause):
+    codec = small("sort-pad")
+    setattr(codec, unit, torch.tensor(values))
+    with pytest.raises(UsageError, match=cause):
+        codec.encode(torch.zeros(2, 3))
+    with pytest.raises(UsageError, match=cause):
+        codec.decode(torch.zeros(16))
+
+
+def test_units_may_be_float64():
+    codec, x = small("pisa"), torch.randn(4, 3)
+    z = codec.encode(x)
+    codec.shift, codec.scale = codec.shift.double(), codec.scale.double()
+    assert torch.equal(codec.encode(x), z)
+
+
+def test_autocast_leaves_folded_matrices_exact():
+    codec, x = small("pca"), torch.randn(4, 3)
+    with torch.autocast("cpu"):
+        z = codec.encode(x)
+    assert torch.equal(z, small("pca").encode(x))
 
 
 def test_bad_latents_are_refused_by_name(codec):
@@ -191,3 +235,7 @@ def test_settings_are_checked():
         codec_class("dspn")(loss="champfer")
     with pytest.raises(UsageError, match="did you mean 'pisa'"):
         codec_class("piza")
+    with pytest.raises(UsageError, match=r"too large: capacity \* capacity \* width"):
+        codec_class("gru")(capacity=1024, width=4096)
+    with pytest.raises(UsageError, match=r"too large: capacity \* width \* latent"):
+        codec_class("pisa")(capacity=16, width=4096, latent=2**16)

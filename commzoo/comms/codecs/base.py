@@ -18,6 +18,7 @@ from commzoo.options import Between, Options
 
 LIMIT = 100.0  # how far from a column's `shift` a value may lie, in units of its `scale`
 COUNT_STEP = 0.125  # what each element adds to a latent's count coordinate; it keeps that near unit scale
+_LARGEST_TABLE = 2**28  # numbers, so a gigabyte
 
 Sampler = Callable[[int], Tensor]
 """count -> standardised sets of just that size, [sets, count, width], with elements in random order."""
@@ -73,6 +74,7 @@ class Codec(nn.Module, ABC):
         self.settings = self.Settings.of(settings)
         self.width, self.capacity = self.settings.width, self.settings.capacity
         self.latent = self.settings.latent
+        check_table("capacity * capacity * width", self.capacity**2 * self.width)
         self.register_buffer("shift", torch.zeros(self.width))
         self.register_buffer("scale", torch.ones(self.width))
         self.register_buffer("direction", nn.functional.normalize(torch.randn(self.width), dim=0))
@@ -129,7 +131,7 @@ class Codec(nn.Module, ABC):
 
     def encode(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """Elements [..., n, width] and bool [..., n] -> [..., latent]. Masked rows may hold anything."""
-        x = torch.as_tensor(x, device=self.shift.device)
+        x = self.as_tensor("elements", x)
         slots, count, _ = self.arrange(x, mask)
         return self.pack(slots, count).view(*x.shape[:-2], self.latent)
 
@@ -152,7 +154,9 @@ class Codec(nn.Module, ABC):
             raise UsageError(
                 f"elements must have shape [..., n, {self.width}] (the width), not {list(x.shape)}"
             )
-        mask = torch.ones(x.shape[:-1], dtype=torch.bool) if mask is None else torch.as_tensor(mask)
+        mask = torch.ones(x.shape[:-1], dtype=torch.bool) if mask is None else _real_tensor("the mask", mask)
+        if mask.dtype != torch.bool and not ((mask == 0) | (mask == 1)).all():
+            raise UsageError("the mask must hold only true and false, or 1 and 0")
         if mask.shape != x.shape[:-1]:
             raise UsageError(f"the mask must have shape {list(x.shape[:-1])}, not {list(mask.shape)}")
         shape = (x.shape[:-2].numel(), x.shape[-2])
@@ -203,8 +207,12 @@ class Codec(nn.Module, ABC):
         """[2, width]: the least and greatest value of each column that `encode` accepts."""
         return self._projection()[2].copy()
 
+    def as_tensor(self, name: str, values: Any) -> Tensor:
+        """A tensor, an array or nested lists, on this codec's device."""
+        return _real_tensor(name, values).to(self.shift.device)
+
     def checked_latents(self, z: Tensor) -> Tensor:
-        z = torch.as_tensor(z, device=self.shift.device).float()
+        z = self.as_tensor("latents", z).float()
         if z.ndim < 1 or z.shape[-1] != self.latent:
             raise UsageError(f"latents must have shape [..., {self.latent}], not {list(z.shape)}")
         if not math.isfinite(z.detach().sum()):
@@ -213,15 +221,29 @@ class Codec(nn.Module, ABC):
 
     @remembered("shift", "scale")
     def _scaling(self) -> _Scaling:
-        columns = self.shift, self.scale, 1 / self.scale
+        shift, scale = self._checked_units()
+        columns = shift, scale, 1 / scale
         return _Scaling(*((self.filled[:, :, None] * column).flatten(1) for column in columns))
 
     @remembered("shift", "scale", "direction")
     def _projection(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The shift, the direction of sorting in the elements' own units, and the bounds."""
-        shift, scale = to_numpy(self.shift), to_numpy(self.scale)
+        shift, scale = map(to_numpy, self._checked_units())
         bounds = np.array([shift - LIMIT * scale, shift + LIMIT * scale])
         return shift, to_numpy(self.direction) / scale, bounds
+
+    def _checked_units(self) -> tuple[Tensor, Tensor]:
+        """Users set these two, often to a mean and a deviation of their data."""
+        shift, scale = self.shift.float(), self.scale.float()
+        for name, values in ("shift", shift), ("scale", scale):
+            if values.shape != (self.width,) or not values.isfinite().all():
+                raise UsageError(f"a codec's {name} must be {self.width} finite numbers, one for each column")
+        if scale.min() <= 0:
+            raise UsageError(
+                f"a codec's scale must be positive, but is {scale.min():g} in column {int(scale.argmin())}; "
+                "use 1 for a column that never varies"
+            )
+        return shift, scale
 
     def _refusal(self, fault: int, where: int, elements: np.ndarray) -> UsageError:
         if fault == ranking.TOO_MANY:
@@ -236,6 +258,34 @@ class Codec(nn.Module, ABC):
                 f"outside this codec's range of {low[column]:g} to {high[column]:g}"
             )
         return UsageError(f"set {where} {cause}")
+
+
+def _real_tensor(name: str, values: Any) -> Tensor:
+    if isinstance(values, np.ndarray):
+        values = np.require(values, requirements="CW")  # torch takes no reversed or read-only view
+    try:
+        tensor = torch.as_tensor(values)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise UsageError(
+            f"{name} must be one array of numbers; pad sets of different sizes, and give a mask"
+        ) from error
+    if tensor.is_complex():
+        raise UsageError(f"{name} must be real, not complex")
+    return tensor
+
+
+def checked_codec(codec: Codec) -> Codec:
+    if not isinstance(codec, Codec):
+        raise UsageError(f"give a codec, such as `comms.load(name).codec`, not a {type(codec).__name__}")
+    return codec
+
+
+def check_table(sizes: str, numbers: int) -> None:
+    """Refuse settings that are each in range, but together would exhaust the memory."""
+    if numbers > _LARGEST_TABLE:
+        raise UsageError(
+            f"the codec is too large: {sizes} is {numbers:,}, and the limit is {_LARGEST_TABLE:,}"
+        )
 
 
 def rounded_count(reading: Tensor, capacity: int) -> Tensor:

@@ -65,7 +65,7 @@ def remembered(*names: str) -> Callable[[Callable[[M], T]], Callable[[M], T]]:
             if memo is None or memo.state != memo.state_of(sources):
                 if any(source.is_inference() and not _comparable(source) for source in sources):
                     return method(module)  # such a tensor has no version counter
-                with torch.inference_mode(False), torch.no_grad():
+                with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
                     memo = own[key] = _Memo(sources, method(module))
             return memo.result
 

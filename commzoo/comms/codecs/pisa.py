@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from commzoo.comms.codecs.base import COUNT_STEP, LIMIT, Codec, rounded_count
+from commzoo.comms.codecs.base import COUNT_STEP, LIMIT, Codec, check_table, rounded_count
 from commzoo.comms.codecs.memo import remembered
 
 _WEIGHTS = "value", "output", "keys", "queries"
@@ -34,6 +34,7 @@ class Pisa(Codec):
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
+        check_table("capacity * width * latent", self.capacity * self.width * self.latent)
         # With less room than the slots take, training makes use of the order.
         self.exact = self.any_order = self.latent >= self.capacity * self.width
         self.value = nn.Parameter(torch.eye(self.width))
