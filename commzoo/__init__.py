@@ -1,7 +1,26 @@
 """Multi-agent RL environments with pretrained communication."""
 
+from typing import Any
+
 from commzoo.envs.adapters import as_aec, as_parallel, as_sb3, as_single, as_vector
 from commzoo.envs.mazes import ids as _maze_ids  # noqa: F401 (registers them)
 from commzoo.envs.registry import make, make_batch, register
 
-__all__ = ["as_aec", "as_parallel", "as_sb3", "as_single", "as_vector", "make", "make_batch", "register"]
+__all__ = [
+    "as_aec",
+    "as_parallel",
+    "as_sb3",
+    "as_single",
+    "as_vector",
+    "load_team",
+    "make",
+    "make_batch",
+    "register",
+]
+
+
+def load_team(run: Any, env: Any, **options: Any) -> Any:
+    """The trained team in the folder `run`, as a `commzoo.jobs.player.Player` for the ParallelEnv `env`."""
+    from commzoo.jobs.player import Player  # only now, because torch is slow to import
+
+    return Player(run, env, **options)

@@ -43,7 +43,7 @@ def play(
         played.returns[ended], played.lengths[ended] = returns[first].mean(1), lengths[first]
         if played.lengths.all():
             break
-        report(max(t / limit, np.mean(played.lengths > 0)))
+        report(max(t / limit, float(np.mean(played.lengths > 0))))
     else:
         raise UsageError(f"an episode went on for {limit:,} steps: give the env a time limit")
     return played._replace(

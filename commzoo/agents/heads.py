@@ -18,8 +18,9 @@ class Choice(nn.Module):
         self.size, self.start = int(space.n), int(space.start)
 
     def sample(self, logits: Tensor, generator: torch.Generator) -> Tensor:
-        below = logits.softmax(1).cumsum(1)[:, :-1] < torch.rand(len(logits), 1, generator=generator)
-        return below.sum(1, keepdim=True).float()
+        shares, draw = logits.softmax(1).cumsum(1), torch.rand(len(logits), 1, generator=generator)
+        # Scaled by the total, so that its rounding never picks a last action that has no chance.
+        return (shares[:, :-1] < draw.to(logits.device) * shares[:, -1:]).sum(1, keepdim=True).float()
 
     def judge(self, logits: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """Log-probability of `actions`, and entropy, for each row."""
@@ -42,7 +43,7 @@ class Gaussian(nn.Module):
         self.log_deviation = nn.Parameter(torch.full((self.size,), -0.5))
 
     def sample(self, mean: Tensor, generator: torch.Generator) -> Tensor:
-        return mean + self.log_deviation.exp() * torch.randn(mean.shape, generator=generator)
+        return mean + self.log_deviation.exp() * torch.randn(mean.shape, generator=generator).to(mean.device)
 
     def judge(self, mean: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         constant = (self.log_deviation + 0.5 * math.log(2 * math.pi)).sum()

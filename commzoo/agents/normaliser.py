@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from commzoo.agents.ranks import summed
+
 
 class Normaliser(nn.Module):
     """Standardises by the mean and variance of what `observe` was given.
@@ -23,9 +25,11 @@ class Normaliser(nn.Module):
         self.register_buffer("variance", torch.ones(size))
 
     def observe(self, rows: Tensor) -> None:
-        self.seen += len(rows)
-        share, mean = max(float(len(rows) / self.seen), self.least_share), rows.mean(0)
-        spread = (rows - mean).square().mean(0) + (1 - share) * (mean - self.mean).square()
+        """In a run of several ranks, each must call this, and all end up equal."""
+        count = float(summed(self.seen.new_tensor(len(rows))))
+        self.seen += count
+        share, mean = max(count / float(self.seen), self.least_share), summed(rows.sum(0)) / count
+        spread = summed((rows - mean).square().sum(0)) / count + (1 - share) * (mean - self.mean).square()
         self.variance.lerp_(spread, share)
         self.mean.lerp_(mean, share)
 

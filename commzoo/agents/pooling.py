@@ -47,16 +47,22 @@ def _spread(gradient: Array, rows: Array, sizes: Array, pooled: Array) -> Array:
 class _MaxPool(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, rows: Tensor, sizes: Tensor) -> Tensor:
-        pooled = torch.from_numpy(_largest(to_numpy(rows), to_numpy(sizes))).to(rows.device)
+        pooled = torch.from_numpy(_largest(to_numpy(rows), to_numpy(sizes)))
         context.save_for_backward(rows, sizes, pooled)
         return pooled
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         spread = _spread(*map(to_numpy, (gradient, *context.saved_tensors)))
-        return torch.from_numpy(spread).to(gradient.device), None
+        return torch.from_numpy(spread), None
 
 
 def max_pool(rows: Tensor, sizes: Tensor) -> Tensor:
     """[sets, c]: the maximum of 0 and each set's `rows` [sum of sizes, c], which lie set after set."""
-    return _MaxPool.apply(rows, sizes)
+    return _MaxPool.apply(rows, sizes) if rows.is_cpu else scattered_max(rows, sizes)
+
+
+def scattered_max(rows: Tensor, sizes: Tensor) -> Tensor:
+    """`max_pool` in torch alone, which is the quick form on a GPU."""
+    owner = torch.repeat_interleave(sizes, output_size=len(rows))[:, None].expand_as(rows)
+    return rows.new_zeros(len(sizes), rows.shape[1]).scatter_reduce(0, owner, rows, "amax")

@@ -1,14 +1,15 @@
-"""Proximal policy optimisation, in which each agent is a single-agent learner of its group's policy."""
+"""Proximal policy optimisation. A central critic makes it MAPPO, and choices that last make it a manager."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated
 
 import torch
+from torch import Tensor
 
-from commzoo.agents.rollout import Rollouts, Samples
-from commzoo.agents.team import ActorCritic, Team
-from commzoo.envs.worlds import Worlds
+from commzoo.agents import ranks
+from commzoo.agents.networks import Actor, Critic
+from commzoo.agents.rollout import Samples
 from commzoo.errors import UsageError
 from commzoo.options import Between, Count, Fraction, NonNegative, Options
 
@@ -21,6 +22,8 @@ class PPO(Options):
     minibatch: Annotated[int, Between(2)] = 1024
     learning_rate: Annotated[float, Between(0, 1)] = 5e-3
     """At the start; it falls linearly to zero."""
+    scheme_rate: Annotated[float, Between(0, 1)] = 1e-5
+    """The learning rate of a scheme that is fine-tuned."""
     discount: Fraction = 0.95
     trace: Fraction = 0.8
     """The lambda of generalised advantage estimation."""
@@ -33,52 +36,71 @@ class PPO(Options):
     """Width of the two hidden layers of the actor, and of the critic."""
 
 
+def strands(chose: Tensor, recurrent: bool, together: bool) -> Tensor:
+    """Rows that must share a minibatch, as [strands, steps, agents], from `chose` [steps, worlds, members].
+
+    A `recurrent` actor needs an agent's consecutive steps, and messages or a central critic need a team
+    `together`. Strands without a choice are left out, unless that is all of them.
+    """
+    steps, _, members = chose.shape
+    rows = torch.arange(chose.numel(), device=chose.device).view(steps, -1, members if together else 1)
+    rows = rows.transpose(0, 1) if recurrent else rows.flatten(0, 1)[:, None]
+    return rows if chose.all() or not chose.any() else rows[chose.flatten()[rows].flatten(1).any(1)]
+
+
+def _minibatches(found: Tensor, ppo: PPO, generator: torch.Generator) -> Iterator[Tensor]:
+    """The rows of each, as [steps, rows]. Every rank gets equally many."""
+    size = int(ranks.summed(torch.tensor(found.numel(), device=found.device))) // ranks.rank_count()
+    count = max(size // max(ppo.minibatch, found[0].numel()), 1)
+    found = found.repeat(-(-count // len(found)), 1, 1)  # where this rank has fewer strands than that
+    for _ in range(ppo.epochs):
+        for chosen in torch.randperm(len(found), generator=generator).tensor_split(count):
+            yield found[chosen].transpose(0, 1).flatten(1)
+
+
 def update(
-    policy: ActorCritic,
+    actor: Actor,
+    critic: Critic,
     optimiser: torch.optim.Optimizer,
     samples: Samples,
+    states: Tensor,
     ppo: PPO,
     generator: torch.Generator,
 ) -> dict[str, float]:
     """Some epochs of minibatches. Returns the mean of each loss."""
-    size, gains = len(samples.actions), samples.advantages
-    samples = samples._replace(advantages=(gains - gains.mean()) / (gains.std(correction=0) + 1e-8))
-    policy.values.observe(samples.targets[:, None])
-    losses = []
-    for _ in range(ppo.epochs):
-        for rows in torch.randperm(size, generator=generator).tensor_split(max(size // ppo.minibatch, 1)):
-            batch = samples.take(rows)
-            outputs, values = policy(batch.inputs)
-            log_p, entropy = policy.head.judge(outputs, batch.actions)
-            ratio = (log_p - batch.log_p).exp()
-            clipped = ratio.clamp(1 - ppo.clip, 1 + ppo.clip)
-            policy_loss = -torch.minimum(ratio * batch.advantages, clipped * batch.advantages).mean()
-            value_loss = (policy.values(values) - policy.values(batch.targets)).square().mean()
-            optimiser.zero_grad()
-            (policy_loss + ppo.value * value_loss - ppo.entropy * entropy.mean()).backward()
-            if not torch.nn.utils.clip_grad_norm_(policy.parameters(), 0.5, foreach=True).isfinite():
-                raise UsageError(
-                    "the loss is not finite: look for NaN in the env, or lower the learning rate"
-                )
-            optimiser.step()
-            losses.append(torch.stack([policy_loss, value_loss, entropy.mean()]).detach())
-    return dict(
-        zip(("policy_loss", "value_loss", "entropy"), torch.stack(losses).mean(0).tolist(), strict=True)
+    chose, members = samples.chose, len(samples.chose) // len(states)
+    if not ranks.summed(chose.sum()):
+        return {}
+    weights = [*actor.parameters(), *critic.parameters()]
+    gains = samples.advantages[chose] if chose.any() else samples.advantages
+    samples = samples._replace(
+        advantages=(samples.advantages - gains.mean()) / (gains.std(correction=0) + 1e-8)
     )
-
-
-def learn(team: Team, worlds: Worlds, ppo: PPO, steps: int, seed: int) -> Iterator[dict[str, float]]:
-    """Train `team` for `steps` agent-steps, rounded up to whole updates. Yields each update's metrics."""
-    optimisers = [torch.optim.Adam(policy.parameters(), eps=1e-5, fused=True) for policy in team.policies]
-    rollouts, per_update = Rollouts(worlds, team, seed), ppo.rollout * worlds.n_worlds * worlds.n_agents
-    for done in range(0, steps, per_update):
-        samples, metrics = rollouts.collect(ppo.rollout, ppo.discount, ppo.trace)
-        for policy, optimiser, group in zip(team.policies, optimisers, samples, strict=True):
-            if not len(group.actions):
-                continue
-            optimiser.param_groups[0]["lr"] = ppo.learning_rate * (1 - done / steps)
-            for name, value in update(policy, optimiser, group, ppo, team.generator).items():
-                metrics[name] = metrics.get(name, 0) + value / len(samples)
-            # Only now, so that the update's first minibatch meets the very policy that acted.
-            policy.reader.normaliser.observe(group.inputs[0])
-        yield {"steps": done + per_update, **metrics}
+    critic.values.observe(samples.targets[chose, None])
+    together = actor.reader.talks or critic.central is not None
+    found = strands(chose.view(ppo.rollout, -1, members), actor.cell is not None, together)
+    losses = []
+    for rows in _minibatches(found, ppo, generator):
+        batch = samples.take(rows.flatten())
+        features = actor.features(actor.read(batch.inputs), batch.memory[: rows.shape[1]], batch.fresh)
+        values = critic(features, states[rows.flatten()[::members] // members])
+        log_p, entropy = actor.head.judge(actor(features, batch.inputs), batch.actions)
+        ratio = (log_p - batch.log_p).exp()
+        clipped = ratio.clamp(1 - ppo.clip, 1 + ppo.clip)
+        surrogate = -torch.minimum(ratio * batch.advantages, clipped * batch.advantages)
+        error = (critic.values(values) - critic.values(batch.targets)).square()
+        loss = torch.stack([surrogate, error, entropy]) @ (batch.chose / batch.chose.sum().clamp(min=1))
+        total = loss @ loss.new_tensor([1, ppo.value, -ppo.entropy])
+        gradients = torch.autograd.grad(total, weights, materialize_grads=True)
+        ranks.average(gradients)
+        for weight, gradient in zip(weights, gradients, strict=True):
+            weight.grad = gradient.contiguous()
+        if not torch.nn.utils.clip_grad_norm_(weights, 0.5, foreach=True).isfinite():
+            raise UsageError("the loss is not finite: look for NaN in the env, or lower the learning rate")
+        optimiser.step()
+        losses.append(loss.detach())
+    # Only now, so that the first minibatch meets the very policy that acted.
+    actor.reader.normaliser.observe(samples.inputs[0][chose])
+    critic.states.observe(states)
+    means = torch.stack(losses).mean(0).tolist()
+    return dict(zip(("policy_loss", "value_loss", "entropy"), means, strict=True))

@@ -1,22 +1,30 @@
 """Readers turn what an agent knows into a vector. A new one is a class and a line in READERS."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from torch import Tensor, nn
 
 from commzoo.agents.normaliser import Normaliser
 from commzoo.agents.pooling import max_pool
 from commzoo.comms.codecs import Codec
-from commzoo.comms.frame import in_own_frame
-from commzoo.comms.informed import latent_observations
+from commzoo.comms.frame import in_own_frame, own_latents
 from commzoo.comms.sensor import Sensor
 
 Array = np.ndarray
 Inputs = tuple[Tensor, ...]
+EMBEDDING = 64  # numbers for each object, and so for a pooled set
+
+
+def in_unit_box(values: Array, low: Array, high: Array) -> Array:
+    """Each bounded column mapped to [-1, 1], so that a larger arena or team looks like the one trained in."""
+    bounded = (high > low) & (np.maximum(-low, high) < 1e6)
+    low, high = np.where(bounded, low, -1), np.where(bounded, high, 1)
+    return (values - (high + low) / 2) * (2 / (high - low))
 
 
 class Senses(NamedTuple):
@@ -24,7 +32,10 @@ class Senses(NamedTuple):
 
     codec: Codec
     sensor: Sensor
-    own_size: int
+    own_space: spaces.Box
+
+    def own(self, obs: Mapping[str, Array]) -> Array:
+        return in_unit_box(obs["self"], self.own_space.low, self.own_space.high)
 
 
 class Reader(nn.Module, ABC):
@@ -34,28 +45,50 @@ class Reader(nn.Module, ABC):
     """Numbers that `forward` gives for each agent."""
     normaliser: Normaliser
     """Of the first of the prepared inputs."""
-
-    def __init__(self, senses: Senses) -> None:
-        super().__init__()
-        self.senses = senses  # a tuple, so the frozen codec never becomes part of the policy's weights
+    talks = False
+    """Whether `forward` passes messages, and so needs the rows of whole teams, one team after another."""
 
     @abstractmethod
     def prepare(self, obs: Mapping[str, Array]) -> Inputs:
         """Observations with one row for each agent -> tensors with one row for each agent."""
 
+    def pretrained(self) -> Iterator[nn.Parameter]:
+        """The parameters that learn at `PPO.scheme_rate`."""
+        return iter(())
+
+
+class PlainReader(Reader):
+    """`self` alone."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size, self.normaliser = size, Normaliser(size)
+
+    def prepare(self, obs: Mapping[str, Array]) -> Inputs:
+        return (torch.tensor(obs["self"]),)
+
+    def forward(self, flat: Tensor) -> Tensor:
+        return self.normaliser(flat)
+
 
 class SetReader(Reader):
     """One MLP on each known object, in the agent's frame and with its age, then a maximum over objects."""
 
-    def __init__(self, senses: Senses, hidden: int = 64) -> None:
-        super().__init__(senses)
-        self.normaliser = Normaliser(senses.own_size)
+    def __init__(self, senses: Senses, further_columns: int = 0) -> None:
+        super().__init__()
+        self.senses = senses  # a tuple, so the frozen codec never becomes part of the policy's weights
+        own_size, self.columns = senses.own_space.shape[0], senses.codec.width + 2 + further_columns
+        self.normaliser, self.size = Normaliser(own_size), own_size + EMBEDDING
         self.element = nn.Sequential(
-            nn.Linear(senses.codec.width + 2, hidden), nn.ReLU(inplace=True), nn.Linear(hidden, hidden)
+            nn.Linear(self.columns, EMBEDDING), nn.ReLU(inplace=True), nn.Linear(EMBEDDING, EMBEDDING)
         )
-        self.size = senses.own_size + hidden
 
     def prepare(self, obs: Mapping[str, Array]) -> Inputs:
+        mask = torch.tensor(obs["mask"], dtype=torch.bool)
+        return torch.from_numpy(self.senses.own(obs)), torch.from_numpy(self.elements(obs)), mask
+
+    def elements(self, obs: Mapping[str, Array]) -> Array:
+        """[rows, n, columns]: each object in the agent's frame, its nearness, and its age."""
         codec, sensor, _ = self.senses
         objects, gaps = in_own_frame(sensor.frame, obs["self"], obs["objects"], obs["mask"])
         shift, scale = codec.shift.numpy().copy(), codec.scale.numpy()
@@ -65,36 +98,28 @@ class SetReader(Reader):
         elements = np.empty((*gaps.shape, codec.width + 2), np.float32)
         elements[..., :-2], elements[..., -2] = objects, 1 / (1 + 4 * np.sqrt(gaps))
         elements[..., -1] = np.log1p(obs["age"]) if "age" in obs else 0
-        return (
-            torch.tensor(obs["self"]),
-            torch.from_numpy(elements),
-            torch.tensor(obs["mask"], dtype=torch.bool),
-        )
+        return elements
 
-    def forward(self, own: Tensor, elements: Tensor, mask: Tensor) -> Tensor:
+    def pooled(self, own: Tensor, elements: Tensor, mask: Tensor) -> Tensor:
         present = mask.flatten().nonzero()[:, 0]  # only real objects pass through the MLP
         embedded = self.element(elements.flatten(0, 1).index_select(0, present))
         return torch.cat([self.normaliser(own), max_pool(embedded, mask.sum(1))], dim=1)
 
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self.pooled(*inputs)
 
-class LatentReader(Reader):
+
+class LatentReader(PlainReader):
     """The frozen encoder's output alone, as `comms.wrap` gives it to outside trainers."""
 
     def __init__(self, senses: Senses) -> None:
-        super().__init__(senses)
-        self.size = senses.own_size + senses.codec.latent
-        self.normaliser = Normaliser(self.size)
+        super().__init__(senses.own_space.shape[0] + senses.codec.latent)
+        self.senses = senses
 
     def prepare(self, obs: Mapping[str, Array]) -> Inputs:
         codec, sensor, _ = self.senses
-        return (
-            torch.from_numpy(
-                latent_observations(codec, sensor.frame, obs["self"], obs["objects"], obs["mask"])
-            ),
-        )
-
-    def forward(self, flat: Tensor) -> Tensor:
-        return self.normaliser(flat)
+        latents = own_latents(codec, sensor.frame, obs["self"], obs["objects"], obs["mask"])
+        return (torch.from_numpy(np.concatenate([self.senses.own(obs), latents], axis=1)),)
 
 
-READERS: dict[str, type[Reader]] = {"set": SetReader, "latent": LatentReader}
+READERS: dict[str, type[SetReader | LatentReader]] = {"set": SetReader, "latent": LatentReader}

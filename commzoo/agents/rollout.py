@@ -1,80 +1,103 @@
 """Playing a team in a batch, and turning what happened into samples with advantages."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from commzoo.agents.networks import Actor, Critic
 from commzoo.agents.readers import Inputs
-from commzoo.agents.team import ActorCritic, Team
+from commzoo.agents.team import Decision, Observations, Team
 from commzoo.envs.tally import Tally
 from commzoo.envs.worlds import Step, Worlds
+from commzoo.stateful import Stateful
+
+Array = np.ndarray
 
 
 class Samples(NamedTuple):
-    """One group's experience, with one row for each agent and step."""
+    """One group's experience, with one row for each step, world and member, in that order."""
 
     inputs: Inputs
+    memory: Tensor
+    fresh: Tensor
     actions: Tensor
     log_p: Tensor
     advantages: Tensor
     targets: Tensor
+    chose: Tensor
+    """Whether the action was a choice that reached the world. No other row is learned from."""
 
     def take(self, rows: Tensor) -> "Samples":
         inputs = tuple(each.index_select(0, rows) for each in self.inputs)
         return Samples(inputs, *(each.index_select(0, rows) for each in self[1:]))
 
 
-class _Moment(NamedTuple):
-    inputs: Inputs
-    actions: Tensor
-    log_p: Tensor
-    values: Tensor
+class Experience(NamedTuple):
+    groups: list[Samples]
+    states: Tensor
+    """[steps * worlds, size], where a critic is central."""
+    metrics: dict[str, float]
+    """The means of what finished episodes and the batch's info reported."""
+
+
+class _Outcome(NamedTuple):
     rewards: Tensor
     stops: Tensor  # the agent's episode ended here
     last_values: Tensor  # where it did: 0 after termination, the final observation's after truncation
-    acted: Tensor
+    chose: Tensor
 
 
-def advantages(
-    rewards: Tensor, values: Tensor, stops: Tensor, last_values: Tensor, discount: float, trace: float
+def targets(
+    rewards: Tensor,
+    stops: Tensor,
+    last_values: Tensor,
+    chose: Tensor,
+    values: Tensor,
+    discount: float,
+    trace: float,
 ) -> Tensor:
-    """Generalised advantage estimates [steps, rows]. `values` has one more step than the others.
+    """Lambda-returns [steps, rows]. `values` has one more step than the others.
 
-    Where an episode `stops`, the value that follows is `last_values`, and no later step counts.
+    Where an episode `stops`, the value that follows is `last_values`, and no later step counts. A choice
+    lasts until the next one. If that is k steps on, it earns their discounted rewards, and then
+    discount^k times what follows: the semi-Markov return.
     """
-    errors = rewards + discount * torch.where(stops, last_values, values[1:]) - values[:-1]
-    for t in reversed(range(len(errors) - 1)):
-        errors[t] += discount * trace * ~stops[t] * errors[t + 1]
-    return errors
+    returns, following = torch.empty_like(rewards), values[-1]
+    for t in reversed(range(len(rewards))):
+        returns[t] = rewards[t] + discount * torch.where(stops[t], last_values[t], following)
+        following = torch.where(chose[t], values[t].lerp(returns[t], trace), returns[t])
+    return returns
 
 
-class Rollouts:
+class Rollouts(Stateful):
     """Consecutive stretches of play. Episodes carry on from one to the next."""
 
-    def __init__(self, worlds: Worlds, team: Team, seed: int) -> None:
-        self.worlds, self.team = worlds, team
-        self.view, self.tally = worlds.reset(seed), Tally(worlds.n_worlds, worlds.n_agents)
+    kept = ("worlds", "tally", "obs", "state", "fresh")
+
+    def __init__(self, worlds: Worlds, team: Team, critics: Sequence[Critic], seed: int) -> None:
+        self.worlds, self.team, self.critics = worlds, team, critics
+        self.restart(seed)
+
+    def restart(self, seed: int) -> None:
+        view, worlds = self.worlds.reset(seed), self.worlds
+        self.obs, self.state, self.fresh = view.obs, view.state, np.ones(worlds.n_worlds, bool)
+        self.tally = Tally(worlds.n_worlds, worlds.n_agents)
 
     @torch.no_grad()
-    def collect(self, steps: int, discount: float, trace: float) -> tuple[list[Samples], dict[str, float]]:
-        """Samples for each group, and the means of what finished episodes and the batch's info reported."""
-        policies, shape = self.team.policies, (self.worlds.n_worlds, self.worlds.n_agents)
-        moments: list[list[_Moment]] = [[] for _ in policies]
-        seen = defaultdict(list)
+    def collect(self, steps: int, discount: float, trace: float) -> Experience:
+        groups, seen = range(len(self.critics)), defaultdict(list)
+        decisions, outcomes, states = [], [], []
         for _ in range(steps):
-            inputs = [policy.prepare(self.view.obs) for policy in policies]
-            outputs = [policy(each) for policy, each in zip(policies, inputs, strict=True)]
-            drawn = [
-                p.head.sample(out, self.team.generator) for p, (out, _) in zip(policies, outputs, strict=True)
-            ]
-            step = self.worlds.step(self.team.joint(drawn, shape))
-            for k, policy in enumerate(policies):
-                log_p, _ = policy.head.judge(outputs[k][0], drawn[k])
-                moments[k].append(_Moment(inputs[k], drawn[k], log_p, outputs[k][1], *_outcome(policy, step)))
-            self.view = step.view
+            actions, anew, made = self.team.act(self.obs, self.fresh)
+            step = self.worlds.step(actions)
+            decisions.append(made)
+            outcomes.append([self._outcome(k, step, anew) for k in groups])
+            states.append(self._central(self.state))
+            self.obs, self.state, self.fresh = step.obs, step.state, step.ended
             returns, lengths = self.tally.add(step)
             seen["return"].append(returns.mean(1))
             seen["episode_length"].append(lengths)
@@ -82,39 +105,68 @@ class Rollouts:
                 if values.dtype != bool:
                     seen[key].append([values.mean()])
 
+        joined = torch.cat(states)
         samples = [
-            _samples(played, policy(policy.prepare(self.view.obs))[1], discount, trace)
-            for policy, played in zip(policies, moments, strict=True)
+            self._samples(k, [d[k] for d in decisions], [o[k] for o in outcomes], joined, discount, trace)
+            for k in groups
         ]
-        joined = {key: np.concatenate(values) for key, values in seen.items()}
-        return samples, {key: float(values.mean()) for key, values in joined.items() if len(values)}
+        numbers = {key: np.concatenate(values) for key, values in seen.items()}
+        return Experience(samples, joined, {key: float(v.mean()) for key, v in numbers.items() if len(v)})
+
+    def _samples(
+        self,
+        k: int,
+        decisions: list[Decision],
+        outcomes: list[_Outcome],
+        states: Tensor,
+        discount: float,
+        trace: float,
+    ) -> Samples:
+        actor, (inputs, *columns) = self.team.actors[k], zip(*decisions, strict=True)
+        memory, fresh, features, outputs, actions = map(torch.cat, columns)
+        outcome = _Outcome(*(torch.stack(each).to(actor.device) for each in zip(*outcomes, strict=True)))
+        values = self.critics[k](features, states)
+        following = self._values(k, self.obs, self.state, self.fresh, slice(None))
+        every = torch.cat([values, following]).view(len(decisions) + 1, -1)
+        returns = targets(*outcome, every, discount, trace).flatten()
+        return Samples(
+            tuple(map(torch.cat, zip(*inputs, strict=True))),
+            *(memory, fresh, actions, actor.head.judge(outputs, actions)[0]),
+            *(returns - values, returns, outcome.chose.flatten()),
+        )
+
+    def _outcome(self, k: int, step: Step, anew: Array) -> _Outcome:
+        actor, count = self.team.actors[k], self.worlds.n_worlds
+        acted, terminated, truncated = map(actor.rows, _agent_flags(step))
+        last_values = torch.zeros(len(acted))
+        if truncated.any():
+            cut = np.flatnonzero(truncated.reshape(count, -1).any(1))
+            values = self._values(k, step.final_obs, step.final_state, np.zeros(count, bool), cut)
+            last_values.view(count, -1)[cut] = values.cpu().view(len(cut), -1)
+            last_values *= torch.tensor(truncated)
+        stops, chose = map(torch.from_numpy, (terminated | truncated, acted & actor.rows(anew)))
+        return _Outcome(torch.tensor(actor.rows(step.reward)), stops, last_values, chose)
+
+    def _values(self, k: int, obs: Observations, state: Array, fresh: Array, worlds: Array | slice) -> Tensor:
+        """Of group k's agents in the chosen `worlds`, if they next observed this."""
+        actor: Actor = self.team.actors[k]
+        memory = self.team.memories[k].unflatten(0, (len(fresh), -1))[worlds]
+        begun = torch.tensor(fresh[worlds], device=actor.device).repeat_interleave(memory.shape[1])
+        read = actor.read(actor.prepare({key: value[worlds] for key, value in obs.items()}))
+        return self.critics[k](
+            actor.features(read, memory.flatten(0, 1), begun), self._central(state[worlds])
+        )
+
+    def _central(self, state: Array) -> Tensor:
+        return torch.tensor(
+            state[:, : None if self.critics[0].central else 0], device=self.team.actors[0].device
+        )
 
 
-def _samples(played: list[_Moment], following: Tensor, discount: float, trace: float) -> Samples:
-    """`following` are the values of the observations after the last moment."""
-    inputs, *columns = zip(*played, strict=True)
-    actions, log_p, values, rewards, stops, last_values, acted = map(torch.stack, columns)
-    gains = advantages(rewards, torch.cat([values, following[None]]), stops, last_values, discount, trace)
-    flat = (each.flatten(0, 1) for each in (actions, log_p, gains, gains + values))
-    samples = Samples(tuple(map(torch.cat, zip(*inputs, strict=True))), *flat)
-    return samples if acted.all() else samples.take(acted.flatten().nonzero()[:, 0])
-
-
-def _outcome(policy: ActorCritic, step: Step) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The last four fields of a `_Moment`."""
-    acted, terminated, truncated = (torch.tensor(policy.rows(flags)) for flags in _agent_flags(step))
-    last_values = torch.zeros(len(acted))
-    if truncated.any():
-        cut = np.flatnonzero(truncated.view(len(step.reward), -1).any(1))
-        values = policy(policy.prepare({key: value[cut] for key, value in step.final_obs.items()}))[1]
-        last_values.view(len(step.reward), -1)[cut] = values.view(len(cut), -1)
-    return torch.tensor(policy.rows(step.reward)), terminated | truncated, last_values * truncated, acted
-
-
-def _agent_flags(step: Step) -> tuple[np.ndarray, ...]:
+def _agent_flags(step: Step) -> tuple[Array, ...]:
     """Who acted, was terminated and was truncated, each [worlds, agents]."""
     info = step.final.info
-    if "acted" in info:  # agents of other people's envs may come and go one by one
+    if "acted" in info:  # in other people's envs, and in practice, each agent has episodes of its own
         return info["acted"], info["terminated"], info["truncated"]
     flags = (np.ones_like(step.terminated), step.terminated, step.truncated)
     return tuple(np.broadcast_to(each[:, None], step.reward.shape) for each in flags)

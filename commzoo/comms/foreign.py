@@ -22,10 +22,13 @@ class Foreign(Worlds):
     """Observations are `Elements`, and actions [worlds, agents, k], each padded to the largest agent's.
 
     Agents may come and go one by one, so `info` says of each whether it `acted`, was `terminated`
-    or `truncated`, and is `present`. A world ends when no agent is left.
+    or `truncated`, and is `present`. A world ends when no agent is left. The env's
+    `state()` costs time, so it is read only `with_state`.
     """
 
-    def __init__(self, make: Callable[[], ParallelEnv], n_worlds: int) -> None:
+    resumable = False
+
+    def __init__(self, make: Callable[[], ParallelEnv], n_worlds: int, with_state: bool = False) -> None:
         self.envs = [make() for _ in range(n_worlds)]
         self.elements = elements = Elements(self.envs[0])
         self.task, self.n_worlds, self.n_agents = None, n_worlds, len(elements.agents)  # type: ignore[assignment]
@@ -33,7 +36,10 @@ class Foreign(Worlds):
         for space in self.action_spaces:
             if not isinstance(space, spaces.Discrete | spaces.Box):
                 raise UsageError(f"the learner takes Discrete or Box actions, not {space}")
-        self.action_space, self.state_space = self.action_spaces[0], spaces.Box(0, 1, (0,))
+        self.action_space, self._states = self.action_spaces[0], None
+        if with_state and isinstance(space := getattr(self.envs[0], "state_space", None), spaces.Space):
+            self._states = space
+        self.state_space = spaces.Box(-np.inf, np.inf, (spaces.flatdim(self._states) if self._states else 0,))
         self.observation_space = spaces.Dict({"self": spaces.Box(-np.inf, np.inf, (elements.own_size,))})
         self._observations: dict[int, Mapping[Any, Any]] = {}
         self._rosters: dict[int, Roster] = {}
@@ -71,7 +77,7 @@ class Foreign(Worlds):
         flags = np.zeros((3, *reward.shape), bool)
         for w, env in enumerate(self.envs):
             chosen = {
-                a: _as_member(self.action_spaces[rows[a]], actions[w, rows[a]]) for a in self._rosters[w].live
+                a: as_member(self.action_spaces[rows[a]], actions[w, rows[a]]) for a in self._rosters[w].live
             }
             self._observations[w], rewards, terminated, truncated, _ = env.step(chosen)
             self._rosters[w].update(env, terminated, truncated)
@@ -89,6 +95,11 @@ class Foreign(Worlds):
     def world(self, index: int = 0) -> World:
         raise UsageError("only commzoo tasks can be drawn")
 
+    def watch(self, observations: Mapping[Any, Any]) -> View:
+        """The view of a batch of one whose env somebody else resets and steps."""
+        self._observations[0], self._rosters[0] = observations, Roster(self.envs[0])
+        return self._view(np.zeros((3, 1, self.n_agents), bool))
+
     def _begin(self, seeds: Mapping[int, int | None]) -> View:
         for w, seed in seeds.items():
             self._observations[w] = self.envs[w].reset(seed=seed)[0]
@@ -101,13 +112,15 @@ class Foreign(Worlds):
         own, objects, mask = map(np.stack, zip(*readings, strict=True))
         links = [links_of(env, None, present[w]) + w * self.n_agents for w, env in enumerate(self.envs)]
         ids = np.where(mask, np.arange(mask[0].size, dtype=np.int32).reshape(mask.shape[1:]), -1)
-        obs, state = {"self": own, "objects": objects, "mask": mask}, np.zeros((self.n_worlds, 0), np.float32)
+        obs = {"self": own, "objects": objects, "mask": mask}
+        states: list[Any] = [spaces.flatten(self._states, env.state()) if self._states else [] for env in self.envs]
+        state = np.array(states, np.float32)
         return View(
             obs, np.concatenate(links, axis=1), state, ids, dict(zip(_FLAGS, [*flags, present], strict=True))
         )
 
 
-def _as_member(space: spaces.Space, numbers: Array) -> Any:
+def as_member(space: spaces.Space, numbers: Array) -> Any:
     if isinstance(space, spaces.Discrete):
         return int(numbers[0])
     assert isinstance(space, spaces.Box)

@@ -4,13 +4,16 @@ import numpy as np
 from numba import njit
 
 from commzoo.comms.sets import AGE, Sets
+from commzoo.stateful import Stateful
 
 Array = np.ndarray
 _NEVER = 2**30  # the age of an object that nobody has sensed
 
 
-class TeamMap:
+class TeamMap(Stateful):
     """The team's one picture of each world: the mean of an object's latest readings, and their age."""
+
+    kept = ("objects", "ages")
 
     def __init__(self, n_worlds: int, n_objects: int, width: int, capacity: int, memory: int) -> None:
         self.capacity, self.memory = capacity, memory

@@ -46,11 +46,11 @@ class _Observing(WorldsWrapper):
         """Observations and info of the chosen `worlds`, which have just been reset if `fresh`."""
 
     def reset(self, seed: int | None = None) -> View:
-        return self._seen(self.inner.reset(seed), fresh=True)
+        return self.seen(self.inner.reset(seed), fresh=True)
 
     def advance(self, actions: Any) -> Step:
         self._inner_step = step = self.inner.advance(actions)
-        view = self._seen(step.final, fresh=False)
+        view = self.seen(step.final, fresh=False)
         return step._replace(view=view, final=view)
 
     def restart(self, step: Step) -> View:
@@ -59,7 +59,8 @@ class _Observing(WorldsWrapper):
         info = {key: _patched(step.final.info[key], ended, value) for key, value in info.items()}
         return view._replace(obs=_patched(step.final_obs, ended, obs), info={**view.info, **info})
 
-    def _seen(self, view: View, fresh: bool) -> View:
+    def seen(self, view: View, fresh: bool) -> View:
+        """What agents observe after one more step, in which `inner` shows `view`."""
         obs, info = self._observe(view, np.arange(self.n_worlds), fresh)
         return view._replace(obs=obs, info={**view.info, **info})
 
@@ -103,6 +104,8 @@ class _Knowing(_Observing):
 class Informed(_Knowing):
     """Agents talk through a frozen `scheme`. With no rounds they only remember what they sensed."""
 
+    kept = ("inner", "network")
+
     def __init__(self, inner: Worlds, scheme: Scheme, messaging: Messaging) -> None:
         super().__init__(inner, scheme.codec.capacity)
         self.network = Network(scheme, messaging, self.sensor, self.n_worlds, self.n_agents)
@@ -111,7 +114,7 @@ class Informed(_Knowing):
         view = self.inner.reset(seed)
         if seed is not None:
             self.network.seed(seed)
-        return self._seen(view, fresh=True)
+        return self.seen(view, fresh=True)
 
     def links_in_use(self, view: View) -> Array:
         """Those of the env's links that messages are sent on."""
@@ -121,12 +124,17 @@ class Informed(_Knowing):
         places = view.obs["self"][..., :2].reshape(-1, 2) if self.sensor.placed else None
         return in_reach(self.network.channel, view.links, places, self)
 
-    def _observe(self, view: View, worlds: Array, fresh: bool) -> tuple[dict, dict[str, Array]]:
+    def _among(self, view: View, worlds: Array) -> tuple[Array, Array]:
+        """The rows of the chosen `worlds`, and their links as indices into those."""
         rows = (worlds[:, None] * self.n_agents + np.arange(self.n_agents)).ravel()
-        own, objects, mask = (self._rows(view.obs[key], worlds) for key in ("self", "objects", "mask"))
         links = self._in_reach(view)
         if len(worlds) < self.n_worlds:
             links = np.searchsorted(rows, links[:, np.isin(links[0] // self.n_agents, worlds)])
+        return rows, links
+
+    def _observe(self, view: View, worlds: Array, fresh: bool) -> tuple[dict, dict[str, Array]]:
+        own, objects, mask = (self._rows(view.obs[key], worlds) for key in ("self", "objects", "mask"))
+        rows, links = self._among(view, worlds)
         if fresh:
             self.network.clear(rows)
         centre = own[:, :2] if self.sensor.placed else None
@@ -138,6 +146,8 @@ class Informed(_Knowing):
 
 class Ideal(_Knowing):
     """Every agent knows what anyone on its team senses: the ceiling for a scheme of this `capacity`."""
+
+    kept = ("inner", "map")
 
     def __init__(self, inner: Worlds, capacity: int = 16, memory: int = 0) -> None:
         super().__init__(inner, capacity)

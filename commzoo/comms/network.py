@@ -1,7 +1,8 @@
 """Many agents that talk through a channel and remember: the stateful step around fusion."""
 
 from collections import deque
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from commzoo.comms.scheme import Scheme
 from commzoo.comms.sensor import Sensor
 from commzoo.comms.sets import AGE, Sets, raised
 from commzoo.envs.rng import streams
+from commzoo.stateful import Stateful
 
 Array = np.ndarray
 INFO_KEYS = ("bytes_sent", "dropped", "clipped")
@@ -27,8 +29,12 @@ class _Post(NamedTuple):
     tick: Array
 
 
-class Network:
+class Network(Stateful):
     """`n_teams` teams of `team_size` agents; agent a of team t is row `t * team_size + a`."""
+
+    kept = ("streams", "ticks", "known")
+    shuffled = False
+    """Give each agent the messages of the next team in place of its own team's: a control."""
 
     def __init__(
         self, scheme: Scheme, messaging: Messaging, sensor: Sensor, n_teams: int, team_size: int
@@ -57,6 +63,16 @@ class Network:
             for posts in rounds:
                 posts[:] = [p._replace(links=p.links[:, ~np.isin(p.links[1], rows)]) for p in posts]
 
+    def state_dict(self) -> dict[str, Any]:
+        posts = [[[[p.rows, *p.messages, *p[2:]] for p in hop] for hop in step] for step in self._posts]
+        return super().state_dict() | {"posts": posts}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._posts = deque(
+            [[_Post(p[0], Messages(*p[1:4]), *p[4:]) for p in hop] for hop in step] for step in state["posts"]
+        )
+
     @torch.no_grad()
     def step(
         self, objects: Array, mask: Array, links: Array, centre: Array | None, rows: Array | None = None
@@ -74,6 +90,8 @@ class Network:
         held, _, dropped = knowledge.begin_step(sensed, before, centre)
         sent = np.zeros(len(rows), np.int64)
 
+        if self.shuffled:
+            links = np.stack([(links[0] + self.team_size) % len(rows), links[1]])
         due = None
         if self.channel.delay and not joining:
             due = self._posts.popleft() if len(self._posts) == self.channel.delay else None
@@ -89,7 +107,7 @@ class Network:
             if perfect is not None:
                 arrivals = [(receive(self.codec, messages), perfect)]
             else:
-                post = self._posted(rows, messages, rows[links])
+                post = _Post(rows, messages, self.surviving(rows, rows[links]), self.ticks.copy())
                 if self.channel.delay:
                     self._posts[-1][hop].append(post)
                 posts = [post] if not self.channel.delay else due[hop] if due else []
@@ -102,11 +120,10 @@ class Network:
             self.known = self.known.replaced(rows, held) if joining else held
         return held, dict(zip(INFO_KEYS, (sent, dropped, clipped), strict=True))
 
-    def _posted(self, rows: Array, messages: Messages, links: Array) -> _Post:
+    def surviving(self, rows: Array, links: Array) -> Array:
+        """Let the agents in `rows` send one message each. Gives the `links` on which it is not lost."""
         self.ticks[rows] += 1
-        if self.channel.loss:
-            links = links[:, self.channel.arrives(self.streams, links, self.ticks)]
-        return _Post(rows, messages, links, self.ticks.copy())
+        return links[:, self.channel.arrives(self.streams, links, self.ticks)] if self.channel.loss else links
 
     def _delivered(self, post: _Post, listening: Array) -> tuple[Sets, Inboxes]:
         """Decode a post for the agents in `listening`, which are sorted, as `post.rows` are."""

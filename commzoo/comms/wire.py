@@ -17,6 +17,7 @@ from commzoo.errors import UsageError
 Array = np.ndarray
 VERSION = 1
 _HEADER = struct.Struct("<IH")  # CRC-32; then 4 bits of version above 12 of count
+HEADER_BYTES = _HEADER.size
 _TAGS = {AGE: ("age", "u1"), HOPS: ("hops", "u1"), SENSORS: ("sensors", "<u2"), SENDER: ("sender", "<u2")}
 
 

@@ -1,5 +1,6 @@
 """Many worlds of one task, stepped together. Every other interface is a layer on this one."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import numba
@@ -39,6 +40,8 @@ class Batch(Worlds):
 
     `threads` defaults to Numba's count (`NUMBA_NUM_THREADS`, else all cores) and never changes a result.
     """
+
+    kept = ("agents", "objects", "hidden", "grids", "rngs", "clock", "_first", "_following")
 
     def __init__(self, task: Task, n_worlds: int, threads: int | None = None) -> None:
         check_declarations(task)
@@ -127,6 +130,11 @@ class Batch(Worlds):
         arrays = (self.agents, self.objects, self.hidden, self.grids, self.rngs)
         agents, objects, hidden, grid, rng = (array[index] for array in arrays)
         return World(agents, objects, hidden, grid, rng, cells)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        for name in self.kept:
+            getattr(self, name)[...] = state[name]  # in place, because the kernel's arguments hold them
+        self._started = True
 
     def _outputs(self) -> tuple[np.ndarray, ...]:
         own, objects, rows, state = self._shapes

@@ -32,18 +32,26 @@ class OpenTask(Task):
     speed: Annotated[float, Between(0.001, 1)] = 0.06
     """Top speed, in arena units a step."""
 
+    @property
+    def body(self) -> int:
+        return 4
+
+    @property
+    def stride(self) -> float:
+        return self.speed
+
     def action_space(self) -> spaces.Discrete | spaces.Box:
         return spaces.Box(-1, 1, (2,), np.float32) if self.continuous else spaces.Discrete(len(THRUST))
 
 
-@njit(cache=True)
+@njit
 def scatter(task: OpenTask, rng: np.ndarray, rows: np.ndarray, row: int) -> None:
     """Put one agent or object anywhere in the arena."""
     for axis in range(2):
         rows[row, axis] = uniform(rng, -task.arena / 2, task.arena / 2)
 
 
-@njit(cache=True, inline="always")
+@njit(inline="always")
 def glide(task: OpenTask, agents: np.ndarray, actions: np.ndarray) -> None:
     """Move all agents. Velocity goes half-way to the thrust in each step; the edge stops them."""
     edge, speed, half = np.float32(task.arena / 2), np.float32(task.speed), np.float32(0.5)
@@ -60,7 +68,7 @@ def glide(task: OpenTask, agents: np.ndarray, actions: np.ndarray) -> None:
             agents[i, 2 + axis] = velocity if abs(position) <= edge else 0
 
 
-@njit(cache=True)
+@njit
 def steer(task: OpenTask, me: np.ndarray, x: float, y: float, action: np.ndarray) -> None:
     """Write the action that heads for (x, y), allowing for the glide that is already under way."""
     dx, dy = x - me[0] - task.speed * me[2], y - me[1] - task.speed * me[3]

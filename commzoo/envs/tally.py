@@ -3,10 +3,13 @@
 import numpy as np
 
 from commzoo.envs.worlds import Step
+from commzoo.stateful import Stateful
 
 
-class Tally:
+class Tally(Stateful):
     """Running totals of each world's current episode."""
+
+    kept = ("returns", "lengths")
 
     def __init__(self, n_worlds: int, n_agents: int) -> None:
         self.returns = np.zeros((n_worlds, n_agents))

@@ -64,6 +64,8 @@ class Task(Options, ABC):
     """Object column -> the `self` column that it is relative to, in an agent's own frame."""
     script_memory: ClassVar[int] = 0
     """Numbers that `script` keeps between steps."""
+    beacons: ClassVar[tuple[int, ...]] = ()
+    """Columns of `self` at which an offset (x, y) to a place starts. A hierarchy may go to those."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -78,6 +80,16 @@ class Task(Options, ABC):
     @property
     def hidden_size(self) -> int:
         return 0
+
+    @property
+    def body(self) -> int:
+        """The first columns of `self` that matter for moving about. A hierarchy's skills see only these."""
+        return len(self.agent_bounds()[0])
+
+    @property
+    def stride(self) -> float:
+        """How far an agent can move in a step."""
+        return self.arena / 30
 
     @property
     def view_size(self) -> int:

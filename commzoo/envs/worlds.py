@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from commzoo.envs.task import Task, World
+from commzoo.stateful import Stateful
 
 
 class View(NamedTuple):
@@ -69,7 +70,7 @@ class Step(NamedTuple):
         return self.final.state
 
 
-class Worlds(ABC):
+class Worlds(Stateful, ABC):
     """A batch of worlds, bare or wrapped. Trainers and adapters need nothing more than this."""
 
     task: Task
@@ -80,6 +81,8 @@ class Worlds(ABC):
     action_space: spaces.Discrete | spaces.Box
     state_space: spaces.Box
     """Of one world."""
+    resumable = True
+    """Whether `state_dict` holds the episodes that are under way."""
 
     @abstractmethod
     def reset(self, seed: int | None = None) -> View:
@@ -106,11 +109,13 @@ class Worlds(ABC):
 class WorldsWrapper(Worlds):
     """Base of a layer that changes what the agents of `inner` observe."""
 
+    kept: ClassVar[tuple[str, ...]] = ("inner",)
+
     def __init__(self, inner: Worlds) -> None:
         self.inner, self.task = inner, inner.task
         self.n_worlds, self.n_agents = inner.n_worlds, inner.n_agents
         self.observation_space, self.action_space = inner.observation_space, inner.action_space
-        self.state_space = inner.state_space
+        self.state_space, self.resumable = inner.state_space, inner.resumable
 
     def world(self, index: int = 0) -> World:
         return self.inner.world(index)

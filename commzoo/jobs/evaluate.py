@@ -1,46 +1,62 @@
 """Measure a trained team, beside a random and a scripted one, on worlds that training never saw."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
+from commzoo import storage
 from commzoo.agents.evaluation import UNSEEN, Episodes, play
-from commzoo.comms.informed import Informed
+from commzoo.agents.talk import Talk
+from commzoo.agents.team import Mixed, Team
+from commzoo.comms.informed import Ideal, Informed
 from commzoo.comms.knowledge import Messaging
+from commzoo.comms.linked import message_size
 from commzoo.comms.scheme import load
 from commzoo.envs.policies import Policy, ScriptedPolicy, has_script
 from commzoo.envs.task import Task
 from commzoo.envs.worlds import Worlds
+from commzoo.errors import UsageError
 from commzoo.jobs.lookup import find_env
 from commzoo.jobs.setting import Setting, random_policy, setting_in
 from commzoo.jobs.trained import Trained
-from commzoo.options import Between, Seed
+from commzoo.options import Between, Seed, overlaid
 from commzoo.progress import progress_bar
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config(Setting):
-    """Options of the setting default to the run's own."""
+    """Options of the setting default to the first run's own."""
 
-    run: Path
-    """A folder that `commzoo train` wrote."""
+    runs: list[Path]
+    """Folders that `commzoo train` wrote. With several, agent i plays as in run i mod their number."""
+    messages: Literal["normal", "mute", "shuffle"] = "normal"
+    """`mute` loses every message. `shuffle` gives agents those of another world in place of their own."""
     episodes: Annotated[int, Between(2, 100_000)] | None = None
     """Default: 512 on a task, fewer for teams of over 16, and 128 on other envs."""
     seed: Seed = 0
 
 
-def evaluate(run: str | Path, *, progress: bool = True, **options: Any) -> dict[str, Any]:
+def evaluate(*runs: str | Path, progress: bool = True, **options: Any) -> dict[str, Any]:
     """Returns are per agent and episode. `score` is the mean return less the random team's.
 
     The scripted team always has three rounds of perfect messages, so it is one bar for all runs.
     """
-    config = Config.of({"run": run, **options})
-    trained, seed = Trained(config.run, **setting_in(options)), UNSEEN + config.seed
-    env = find_env(trained.config.env, trained.config.env_options)
+    config, changes = Config.of({"runs": list(runs), **options}), setting_in(options)
+    if not config.runs:
+        raise UsageError("name a folder that `commzoo train` wrote")
+    if config.messages == "mute":
+        changes = overlaid(changes, {"channel": {"loss": 1.0}})
+    trained, seed = [Trained(run, **changes) for run in config.runs], UNSEEN + config.seed
+    env = find_env(trained[0].config.env, trained[0].config.env_options)
     count = config.episodes or (min(512, 8192 // env.n_agents) if isinstance(env, Task) else 128)
-    worlds = trained.batch(count)
+    worlds = trained[0].batch(count)
+    _require_one_language(trained, worlds)
+    members = [each.team(worlds, seed + 2 * k) for k, each in enumerate(trained)]
+    if config.messages != "normal":
+        _disturb(worlds, members[0], trained[0].config.fine_tune, config.messages)
     teams: list[tuple[Policy, Worlds]] = [
-        (trained.team(worlds, seed), worlds),
+        (Mixed(members) if len(members) > 1 else members[0], worlds),
         (random_policy(worlds.inner, seed), worlds.inner),
     ]
     if isinstance(env, Task) and has_script(env):
@@ -62,3 +78,30 @@ def evaluate(run: str | Path, *, progress: bool = True, **options: Any) -> dict[
         "mean_length": float(episodes.lengths.mean()),
         **episodes.info,
     }
+
+
+def _require_one_language(trained: Sequence[Trained], worlds: Worlds) -> None:
+    """Refuse a mixed team whose members could not exchange messages at all."""
+    first, *others = trained
+    if len(trained) > worlds.n_agents:
+        raise UsageError(f"{len(trained)} runs cannot share a team of {worlds.n_agents}")
+    for other in others:
+        if first.config.fine_tune or other.config.fine_tune:
+            raise UsageError("a fine-tuned team has a scheme of its own, and cannot be mixed")
+        schemes = (storage.checksum(each.scheme.state_dict()) for each in (first, other))
+        sizes = {message_size(each.scheme, each.config) for each in (first, other) if each.config.rival}
+        differences = {
+            "envs": first.config.env != other.config.env,
+            "kinds of message": first.config.rival != other.config.rival or len(sizes) > 1,
+            "schemes": len(set(schemes)) > 1,
+        }
+        for what, differ in differences.items():
+            if differ:
+                raise UsageError(f"{first.path} and {other.path} cannot play together: their {what} differ")
+
+
+def _disturb(worlds: Informed | Ideal, team: Team, fine_tuned: bool, how: str) -> None:
+    if isinstance(worlds, Ideal) or (fine_tuned and how == "shuffle"):
+        raise UsageError(f"this team's knowledge does not come by messages that `{how}` can reach")
+    reader = team.actors[0].reader
+    (reader if isinstance(reader, Talk) else worlds.network).shuffled = how == "shuffle"

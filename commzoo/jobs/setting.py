@@ -5,10 +5,12 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+from commzoo.comms import controls
 from commzoo.comms.codecs import Codec
 from commzoo.comms.foreign import Foreign
 from commzoo.comms.informed import Ideal, Informed
 from commzoo.comms.knowledge import Messaging
+from commzoo.comms.linked import Linked
 from commzoo.comms.scheme import Scheme, load, shipped
 from commzoo.envs.batch import Batch
 from commzoo.envs.policies import Policy, RandomPolicy
@@ -19,7 +21,8 @@ from commzoo.jobs.lookup import find_env
 from commzoo.options import imported
 from commzoo.pretrain.recipe import fit
 
-CONTROLS = ("none", "ideal")
+RIVALS = {"commnet": "commzoo.agents.rivals:CommNet", "attention": "commzoo.agents.rivals:Attention"}
+CONTROLS = ("none", "ideal", "raw", "untrained", *RIVALS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,31 +32,53 @@ class Setting(Messaging):
     env_options: dict[str, Any] = field(default_factory=dict)
     """The env's options, such as n_agents=4 noise=0.03."""
     comms: str = "auto"
-    """A shipped scheme, a scheme's folder, `none` (no messages) or `ideal` (the whole team's view).
-    `auto` is pisa-96 for a task, and a scheme fitted on the spot for any other env."""
+    """A shipped scheme or a scheme's folder. `auto` is pisa-96 for a task, and a scheme fitted on the spot
+    for any other env. Controls: `none` (no messages), `ideal` (the whole team's view), `raw` (sort-and-pad)
+    and `untrained`. Learned from reward: `commnet`, `attention`, or module:Name of your own `Talk`."""
     compared_with: str = "auto"
-    """For `none` and `ideal`: the scheme whose capacity they get, and whose encoder `latent` reads by."""
+    """For controls and learned messages: the scheme whose capacity and bytes they get."""
     codec: str | None = None
     """module:Name of the scheme's codec, if it is your own."""
 
+    @property
+    def rival(self) -> str | None:
+        """module:Name of the messages, if they are learned from reward alone."""
+        own = ":" in self.comms and not Path(self.comms).expanduser().exists()
+        return self.comms if own else RIVALS.get(self.comms)
+
+    @property
+    def talks(self) -> bool:
+        """Whether the policy itself passes the messages."""
+        return self.rival is not None
+
     def scheme(self, seed: int = 0) -> Scheme:
-        name = self.compared_with if self.comms in CONTROLS else self.comms
+        name = self.compared_with if self.comms in CONTROLS or self.rival else self.comms
+        env = find_env(self.env, self.env_options)
         if name == "auto":
-            env = find_env(self.env, self.env_options)
-            return load("pisa-96") if isinstance(env, Task) else fit(env(), seed=seed)
-        if name not in shipped() and not Path(name).expanduser().exists():
+            scheme = load("pisa-96") if isinstance(env, Task) else fit(env(), seed=seed)
+        elif name in shipped() or Path(name).expanduser().exists():
+            scheme = self.load(name)
+        else:
             raise unknown("comms", name, [*shipped(), *CONTROLS, "auto", "a scheme's folder"])
-        return self.load(name)
+        if self.comms == "raw":
+            return controls.raw(scheme.codec, env.object_bounds() if isinstance(env, Task) else None)
+        return controls.untrained(scheme.codec, seed) if self.comms == "untrained" else scheme
 
     def load(self, scheme: str | Path) -> Scheme:
         return load(scheme, imported(self.codec, Codec) if self.codec else None)  # type: ignore[type-abstract]
 
-    def batch(self, scheme: Scheme, count: int) -> Informed | Ideal:
-        """A batch whose agents observe the objects that they know."""
+    def batch(self, scheme: Scheme, count: int, with_state: bool = False) -> Informed | Ideal:
+        """A batch whose agents observe the objects that they know. `with_state` is as in `Foreign`."""
         env = find_env(self.env, self.env_options)
-        batch = Batch(env, count) if isinstance(env, Task) else Foreign(env, count)
+        return self.informed(
+            Batch(env, count) if isinstance(env, Task) else Foreign(env, count, with_state), scheme
+        )
+
+    def informed(self, batch: Worlds, scheme: Scheme) -> Informed | Ideal:
         if self.comms == "ideal":
             return Ideal(batch, scheme.codec.capacity, self.memory)
+        if self.talks:
+            return Linked(batch, scheme, self)
         return Informed(batch, scheme, replace(self, rounds=0) if self.comms == "none" else self)
 
 

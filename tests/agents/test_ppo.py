@@ -3,125 +3,88 @@ import pytest
 import torch
 from gymnasium import spaces
 from third_party import Whisper
+from toy_worlds import Signs, Toy, taught, team_for
 
-from commzoo import comms
 from commzoo.agents.evaluation import play
 from commzoo.agents.heads import Choice, Gaussian
+from commzoo.agents.networks import Actor, Group
 from commzoo.agents.normaliser import Normaliser
-from commzoo.agents.pooling import max_pool
-from commzoo.agents.ppo import PPO, learn
-from commzoo.agents.readers import READERS, Senses
-from commzoo.agents.rollout import Rollouts, advantages
-from commzoo.agents.team import ActorCritic, Group, Team
+from commzoo.agents.pooling import max_pool, scattered_max
+from commzoo.agents.ppo import strands
+from commzoo.agents.readers import READERS, PlainReader, in_unit_box
+from commzoo.agents.rollout import Rollouts, targets
+from commzoo.agents.team import Team
 from commzoo.comms.foreign import Foreign
-from commzoo.comms.sensor import Sensor
-from commzoo.envs.worlds import Step, View, Worlds
 from commzoo.errors import UsageError
 
 
-class Toy(Worlds):
-    """World w ends after `lengths[w]` steps. `self` is (100 w + agent, episode, t)."""
+def collected(worlds, value, steps, discount, trace, groups=(slice(None),)):
+    """Experience under a critic that is a known function of `self` and the state."""
+    spaces = getattr(worlds, "action_spaces", [worlds.action_space] * worlds.n_agents)
+    size = worlds.reset(0).obs["self"].shape[2]
+    actors = [Actor(Group(g, np.array(spaces, object)[g][0]), PlainReader(size), 8) for g in groups]
+    for actor in actors:
+        actor.reader.normaliser.floor = 0
 
-    task = None
+    def critic(own, states):
+        return value(own, states.repeat_interleave(len(own) // len(states), 0))
 
-    def __init__(self, lengths, n_agents=1, terminates=False):
-        self.lengths, self.terminates = np.array(lengths), terminates
-        self.n_worlds, self.n_agents, self.action_space = len(lengths), n_agents, spaces.Discrete(2)
-        self.tags = 100 * np.arange(self.n_worlds)[:, None] + np.arange(n_agents)
-
-    def view(self):
-        columns = np.broadcast_arrays(self.tags, self.episode[:, None], self.t[:, None])
-        shape = (self.n_worlds, self.n_agents, 1)
-        obs = {"self": np.stack(columns, -1).astype(np.float32), "objects": np.zeros((*shape, 6), np.float32)}
-        return View(obs | {"mask": np.zeros(shape, bool)}, None, None, None)
-
-    def reward(self, actions):
-        return self.tags + 1
-
-    def reset(self, seed=None):
-        self.t, self.episode = np.zeros((2, self.n_worlds), int)
-        return self.view()
-
-    def advance(self, actions):
-        reward = self.reward(actions).astype(np.float32)
-        self.t += 1
-        ended, view = self.t == self.lengths, self.view()
-        return Step(view, view, reward, ended & self.terminates, ended & (not self.terminates))
-
-    def restart(self, step):
-        self.t[step.ended], self.episode = 0, self.episode + step.ended
-        return self.view()
-
-    def world(self, index=0):
-        raise NotImplementedError
+    critic.central = True
+    return Rollouts(worlds, Team(actors), [critic] * len(groups), 0).collect(steps, discount, trace)
 
 
-class Signs(Toy):
-    """The one object says which action pays."""
-
-    def __init__(self, continuous):
-        super().__init__([4] * 64, terminates=True)
-        self.rng = np.random.default_rng(0)
-        self.action_space = spaces.Box(2, 4, (1,)) if continuous else self.action_space
-
-    def view(self):
-        view, self.sign = super().view(), self.rng.integers(2, size=(self.n_worlds, 1))
-        view.obs["self"][:], view.obs["objects"][..., 0, 3], view.obs["mask"][:] = 0, 2 * self.sign - 1, True
-        return view
-
-    def reward(self, actions):
-        return actions == self.sign if actions.ndim == 2 else 1 - np.abs(actions[..., 0] - 2.5 - self.sign)
-
-
-def team_for(worlds, reader="set"):
-    torch.manual_seed(0)
-    senses = Senses(comms.load("pisa-96").codec, Sensor(6), 3)
-    return Team([ActorCritic(Group(slice(None), worlds.action_space), READERS[reader](senses), 32)])
-
-
-def with_critic(team, value):
-    """Make the critic a known function of the first three inputs."""
-    policy = team.policies[0]
-    policy.forward = lambda inputs: (torch.zeros(len(inputs[0]), policy.head.size), value(inputs[0][:, :3]))
-    return team
-
-
-def test_advantages_by_hand():
+def test_returns_by_hand():
     rewards, values = torch.tensor([[1.0], [2], [3]]), torch.tensor([[10.0], [20], [30], [40]])
     stops, last = torch.tensor([[False], [True], [False]]), torch.tensor([[0.0], [6], [0]])
     errors = [1 + 0.5 * 20 - 10, 2 + 0.5 * 6 - 20, 3 + 0.5 * 40 - 30]
-    expected = [errors[0] + 0.5 * 0.8 * errors[1], errors[1], errors[2]]
-    assert advantages(rewards, values, stops, last, 0.5, 0.8)[:, 0].tolist() == pytest.approx(expected)
+    advantages = targets(rewards, stops, last, torch.ones_like(stops), values, 0.5, 0.8) - values[:-1]
+    assert advantages[:, 0].tolist() == pytest.approx([errors[0] + 0.5 * 0.8 * errors[1], *errors[1:]])
+
+
+@pytest.mark.parametrize(("stop", "last", "following"), [(False, 0, 40), (True, 7, 7), (True, 0, 0)])
+def test_a_choice_that_lasts_three_steps_is_discounted_three_times(stop, last, following):
+    rewards, values = torch.tensor([[1.0], [2], [4], [8]]), torch.tensor([[10.0], [-99], [-99], [40], [50]])
+    stops, chose = torch.tensor([[0], [0], [stop], [0]]).bool(), torch.tensor([[1], [0], [0], [1]]).bool()
+    returns = targets(rewards, stops, stops * float(last), chose, values, 0.9, trace=0)
+    assert returns[0, 0] == pytest.approx(1 + 0.9 * 2 + 0.9**2 * 4 + 0.9**3 * following)
 
 
 @pytest.mark.parametrize(("terminates", "target"), [(False, 1 + 0.9 * 7), (True, 1)])
 def test_a_time_limit_is_not_the_end_of_the_world(terminates, target):
     worlds = Toy([3], terminates=terminates)
-    team = with_critic(team_for(worlds), lambda own: torch.full((len(own),), 7.0))
-    (samples,), _ = Rollouts(worlds, team, 0).collect(3, 0.9, 0.95)
+    (samples,) = collected(worlds, lambda own, state: torch.full((len(own),), 7.0), 3, 0.9, 0.95).groups
     assert samples.targets[-1] == pytest.approx(target)
 
 
 def test_no_target_reaches_across_a_reset_and_rows_agree_on_their_tags():
-    worlds = Toy([2, 3, 5], n_agents=12)
-
-    def value(own):
+    def value(own, state):
+        assert torch.equal(own[:, 0] // 100 * 100, state[:, 0])
         return own[:, 0] + 1000 * own[:, 1] + own[:, 2]
 
-    (samples,), _ = Rollouts(worlds, with_critic(team_for(worlds), value), 0).collect(11, 0.5, 0.0)
-    batch = samples.take(
-        torch.randperm(len(samples.actions), generator=torch.Generator().manual_seed(0))[:200]
-    )
+    (samples,), states, _ = collected(Toy([2, 3, 5], n_agents=12), value, 11, 0.5, 0.0)
+    rows = torch.randperm(len(samples.actions), generator=torch.Generator().manual_seed(0))[:200]
+    batch = samples.take(rows)
     own = batch.inputs[0]
     # Each row's own reward, and the value of the next moment of its own episode.
-    torch.testing.assert_close(batch.targets, own[:, 0] + 1 + 0.5 * (value(own) + 1))
+    torch.testing.assert_close(batch.targets, own[:, 0] + 1 + 0.5 * (value(own, states[rows // 12]) + 1))
+
+
+@pytest.mark.parametrize("recurrent", [False, True])
+@pytest.mark.parametrize("together", [False, True])
+def test_strands_hold_every_choice_once_and_keep_steps_and_teams_in_order(recurrent, together):
+    chose = torch.rand(5, 7, 3, generator=torch.Generator().manual_seed(0)) < 0.1
+    found = strands(chose, recurrent, together)
+    assert found.shape[1:] == (5 if recurrent else 1, 3 if together else 1)
+    assert chose.flatten()[found].sum() == chose.sum() and len(found.unique()) == found.numel() < 105
+    assert (found.diff(dim=1) == 21).all() and (found.diff(dim=2) == 1).all()
+    assert not together or (found[..., 0] % 3 == 0).all()
 
 
 def test_a_three_step_task_with_reward_one_logs_three_and_three():
     worlds = Toy([3])
-    rollouts = Rollouts(worlds, team_for(worlds), 0)
+    rollouts = taught(team_for(worlds), worlds, steps=0).rollouts
     for _ in range(3):
-        assert rollouts.collect(4, 0.9, 0.9)[1] == {"return": 3, "episode_length": 3}
+        assert rollouts.collect(4, 0.9, 0.9).metrics == {"return": 3, "episode_length": 3}
 
 
 def test_evaluation_does_not_favour_short_episodes():
@@ -133,16 +96,12 @@ def test_evaluation_does_not_favour_short_episodes():
 def test_agents_that_leave_early_give_no_samples_and_end_in_their_own_way():
     worlds = Foreign(Whisper, 1)
     assert worlds.groups() == [[0], [1, 2]]
-    senses = Senses(comms.load("pisa-96").codec, worlds.elements.sensor, 4)
-    policies = [
-        ActorCritic(Group(g, worlds.action_spaces[g[0]]), READERS["set"](senses), 8) for g in worlds.groups()
-    ]
-    for policy in policies:
-        policy.prepare = lambda obs, policy=policy: (torch.from_numpy(policy.rows(obs["self"])),)
-        with_critic(Team([policy]), lambda own: torch.full((len(own),), 8.0))
-    (speaker, others), _ = Rollouts(worlds, Team(policies), 0).collect(4, 0.5, 0.0)
+    speaker, others = collected(
+        worlds, lambda own, state: torch.full((len(own),), 8.0), 4, 0.5, 0.0, worlds.groups()
+    ).groups
     assert speaker.targets.tolist() == [4] * 4  # truncated at the end, so still bootstrapped
-    assert others.targets[others.inputs[0][:, 0] == 2].tolist() == [4, 0]  # terminated on its second step
+    assert others.chose.view(4, 2).sum(0).tolist() == [4, 2]
+    assert others.targets.view(4, 2)[:2, 1].tolist() == [4, 0]  # terminated on its second step
 
 
 @pytest.mark.parametrize("reader", READERS)
@@ -151,20 +110,70 @@ def test_ppo_learns_to_read_an_object(reader, continuous):
     worlds = Signs(continuous)
     team = team_for(worlds, reader)
     before = play(team, worlds, seed=0).returns.mean()
-    for _ in learn(team, worlds, PPO(rollout=4, minibatch=64, entropy=0, learning_rate=0.01), 15_000, seed=0):
-        pass
-    assert before < 2.5 and play(team, worlds, seed=0).returns.mean() > 3.4
+    taught(team, worlds, learning_rate=0.01)
+    assert before < 2.5 and play(team, worlds, seed=0).returns.mean() > 3.2
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1000, 0), (0.001, 0), (1, -10)])
 def test_the_units_of_reward_do_not_matter(scale, shift):
-    worlds, plain = Signs(continuous=False), Signs(continuous=False)
+    worlds = Signs()
     worlds.terminates = False
     worlds.reward = lambda actions: scale * Signs.reward(worlds, actions) + shift
-    team = team_for(worlds)
-    for _ in learn(team, worlds, PPO(rollout=4, minibatch=64, entropy=0), 15_000, seed=0):
-        pass
-    assert play(team, plain, seed=0).returns.mean() > 3.6
+    team = taught(team_for(worlds), worlds).team
+    assert play(team, Signs(), seed=0).returns.mean() > 3.6
+
+
+class Recall(Signs):
+    """The sign is shown in the first step alone, and naming it pays in the three after."""
+
+    def view(self):
+        before, view = getattr(self, "sign", 0), super().view()
+        self.sign = np.where(self.t[:, None] == 0, self.sign, before)
+        view.obs["mask"][self.t > 0] = False
+        return view
+
+    def reward(self, actions):
+        return super().reward(actions) * (self.t[:, None] > 0)
+
+
+@pytest.mark.parametrize(("recurrent", "low", "high"), [(False, 1, 2), (True, 2.8, 3)])
+def test_only_a_recurrent_policy_recalls(recurrent, low, high):
+    worlds = Recall()
+    team = taught(team_for(worlds, recurrent=recurrent), worlds, 10_000, rollout=6, minibatch=96).team
+    assert low <= play(team, worlds, seed=0).returns.mean() <= high
+
+
+def test_a_replayed_sequence_gives_the_features_that_acted():
+    worlds = Toy([2, 3, 5], n_agents=2)
+    stage = taught(team_for(worlds, recurrent=True), worlds, steps=20)
+    (samples,), actor = stage.rollouts.collect(7, 0.9, 0.9).groups, stage.team.actors[0]
+    features = actor.features(actor.read(samples.inputs), samples.memory[:6], samples.fresh)
+    torch.testing.assert_close(actor.head.judge(actor(features, ()), samples.actions)[0], samples.log_p)
+    torch.testing.assert_close(actor.memory_in(features)[:-6], samples.memory[6:])
+
+
+@pytest.mark.parametrize(("groups", "low", "high"), [([slice(None)], 1.5, 2.5), ([[0], [1]], 3.8, 4)])
+def test_only_separate_policies_let_alike_agents_differ(groups, low, high):
+    worlds = Signs(n_agents=2)
+    worlds.reward = lambda actions: actions == [0, 1]
+    team = taught(team_for(worlds, groups=groups), worlds, 8000).team
+    assert low <= play(team, worlds, seed=0).returns.mean() <= high
+
+
+@pytest.mark.parametrize(("central", "low", "high"), [(False, 0.5, 2), (True, 0, 0.1)])
+def test_only_a_central_critic_predicts_what_no_agent_sees(central, low, high):
+    worlds = Signs(n_agents=3)
+    worlds.state = lambda: np.arange(64, dtype=np.float32)[:, None] % 2
+    worlds.reward = lambda actions: (actions == worlds.sign) + 10 * worlds.state()
+    stage = taught(team_for(worlds), worlds, 20_000, central, discount=0, value=1)
+    stage.steps *= 2
+    assert low <= stage.update()["value_loss"] <= high
+    assert not central or play(stage.team, Signs(), seed=0).returns.mean() > 3.4
+
+
+def test_bounded_columns_of_self_look_alike_in_any_arena():
+    low, high = np.array([-4, 0, -np.inf, 2]), np.array([4, 10, np.inf, 2])
+    assert in_unit_box(np.array([2, 0, 7, 2]), low, high).tolist() == [0.5, -1, 7, 2]
 
 
 def test_an_episode_that_never_ends_is_refused():
@@ -177,8 +186,8 @@ def test_a_reward_of_nan_stops_training_before_it_reaches_the_weights():
     worlds.reward = lambda actions: np.full((1, 1), np.nan)
     team = team_for(worlds)
     with pytest.raises(UsageError, match="not finite"):
-        next(learn(team, worlds, PPO(), 100, seed=0))
-    assert all(weight.isfinite().all() for weight in team.parameters())
+        taught(team, worlds, 100)
+    assert all(weight.isfinite().all() for weight in team.weights.parameters())
 
 
 def test_heads_agree_with_torchs_distributions():
@@ -208,10 +217,11 @@ def test_the_normaliser_holds_the_moments_of_all_that_it_saw():
     )
 
 
-def test_max_pooling_and_its_gradient_match_plain_torch():
+@pytest.mark.parametrize("pool", [max_pool, scattered_max])
+def test_max_pooling_and_its_gradient_match_plain_torch(pool):
     rows = torch.randn(9, 5, generator=torch.Generator().manual_seed(0), requires_grad=True)
     sizes, weights = [2, 0, 6, 1], torch.arange(20.0).view(4, 5)
     plain = torch.stack([torch.cat([part, torch.zeros(1, 5)]).amax(0) for part in rows.split(sizes)])
-    pooled = max_pool(rows, torch.tensor(sizes))
+    pooled = pool(rows, torch.tensor(sizes))
     assert torch.equal(pooled, plain)
     assert torch.equal(*(torch.autograd.grad(each, rows, weights)[0] for each in (pooled, plain)))

@@ -82,9 +82,10 @@ def test_the_normaliser_is_saved_and_evaluation_leaves_it_alone(run):
     trained = Trained(run)
     worlds = trained.batch(4)
     team = trained.team(worlds, seed=0)
-    before = storage.checksum(team.state_dict())
+    before = storage.checksum(team.weights.state_dict())
     play(team, worlds, seed=0)
-    assert team.policies[0].reader.normaliser.seen == 4096 and storage.checksum(team.state_dict()) == before
+    assert team.actors[0].reader.normaliser.seen == 4096
+    assert storage.checksum(team.weights.state_dict()) == before
 
 
 def test_a_trained_team_plays_beside_a_users_agent(run):

@@ -61,12 +61,17 @@ class TaskEnv(ParallelEnv):
         rewards = dict(zip(agents, reward.tolist()[0], strict=True))
         return observations, rewards, dict.fromkeys(agents, won), dict.fromkeys(agents, timed_out), infos
 
+    @property
+    def view(self) -> View:
+        """The batch's view of the present step."""
+        return self._screen.view
+
     def state(self) -> np.ndarray:
-        return self._screen.view.state[0].copy()
+        return self.view.state[0].copy()
 
     def links(self) -> np.ndarray:
         """int64 [2, edges]: sender row, receiver row, as indices into `possible_agents`."""
-        return self._screen.view.links.copy()
+        return self.view.links.copy()
 
     def render(self) -> np.ndarray | None:
         return self._screen.render()

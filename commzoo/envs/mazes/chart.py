@@ -20,13 +20,13 @@ SEARCHED = 2  # a mark, as WALL is; FREE is the lack of one
 _MARKS = 3
 
 
-@njit(cache=True, inline="always")
+@njit(inline="always")
 def _slot(task: GridTask, row: int, column: int) -> tuple[int, int]:
     """Where a cell's mark is kept, and the number added to it: far cells share slots."""
     return row % _WRAP * _WRAP + column % _WRAP, _MARKS * (row * task.columns + column)
 
 
-@njit(cache=True)
+@njit
 def mark_at(task: GridTask, chart: np.ndarray, row: int, column: int) -> int:
     if not (0 < row < task.rows - 1 and 0 < column < task.columns - 1):
         return WALL
@@ -35,19 +35,19 @@ def mark_at(task: GridTask, chart: np.ndarray, row: int, column: int) -> int:
     return mark if 0 <= mark < _MARKS else FREE
 
 
-@njit(cache=True)
+@njit
 def set_mark(task: GridTask, chart: np.ndarray, row: int, column: int, mark: int) -> None:
     if mark_at(task, chart, row, column) != WALL:
         slot, base = _slot(task, row, column)
         chart[slot] = base + mark
 
 
-@njit(cache=True)
+@njit
 def _felt_within(task: GridTask, reach: float, k: int) -> bool:
     return (AROUND[k, 0] ** 2 + AROUND[k, 1] ** 2) * task.pitch**2 <= reach**2
 
 
-@njit(cache=True)
+@njit
 def note(task: GridTask, me: np.ndarray, chart: np.ndarray, reach: float) -> None:
     """Chart the cells around the walker. Those within `reach` count as searched."""
     row, column = cell_at(task, me[0], me[1])
@@ -58,7 +58,7 @@ def note(task: GridTask, me: np.ndarray, chart: np.ndarray, reach: float) -> Non
             set_mark(task, chart, row + AROUND[k, 0], column + AROUND[k, 1], WALL if wall else SEARCHED)
 
 
-@njit(cache=True)
+@njit
 def _survey(task: GridTask, me: np.ndarray, chart: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The flat window around the walker, its reachable cells nearest first, and their `flood` ranks."""
     row, column = cell_at(task, me[0], me[1])
@@ -73,7 +73,7 @@ def _survey(task: GridTask, me: np.ndarray, chart: np.ndarray) -> tuple[np.ndarr
     return window.reshape(window.size), order[:count], rank
 
 
-@njit(cache=True)
+@njit
 def _first_move(rank: np.ndarray, cell: int) -> int:
     """The action that starts a shortest way from the window's centre to `cell`."""
     action = 0
@@ -86,7 +86,7 @@ def _first_move(rank: np.ndarray, cell: int) -> int:
     return action
 
 
-@njit(cache=True)
+@njit
 def head_for(task: GridTask, me: np.ndarray, chart: np.ndarray, x: float, y: float) -> int:
     """The action towards (x, y), or towards the reachable cell that is nearest to it."""
     _, order, rank = _survey(task, me, chart)
@@ -99,7 +99,7 @@ def head_for(task: GridTask, me: np.ndarray, chart: np.ndarray, x: float, y: flo
     return _first_move(rank, best)
 
 
-@njit(cache=True)
+@njit
 def explore(task: GridTask, me: np.ndarray, chart: np.ndarray, reach: float, rng: np.ndarray) -> int:
     """The action towards the cell that brings the most new cells within `reach`, for each move made."""
     window, order, rank = _survey(task, me, chart)

@@ -7,7 +7,7 @@ from commzoo.envs.mazes.layout import FREE, WALL
 from commzoo.envs.rng import integer, random
 
 
-@njit(cache=True)
+@njit
 def _enclose(grid: np.ndarray) -> None:
     rows, columns = grid.shape
     for row in range(rows):
@@ -16,7 +16,7 @@ def _enclose(grid: np.ndarray) -> None:
         grid[row, 0] = grid[row, columns - 1] = WALL
 
 
-@njit(cache=True)
+@njit
 def grow_maze(grid: np.ndarray, rng: np.ndarray, walls: float, leads_to: np.ndarray) -> None:
     """Corridors in a grid with odd sides. `walls` = 1 leaves one way between any two cells; 0, a hall.
 
@@ -43,7 +43,7 @@ def grow_maze(grid: np.ndarray, rng: np.ndarray, walls: float, leads_to: np.ndar
         leads_to[cell] = 0
 
 
-@njit(cache=True)
+@njit
 def build_rooms(grid: np.ndarray, rng: np.ndarray, room: int) -> None:
     """Square rooms of side `room`, with one door at a random place in each wall between two of them."""
     rows, columns = grid.shape

@@ -72,6 +72,14 @@ class GridTask(Task):
         return self.arena / max(self.shape)
 
     @property
+    def body(self) -> int:
+        return WALKER_WIDTH
+
+    @property
+    def stride(self) -> float:
+        return self.pitch
+
+    @property
     def hidden_size(self) -> int:
         return 2 * self.rows * self.columns
 
@@ -91,27 +99,27 @@ class GridTask(Task):
         canvas.polygon(field_of_view(world.grid, self.arena, x, y, self.sense_range), colour)
 
 
-@njit(cache=True, inline="always")
+@njit(inline="always")
 def scratch(world: World) -> tuple[np.ndarray, np.ndarray]:
     """Two int32 arrays with an entry for each cell. Whoever uses the second leaves it zeroed."""
     numbers = world.hidden.view(np.int32)
     return numbers[: world.grid.size], numbers[world.grid.size : 2 * world.grid.size]
 
 
-@njit(cache=True, error_model="numpy")
+@njit(error_model="numpy")
 def cell_at(task: GridTask, x: float, y: float) -> tuple[int, int]:
     """Row and column."""
     return int(task.rows / 2 - y / task.pitch), int(task.columns / 2 + x / task.pitch)
 
 
-@njit(cache=True)
+@njit
 def place(task: GridTask, points: np.ndarray, index: int, row: int, column: int) -> None:
     """Put an agent or object at the centre of a cell."""
     points[index, 0] = (column - (task.columns - 1) / 2) * task.pitch
     points[index, 1] = ((task.rows - 1) / 2 - row) * task.pitch
 
 
-@njit(cache=True)
+@njit
 def stand(task: GridTask, grid: np.ndarray, agents: np.ndarray, agent: int, row: int, column: int) -> None:
     """Put an agent in a cell, and let it feel the cells around."""
     place(task, agents, agent, row, column)
@@ -120,7 +128,7 @@ def stand(task: GridTask, grid: np.ndarray, agents: np.ndarray, agent: int, row:
         agents[agent, FIRST_AROUND + k] = FEEL[terrain]
 
 
-@njit(cache=True)
+@njit
 def start_near(task: GridTask, world: World, agent: int, item: int) -> None:
     """Put an agent in a cell drawn evenly from those 1 to `distance` moves from an object."""
     order, rank = scratch(world)
@@ -136,7 +144,7 @@ def start_near(task: GridTask, world: World, agent: int, item: int) -> None:
     stand(task, world.grid, world.agents, agent, row, column)
 
 
-@njit(cache=True, inline="always")
+@njit(inline="always")
 def walk(task: GridTask, world: World, agent: int, action: int) -> int:
     """Try one move. Gives the kind of cell that the agent entered, or WALL if it stayed."""
     agents = world.agents

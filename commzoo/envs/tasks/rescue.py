@@ -68,6 +68,7 @@ class Rescue(GridTask):
     """Share of a victim's reward that is paid when it is lifted, which makes the task less sparse."""
 
     script_memory: ClassVar[int] = CHART_SIZE + 4
+    beacons: ClassVar[tuple[int, ...]] = (TO_EXIT,)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -221,7 +222,7 @@ class Rescue(GridTask):
                 canvas.item(victim[0], victim[1], colour=1)
 
 
-@njit(cache=True)
+@njit
 def _put_in_room(task: Rescue, world: World, j: int, down: int, across: int) -> tuple[int, int]:
     """Put object `j` in any cell of one room but an exit, and give that cell."""
     while True:
@@ -233,12 +234,12 @@ def _put_in_room(task: Rescue, world: World, j: int, down: int, across: int) -> 
             return row, column
 
 
-@njit(cache=True)
+@njit
 def _lies_at(agents: np.ndarray, i: int, things: np.ndarray, j: int) -> bool:
     return (gap_squared(agents, i, things, j) == 0) & (things[j, EXIT] == 0) & (things[j, STAGE] == LYING)
 
 
-@njit(cache=True, forceinline=True)
+@njit(forceinline=True)
 def _count_scouts(task: Rescue, world: World) -> None:
     agents, victims = world.agents, world.objects
     for j in range(task.n_victims):
@@ -249,14 +250,14 @@ def _count_scouts(task: Rescue, world: World) -> None:
                 victims[j, SCOUTS] = min(victims[j, SCOUTS] + 1, 2)
 
 
-@njit(cache=True, error_model="numpy")
+@njit(error_model="numpy")
 def _point_to_exit(task: Rescue, agents: np.ndarray, things: np.ndarray, i: int) -> None:
     row, column = cell_at(task, agents[i, 0], agents[i, 1])
     j = task.n_victims + int(row / task.wing_side) * task.wings_across + int(column / task.wing_side)
     agents[i, TO_EXIT], agents[i, TO_EXIT + 1] = things[j, 0] - agents[i, 0], things[j, 1] - agents[i, 1]
 
 
-@njit(cache=True)
+@njit
 def _rule_out(task: Rescue, me: np.ndarray, memory: np.ndarray, reach: float) -> None:
     """Chart as searched: doorways, this room within `reach`, and cells too far from the exit by now."""
     row, column = cell_at(task, me[0], me[1])

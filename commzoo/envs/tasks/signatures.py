@@ -6,13 +6,13 @@ MAX_SIGNED = 10_000
 _GAP = 0.02  # well above fusion's tolerance; the most objects then span the codecs' range of +-100
 
 
-@njit(cache=True)
+@njit
 def signature(index: int, count: int) -> float:
     """The mark of one of `count` objects."""
     return _GAP * (index - count // 2)
 
 
-@njit(cache=True)
+@njit
 def same_signature(a: float, b: float) -> bool:
     """True also of two copies that a codec has changed a little."""
     return abs(a - b) < _GAP / 2

@@ -160,14 +160,14 @@ class Track(OpenTask):
             canvas.item(x, y, colour)
 
 
-@njit(cache=True)
+@njit
 def _turn(task: Track, rng: np.ndarray, targets: np.ndarray, j: int) -> None:
     heading = uniform(rng, -math.pi, math.pi)
     targets[j, 2] = task.target_speed * math.cos(heading)
     targets[j, 3] = task.target_speed * math.sin(heading)
 
 
-@njit(cache=True)
+@njit
 def _count_cover(task: Track, world: World) -> int:
     """Set each target's cover, and count the targets that have any."""
     agents, targets = world.agents, world.objects

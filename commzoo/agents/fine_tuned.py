@@ -1,0 +1,47 @@
+"""A pretrained scheme that is not frozen: fusion runs inside the policy, where reward can shape it."""
+
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from commzoo.agents.readers import Inputs, Senses, SetReader
+from commzoo.agents.talk import links_in
+from commzoo.comms.knowledge import Knowledge, Messaging
+from commzoo.comms.merge import inboxes
+from commzoo.comms.message import receive, send
+from commzoo.comms.scheme import Scheme
+
+
+class FineTuned(SetReader):
+    """It learns on a copy of `scheme`'s codec. The filter only selects, so no gradient reaches that."""
+
+    talks = True
+
+    def __init__(self, senses: Senses, scheme: Scheme, messaging: Messaging) -> None:
+        super().__init__(senses)
+        self.knowledge = Knowledge(deepcopy(scheme), messaging, senses.sensor)
+        self.codec = self.knowledge.codec.requires_grad_()
+
+    def pretrained(self) -> Iterator[nn.Parameter]:
+        return self.codec.parameters()
+
+    def prepare(self, obs: Mapping[str, np.ndarray]) -> Inputs:
+        sensed = (torch.tensor(obs[key]) for key in ("self", "objects", "mask", "hears"))
+        return torch.from_numpy(self.senses.own(obs)), *sensed
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        own, hears, knowledge = inputs[0], inputs[4], self.knowledge
+        me, objects, mask = (each.numpy() for each in inputs[1:4])
+        held, _ = knowledge.sensed(objects, mask, np.arange(len(me)) % hears.shape[2])
+        centre = me[:, :2] if self.senses.sensor.placed else None
+        for hop in range(hears.shape[1]):
+            heard = receive(self.codec, knowledge.wire.carried(send(self.codec, held), hop))
+            held = knowledge.add(held, heard, inboxes(*links_in(hears[:, hop]).numpy(), len(me)), centre).sets
+        known = held.objects.detach()
+        elements = torch.from_numpy(self.elements({"self": me, "objects": known.numpy(), "mask": held.mask}))
+        # Zero in value; it carries the gradient that the frozen change of frame would drop.
+        elements = elements + nn.functional.pad((held.objects - known) / self.codec.scale, (0, 2))
+        return self.pooled(own, elements, torch.from_numpy(held.mask))

@@ -1,0 +1,54 @@
+"""One learned policy that explores, goes to a place, or holds the place that it is in."""
+
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+
+from commzoo import storage
+from commzoo.agents.networks import Actor, Group
+from commzoo.agents.readers import PlainReader, in_unit_box
+from commzoo.agents.team import Team
+from commzoo.envs.task import Task
+from commzoo.errors import UsageError
+from commzoo.options import Between, checked
+
+Array = np.ndarray
+FORMAT_VERSION = 1
+_FAR = 8  # strides
+
+
+def arrived(task: Task, own: Array, places: Array) -> Array:
+    return np.square(places - own[..., :2]).sum(-1) < (task.stride / 2) ** 2
+
+
+class Skills(Team):
+    """It sees an agent's body and where it is sent, but no object. So it serves every task with that body."""
+
+    def __init__(self, task: Task, hidden: int) -> None:
+        group = Group(slice(None), task.action_space())
+        super().__init__([Actor(group, PlainReader(task.body + 5), hidden)])
+        self.task, self._bounds = task, np.array(task.agent_bounds(), np.float32)[:, : task.body]
+        self._made = {"body": task.body, "actions": str(group.action_space)}
+        self._hidden = hidden
+
+    def briefed(self, own: Array, exploring: Array, places: Array) -> dict[str, Array]:
+        """Its observations, for agents [worlds, agents] that are `exploring` or else go to `places`."""
+        offset = (places - own[..., :2]) * (~exploring[..., None] / np.float32(self.task.stride))
+        body = in_unit_box(own[..., : self.task.body], *self._bounds)
+        parts = body, exploring[..., None], offset.clip(-1, 1), np.tanh(offset / _FAR)
+        return {"self": np.concatenate(parts, axis=-1, dtype=np.float32)}
+
+    def save(self, folder: Path) -> None:
+        storage.save_weights(self.weights, folder / "skills.safetensors")
+        content = {"made_for": self._made, "hidden": self._hidden}
+        storage.write_record(folder / "skills.json", "skills", FORMAT_VERSION, content)
+
+    @classmethod
+    def load(cls, folder: Path, task: Task) -> "Skills":
+        record = storage.read_record(folder / "skills.json", "skills", FORMAT_VERSION, "made_for", "hidden")
+        skills = cls(task, checked("hidden", record["hidden"], Annotated[int, Between(1, 4096)]))
+        if record["made_for"] != skills._made:
+            raise UsageError(f"the skills in {folder} are for {record['made_for']}, not for {skills._made}")
+        storage.load_weights(skills.weights, folder / "skills.safetensors")
+        return skills

@@ -1,0 +1,49 @@
+"""A batch for policies that make their own messages: it gives them the links, and counts their bytes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from commzoo.comms.informed import Informed
+from commzoo.comms.knowledge import Messaging
+from commzoo.comms.scheme import Scheme
+from commzoo.comms.wire import HEADER_BYTES
+from commzoo.envs.worlds import View, Worlds
+from commzoo.errors import UsageError
+
+Array = np.ndarray
+
+
+def message_size(scheme: Scheme, messaging: Messaging) -> int:
+    """How many floats take the bytes of one of `scheme`'s messages."""
+    budget = messaging.channel.budget
+    size = scheme.codec.latent if budget is None else min(scheme.codec.latent, (budget - HEADER_BYTES) // 4)
+    if size < 2:
+        raise UsageError(f"learned messages need a budget of at least {HEADER_BYTES + 8} bytes, not {budget}")
+    return size
+
+
+class Linked(Informed):
+    """Agents observe what they sense and remember, and whom each `hears`: bool [rounds, agents]."""
+
+    def __init__(self, inner: Worlds, scheme: Scheme, messaging: Messaging) -> None:
+        if messaging.channel.delay or messaging.channel.noise:
+            raise UsageError("messages that are learned from reward take no channel with delay or noise")
+        super().__init__(
+            inner, scheme, replace(messaging, rounds=0, channel=replace(messaging.channel, budget=None))
+        )
+        self.rounds, self.size = messaging.rounds, message_size(scheme, messaging)
+
+    def links_in_use(self, view: View) -> Array:
+        return self._in_reach(view)[:, : None if self.rounds else 0]
+
+    def _observe(self, view: View, worlds: Array, fresh: bool) -> tuple[dict, dict[str, Array]]:
+        obs, info = super()._observe(view, worlds, fresh)
+        rows, links = self._among(view, worlds)
+        hears = np.zeros((len(rows), self.rounds, self.n_agents), bool)
+        for hop in range(self.rounds):
+            sender, receiver = self.network.surviving(rows, rows[links])
+            hears[np.searchsorted(rows, receiver), hop, sender % self.n_agents] = True
+        present = view.info["present"][worlds] if "present" in view.info else 1
+        info["bytes_sent"] += self.rounds * (HEADER_BYTES + 4 * self.size) * present
+        return obs | {"hears": hears.reshape(len(worlds), self.n_agents, *hears.shape[1:])}, info

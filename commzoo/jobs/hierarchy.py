@@ -1,0 +1,54 @@
+"""The options of a hierarchical agent, and the parts that they ask for."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+
+from commzoo.agents.hierarchy.compass import Compass
+from commzoo.agents.linear.successor import successor_representation
+from commzoo.envs.mazes.env import MazeEnv
+from commzoo.envs.mazes.layout import WALL
+from commzoo.envs.task import Task
+from commzoo.envs.tasks.maze_search import MazeSearch
+from commzoo.errors import UsageError
+from commzoo.options import Between, Options
+from commzoo.pretrain import bases
+
+MAX_CELLS = 2000
+_HORIZON = 0.99  # the successor representation's discount; a lower one underflows across a large maze
+
+
+@dataclass(frozen=True, kw_only=True)
+class HierarchyOptions(Options):
+    span: Annotated[int, Between(1, 1000)] = 6
+    """Most steps that an order lasts."""
+    practice: Annotated[float, Between(0.01, 0.99)] = 0.4
+    """Share of the steps that goes to learning the skills."""
+    skills: Path | None = None
+    """A hierarchical run whose skills are used as they are. All steps then go to the manager."""
+    basis: str | None = None
+    """On a fixed maze layout, go to targets by this frozen basis: `successor`, `state2vec` or another."""
+    dim: Annotated[int, Between(1, 1000)] = 32
+    """The size of that basis. `successor` has a number for every cell."""
+
+    def compass(self, task: Task, seed: int | None) -> Compass | None:
+        """Fitted to random walks in the task's layout. Without a seed it is blank, for weights to fill."""
+        if self.basis is None:
+            return None
+        if not isinstance(task, MazeSearch) or task.layout is None:
+            raise UsageError("hierarchy.basis needs one fixed maze: MazeSearch-v0 with the option `layout`")
+        cells = int((task.initial_grid() != WALL).sum())
+        if cells > MAX_CELLS:
+            raise UsageError(f"hierarchy.basis takes at most {MAX_CELLS:,} open cells, not {cells:,}")
+        if seed is None:
+            return Compass(task, *np.zeros((2, cells, cells if self.basis == "successor" else self.dim)))
+        env = MazeEnv(task.layout, chance=1.0, reward_free=True)
+        walks = bases.sample(env, max(300, cells), 100, seed)
+        if self.basis == "successor":
+            return Compass(task, successor_representation(walks.model, _HORIZON), np.eye(cells))
+        vectors = bases.fit(self.basis, walks, dim=self.dim, seed=seed).vectors
+        vectors = np.pad(vectors, [(0, 0), (0, max(self.dim - vectors.shape[1], 0))])[:, : self.dim]
+        unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
+        return Compass(task, unit, unit)
