@@ -37,7 +37,7 @@ trainers: .venv-trainers/installed
 .venv-%/installed: setup.cfg
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check \
-		$(shell grep -E '^(numba|torch)==' constraints.txt) $(EXTRAS) -e ".[sb3]"
+		$(shell grep -E '^(numba|torch|tyro)==' constraints.txt) $(EXTRAS) -e ".[sb3]"
 	touch $@
 
 # PecanPy needs NumPy 1, so its venv cannot hold commzoo.

@@ -2,6 +2,8 @@
 
 import importlib
 import json
+import os
+import signal
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
@@ -20,6 +22,8 @@ COMMANDS = {
     "eval": ("evaluate", "Measure a trained team on worlds that training never saw."),
     "render": ("render", "Animate one episode of a trained or a scripted team."),
     "rpi": ("rpi", "Learn a graph basis for a maze without reward, then a linear policy on it."),
+    "sweep": ("sweep", "Train a grid of teams with Ray, on this machine or on a cluster."),
+    "report": ("report", "Compare trained teams in one HTML page and a CSV table."),
 }
 
 
@@ -27,7 +31,7 @@ def _as_text(result: Mapping[str, Any], indent: str = "") -> str:
     width, lines = max(map(len, result), default=0), []
     for name, value in result.items():
         if isinstance(value, Mapping):
-            lines += [f"{indent}{name}", _as_text(value, indent + "  ")]
+            lines += [f"{indent}{name}", _as_text(value, indent + "  ")] if value else []
         else:
             lines.append(
                 f"{indent}{name:<{width}}  {value:.4g}"
@@ -37,12 +41,13 @@ def _as_text(result: Mapping[str, Any], indent: str = "") -> str:
     return "\n".join(lines)
 
 
-def _answer(words: Sequence[str]) -> str:
+def _answer(words: Sequence[str]) -> tuple[str, int]:
+    """The text to print, and the exit status."""
     if not words or words[0] in ("-h", "--help"):
         commands = {name: about for name, (_, about) in COMMANDS.items()}
-        return f"usage: commzoo COMMAND [--help]\n\n{_as_text(commands, '  ')}"
+        return f"usage: commzoo COMMAND [--help]\n\n{_as_text(commands, '  ')}", 0
     if words[0] == "--version":
-        return f"commzoo {version('commzoo')}"
+        return f"commzoo {version('commzoo')}", 0
     if words[0] not in COMMANDS:
         raise unknown("command", words[0], COMMANDS)
     name, about = COMMANDS[words[0]]
@@ -51,18 +56,21 @@ def _answer(words: Sequence[str]) -> str:
     as_json = options.pop("json", False)
     with redirect_stdout(sys.stderr):  # whatever an env prints is no part of the result
         result = getattr(job, name)(**options)
-    return json.dumps(result) if as_json else _as_text(result)
+    if os.environ.get("RANK", "0") != "0" and "WORLD_SIZE" in os.environ:  # under torchrun, rank 0 answers
+        return "", 0
+    return json.dumps(result) if as_json else _as_text(result), int(bool(result.get("failed")))
 
 
 def main(words: Sequence[str] | None = None) -> int:
     if "" not in sys.path:
         sys.path.append("")  # so that module:Name finds a file in the current folder
     try:
-        print(_answer(sys.argv[1:] if words is None else words))
+        text, status = _answer(sys.argv[1:] if words is None else words)
+        print(text, end="\n" if text else "")
     except (UsageError, OSError) as error:
         print(f"commzoo: {' '.join(str(error).split())}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        print("commzoo: interrupted", file=sys.stderr)
-        return 130
-    return 0
+    except KeyboardInterrupt as stop:
+        print(f"commzoo: {str(stop) or 'interrupted'}", file=sys.stderr)
+        return 128 + getattr(stop, "signal", signal.SIGINT)
+    return status

@@ -4,7 +4,7 @@ import math
 import os
 import pkgutil
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import MISSING, asdict, dataclass, fields
 from functools import cache
 from numbers import Integral, Real
@@ -121,6 +121,16 @@ def overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, A
     return result
 
 
+def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested tables as one, with names such as `channel.loss`."""
+    flat: dict[str, Any] = {}
+    for name, value in table.items():
+        flat |= (
+            dotted(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {f"{prefix}{name}": value}
+        )
+    return flat
+
+
 def number(text: str) -> int | float:
     """A float, unless it is a whole number with an exponent, as in 2e6."""
     value = float(text)
@@ -150,6 +160,13 @@ def _as_options(value: Any) -> Any:
     if isinstance(value, list):
         return [_as_options(each) for each in value]
     return value
+
+
+def refuse_code(names: Mapping[str, str | None], typed: Container[str]) -> None:
+    """`names`, by option, come from a file. One may be module:Name only if the user has `typed` it again."""
+    for option, name in names.items():
+        if name and ":" in name and option not in typed:
+            raise UsageError(f"a file never makes commzoo import code; to allow it, add --{option} {name}")
 
 
 def imported(name: str, base: type[T]) -> type[T]:

@@ -1,18 +1,25 @@
-"""Files that users keep: JSON with a format version, and safetensors. Loading either runs no code."""
+"""Files that users keep: JSON and safetensors, each with a format version. Loading either runs no code."""
 
 import hashlib
+import io
 import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
-import safetensors.torch
-import torch
+import safetensors.numpy
 from safetensors import SafetensorError
 
 from commzoo.errors import UsageError
+
+if TYPE_CHECKING:  # a process that only follows a run does without torch
+    import torch
+
+LOCK_FILE = ".lock"
+_WEIGHTS_VERSION = 1
+_MAX_HEADER = 10**8  # safetensors' own limit
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -24,17 +31,24 @@ def write_whole(path: Path, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
 
 
+def is_scratch(path: Path) -> bool:
+    """Whether this is a lock or a half-written file, which a killed process leaves behind."""
+    return path.name == LOCK_FILE or path.match(".*.partial")
+
+
 def require_unused(folder: Path) -> None:
     """Refuse a destination that already holds anything."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if folder.exists() and not (folder.is_dir() and all(map(is_scratch, folder.iterdir()))):
         raise UsageError(f"{folder} already exists and is not an empty folder; nothing was overwritten")
 
 
-def as_json(content: Mapping[str, Any]) -> bytes:
+def as_json(content: Mapping[str, Any], indent: int | None = 2) -> bytes:
     def plain(value: Any) -> Any:
         if isinstance(value, np.ndarray | np.generic):
             return value.tolist()
@@ -42,7 +56,7 @@ def as_json(content: Mapping[str, Any]) -> bytes:
             return os.fspath(value)
         raise UsageError(f"{value!r} cannot be saved: use numbers, text, paths, lists and tables")
 
-    return (json.dumps(content, indent=2, default=plain) + "\n").encode()
+    return (json.dumps(content, indent=indent, default=plain) + "\n").encode()
 
 
 def write_record(path: Path, kind: str, version: int, content: Mapping[str, Any]) -> None:
@@ -57,6 +71,10 @@ def read_record(path: Path, kind: str, version: int, *keys: str) -> dict[str, An
         raise UsageError(f"{path.parent} holds no {kind}: {path.name} is missing") from None
     except ValueError as error:
         raise UsageError(f"{path} is damaged: {error}") from error
+    return _checked(record, path, kind, version, *keys)
+
+
+def _checked(record: Any, path: Path, kind: str, version: int, *keys: str) -> dict[str, Any]:
     if not isinstance(record, dict) or record.get("format") != f"commzoo-{kind}":
         raise UsageError(f"{path} is not a commzoo {kind}")
     if record.get("version") != version:
@@ -68,30 +86,74 @@ def read_record(path: Path, kind: str, version: int, *keys: str) -> dict[str, An
     return record
 
 
-def checksum(tensors: Mapping[str, torch.Tensor]) -> str:
-    digest = hashlib.sha256()
-    for name in sorted(tensors):
-        digest.update(name.encode() + tensors[name].cpu().numpy().tobytes())
+def _digest(arrays: Mapping[str, np.ndarray], start: bytes = b"") -> str:
+    digest = hashlib.sha256(start)
+    for name in sorted(arrays):
+        digest.update(name.encode() + arrays[name].tobytes())
     return digest.hexdigest()
 
 
-def save_weights(module: torch.nn.Module, path: Path) -> None:
-    tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in module.state_dict().items()}
-    write_whole(path, safetensors.torch.save(tensors, {"sha256": checksum(tensors)}))
+def _seal(arrays: Mapping[str, np.ndarray], record: Mapping[str, Any]) -> str:
+    layout = {name: [array.dtype.name, array.shape] for name, array in arrays.items()}
+    return _digest(arrays, json.dumps([record, layout], sort_keys=True).encode())
 
 
-def load_weights(module: torch.nn.Module, path: Path) -> None:
+def pack(kind: str, version: int, arrays: Mapping[str, np.ndarray], **content: Any) -> bytes:
+    """A safetensors file whose header holds a record, with a checksum of that and of the arrays."""
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    record = {"format": f"commzoo-{kind}", "version": version, **content}
+    # One entry, because safetensors writes several in a random order, and equal runs should give equal files.
+    metadata = {"commzoo": json.dumps(record | {"sha256": _seal(arrays, record)})}
+    return safetensors.numpy.save(dict(arrays), metadata)
+
+
+def header(file: BinaryIO, path: Path, kind: str, version: int) -> dict[str, Any]:
+    """The record that `pack` wrote, read without the arrays and so not yet compared with its checksum."""
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
-            expected = (file.metadata() or {}).get("sha256")
+        size = min(int.from_bytes(file.read(8), "little"), _MAX_HEADER)
+        metadata = json.loads(file.read(size)).get("__metadata__", {})
+        if kind == "weights" and set(metadata) == {"sha256"}:  # as in the shipped schemes
+            return metadata
+        record = json.loads(metadata.get("commzoo", "null"))
+    except (ValueError, AttributeError, TypeError) as error:
+        raise UsageError(f"{path} is damaged: its header cannot be read") from error
+    return _checked(record, path, kind, version, "sha256")
+
+
+def unpack(
+    content: bytes, path: Path, kind: str, version: int
+) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """The arrays and the record that `pack` wrote. `path` names the file in messages."""
+    record = header(io.BytesIO(content), path, kind, version)
+    try:
+        arrays = safetensors.numpy.load(content)
+    except (SafetensorError, KeyError) as error:
+        raise UsageError(f"{path} is damaged: {error}") from error
+    expected = record.pop("sha256")
+    if expected != (_seal(arrays, record) if record else _digest(arrays)):
+        raise UsageError(f"{path} is damaged: its checksum is wrong")
+    return arrays, record
+
+
+def _as_arrays(tensors: Mapping[str, "torch.Tensor"]) -> dict[str, np.ndarray]:
+    return {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
+
+
+def checksum(tensors: Mapping[str, "torch.Tensor"]) -> str:
+    return _digest(_as_arrays(tensors))
+
+
+def save_weights(module: "torch.nn.Module", path: Path) -> None:
+    write_whole(path, pack("weights", _WEIGHTS_VERSION, _as_arrays(module.state_dict())))
+
+
+def load_weights(module: "torch.nn.Module", path: Path) -> None:
+    import torch
+
+    try:
+        arrays, _ = unpack(path.read_bytes(), path, "weights", _WEIGHTS_VERSION)
+        module.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
     except FileNotFoundError:
         raise UsageError(f"{path} is missing") from None
-    except SafetensorError as error:
-        raise UsageError(f"{path} is damaged: {error}") from error
-    if checksum(tensors) != expected:
-        raise UsageError(f"{path} is damaged: its checksum is wrong")
-    try:
-        module.load_state_dict(tensors)
     except RuntimeError as error:
         raise UsageError(f"{path} does not fit its settings: {' '.join(str(error).split())}") from error

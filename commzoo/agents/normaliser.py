@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from commzoo.agents.ranks import summed
+from commzoo.ranks import summed
 
 
 class Normaliser(nn.Module):

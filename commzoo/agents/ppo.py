@@ -7,7 +7,7 @@ from typing import Annotated
 import torch
 from torch import Tensor
 
-from commzoo.agents import ranks
+from commzoo import ranks
 from commzoo.agents.networks import Actor, Critic
 from commzoo.agents.rollout import Samples
 from commzoo.errors import UsageError

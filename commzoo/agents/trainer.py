@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from commzoo.agents import ranks
+from commzoo import ranks
 from commzoo.agents.networks import Actor, Critic
 from commzoo.agents.ppo import PPO, update
 from commzoo.agents.rollout import Rollouts

@@ -1,6 +1,7 @@
 """Pretrain a communication scheme, without reward, and freeze it."""
 
 import shlex
+from collections.abc import Container
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,21 +9,26 @@ from typing import Any
 from commzoo.envs.task import Task
 from commzoo.errors import UsageError
 from commzoo.jobs.lookup import find_env
+from commzoo.options import refuse_code
 from commzoo.pretrain.data import Data, from_env, from_file, from_gaussian, from_task
 from commzoo.pretrain.recipe import Pretraining, Recipe
 from commzoo.progress import progress_bar
-from commzoo.runs.folder import Run
-from commzoo.storage import require_unused
+from commzoo.runs.driver import Driver
+from commzoo.runs.job import INCIDENTAL, Job, Keeping
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(Recipe):
-    out: Path
+class Config(Recipe, Keeping):
+    out: Path | None = None
     """A new folder for the scheme."""
     data: str = "gaussian"
     """`gaussian` for synthetic scenes, an env as `train` takes it, or a .npy or .npz file of sets."""
     env_options: dict[str, Any] = field(default_factory=dict)
     """The env's options, where `data` is an env."""
+
+    def refuse_imports(self, typed: Container[str]) -> None:
+        is_file = Path(self.data).expanduser().is_file()
+        refuse_code({"codec": self.codec, "data": None if is_file else self.data}, typed)
 
     def sets(self) -> Data:
         path = Path(self.data).expanduser()
@@ -35,33 +41,35 @@ class Config(Recipe):
             return from_task(env, self.capacity, self.seed)
         return from_env(env(), self.capacity, self.seed)
 
-    def command(self) -> str:
+    def command(self, folder: Path) -> str:
         """The command that makes this scheme again."""
-        words, defaults = ["commzoo", "pretrain"], Config(out=self.out).as_dict()
+        words, defaults = ["commzoo", "pretrain"], Config().as_dict()
         for name, value in self.as_dict().items():
-            if value != defaults[name]:
+            if value != defaults[name] and name not in INCIDENTAL:
                 parts = [f"{k}={v}" for k, v in value.items()] if isinstance(value, dict) else value
                 words += [
                     f"--{name.replace('_', '-')}",
                     *map(str, parts if isinstance(parts, list) else [parts]),
                 ]
-        return shlex.join([*words, "--out", self.out.name])
+        return shlex.join([*words, "--out", folder.name])
 
 
 def pretrain(*, progress: bool = True, **options: Any) -> dict[str, Any]:
     """Write a folder that `comms.load` and `--comms` take. Returns the figures on the scheme's card."""
-    config = Config.of(options)
-    require_unused(config.out)
+    job = Job("pretrain", Config, options)
+    if job.result:
+        return job.repeat()
+    config, folder = job.config, job.folder
     pretraining = Pretraining(config.sets(), config)
-    run = Run.create(config.out, "pretrain", config.as_dict())
-    with progress_bar("pretraining", pretraining.steps, progress) as show:
+    with job.writing() as run, progress_bar("pretraining", pretraining.steps, progress) as show:
+        assert run
 
-        def report(step: int, losses: dict[str, float]) -> None:
-            show(step, f"codec error {losses['codec_loss']:.0e}" if "codec_loss" in losses else "")
-            if step % 20 == 0:
-                run.log({"steps": step, **losses})
+        def report(line: dict[str, float]) -> None:
+            show(int(line["steps"]), f"codec error {line['codec_loss']:.0e}" if "codec_loss" in line else "")
 
-        scheme = pretraining.run(report)
-    scheme.card["command"] = config.command()
-    scheme.save(run.path)
-    return {**scheme.card["measured"], "out": str(run.path)}
+        Driver(pretraining, run).finish(config.checkpoint_seconds, report)
+        scheme = pretraining.run()
+        scheme.card["command"] = config.command(folder)
+        if not (folder / "scheme.json").exists():  # else a kill came just after it was saved
+            scheme.save(folder)
+        return run.finish(scheme.card["measured"])

@@ -1,44 +1,119 @@
 """Train a team, and keep it in a run's folder."""
 
-import time
+import json
+import sys
+from collections.abc import Container, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from commzoo import storage
+import torch
+
+from commzoo import ranks, storage
+from commzoo.agents.hierarchy.skills import Skills
+from commzoo.agents.trainer import Trainer
+from commzoo.comms.scheme import Scheme
+from commzoo.envs.task import Task
+from commzoo.errors import UsageError
 from commzoo.jobs.learning import Learning
-from commzoo.jobs.trained import SCHEME_FOLDER, save_team
+from commzoo.jobs.lookup import find_env
+from commzoo.jobs.render import render
+from commzoo.jobs.trained import SCHEME_FOLDER, refuse_imports, save_team
 from commzoo.progress import progress_bar
-from commzoo.runs.folder import Run
+from commzoo.runs.devices import device_named
+from commzoo.runs.driver import Driver
+from commzoo.runs.folder import CHECKPOINT, Run
+from commzoo.runs.job import Job, Keeping
+from commzoo.runs.parcels import on_every_rank
+
+_INPUTS = (SCHEME_FOLDER, "skills.json", "skills.safetensors")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(Learning):
-    out: Path
-    """A new folder for the run."""
+class Config(Learning, Keeping):
+    device: str = "cpu"
+    """Where the networks learn: cpu, cuda or cuda:N. Worlds stay on the CPU."""
+
+    def refuse_imports(self, typed: Container[str]) -> None:
+        refuse_imports(self, typed)
+
+    def skills_in(self, folder: Path) -> Skills | None:
+        """The skills that the run takes as they are, if it does."""
+        task = find_env(self.env, self.env_options)
+        return Skills.load(folder, task) if self.hierarchy.skills and isinstance(task, Task) else None
+
+
+def code_in(options: Mapping[str, Any]) -> dict[str, str]:
+    """Those of a run's `options` that read module:Name, which opening the run needs to be given again."""
+    return {name: options[name] for name in ("env", "comms", "codec") if ":" in str(options.get(name))}
+
+
+def job_for(options: Mapping[str, Any]) -> Job[Config]:
+    return Job("train", Config, options, Config.resolved, shared=True, inputs=_INPUTS)
+
+
+def copy_inputs(config: Config, run: Run) -> Scheme | None:
+    """Give `run` its own skills and scheme, so that it can be moved. Returns the scheme if it had none."""
+    if (run.path / SCHEME_FOLDER / "scheme.json").exists() or (run.path / CHECKPOINT).exists():
+        return None
+    if config.hierarchy.skills and (skills := config.skills_in(config.hierarchy.skills)):
+        skills.save(run.path)
+    scheme = config.scheme(config.seed)
+    scheme.save(run.path / SCHEME_FOLDER)
+    return scheme
+
+
+def animate(folder: Path, options: Mapping[str, Any]) -> None:
+    """Leave an episode in a finished run, for W&B, if its env can be drawn."""
+    with suppress(UsageError, OSError):
+        render(folder, progress=False, **code_in(options))
+
+
+def _trainer(config: Config, run: Run | None, device: torch.device) -> Trainer:
+    made: list[Scheme | None] = []
+    ranks.answer_of(0, lambda: made.append(copy_inputs(config, run)) if run else None)
+    with on_every_rank(run, _INPUTS) as folder:
+        scheme = made[0] if made and made[0] else config.load(folder / SCHEME_FOLDER)
+        return config.trainer(scheme, device, config.skills_in(folder))
+
+
+def _keep(config: Config, run: Run, trainer: Trainer, seconds: float) -> dict[str, Any]:
+    save_team(trainer.team, run.path)
+    if config.wandb.mode != "off":
+        animate(run.path, run.config)
+    returns = [line["return"] for line in run.metrics() if "return" in line]
+    last = returns[-1] if returns else None
+    return run.finish({"steps": trainer.total, "last_return": last, "seconds": round(seconds, 1)})
 
 
 def train(*, progress: bool = True, label: str = "training", **options: Any) -> dict[str, Any]:
-    """Write a run that holds the policy and its own copy of the scheme. Returns a short summary."""
-    config = Config.of(options)
-    storage.require_unused(config.out)
-    config = config.resolved()
-    scheme = config.scheme(config.seed)
-    trainer = config.trainer(scheme)
-    run = Run.create(config.out, "train", config.as_dict())
-    scheme.save(run.path / SCHEME_FOLDER)
-    latest: dict[str, float] = {}
-    start = time.perf_counter()
-    with progress_bar(label, trainer.total, progress) as show:
-        while not trainer.finished:
-            run.log(metrics := trainer.update())
-            latest |= metrics
-            show(int(latest["steps"]), f"return {latest['return']:.2f}" if "return" in latest else "")
-    save_team(trainer.team, run.path)
-    seconds = round(time.perf_counter() - start, 1)
-    return {
-        "steps": latest["steps"],
-        "last_return": latest.get("return"),
-        "seconds": seconds,
-        "out": str(run.path),
-    }
+    """Write a run that holds the policy and its own copy of the scheme. Returns a short summary.
+
+    Under torchrun every rank calls this, and plays `worlds` of its own. Only rank 0 touches the folder.
+    """
+    with ranks.joined():
+        job = job_for(options)
+        if job.result:
+            return job.repeat()
+        config, device = job.config, device_named(job.config.device)
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
+        with job.writing() as run:
+            trainer = _trainer(config, run, device)
+            driver, latest = Driver(trainer, run), dict[str, float]()
+            if run and driver.lines and not (trainer.resumable or trainer.finished):
+                cause = f"{config.env} cannot save an episode that is under way"
+                print(f"commzoo: {cause}, so the run resumes at fresh episodes", file=sys.stderr)
+            with progress_bar(label, trainer.total, progress and run is not None) as show:
+
+                def report(line: dict[str, float]) -> None:
+                    latest.update(line)
+                    show(int(line["steps"]), f"return {latest['return']:.2f}" if "return" in latest else "")
+
+                driver.finish(config.checkpoint_seconds, report)
+
+            def result() -> bytes | None:
+                return storage.as_json(_keep(config, run, trainer, driver.seconds)) if run else None
+
+            return json.loads(ranks.answer_of(0, result))

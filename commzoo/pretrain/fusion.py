@@ -1,7 +1,8 @@
 """Training a scheme on scenes, round by round: the codec's loss and the filter's cross-entropy."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from commzoo.comms.codecs import Codec
 from commzoo.comms.merge import Tolerance, inboxes, merge
 from commzoo.comms.message import clipped
 from commzoo.comms.sets import Sets
+from commzoo.errors import UsageError
 from commzoo.pretrain.scenes import NEAREST_MISS, Objects, Scenes, make_scenes, with_near_misses
 
 Array = np.ndarray
@@ -23,8 +25,6 @@ _JITTER = (
 _SCENES = 24  # in a batch
 _FULL_SETS = 96  # added to each batch of the codec
 _PAIRS = 12_288  # at most, from each round of a batch
-
-Report = Callable[[int, dict[str, float]], None]
 
 
 class Round(NamedTuple):
@@ -45,7 +45,7 @@ def true_rounds(codec: Codec, scenes: Scenes) -> Iterator[Round]:
     """
     mail, by_identity = inboxes(*scenes.links, len(scenes.ids)), Tolerance.of(np.array([0.5]))
     learns = any(True for _ in codec.parameters())
-    objects, mask, ids = scenes.views.objects, scenes.views.mask, scenes.ids
+    objects, mask, ids = scenes.views.objects.to(codec.scale.device), scenes.views.mask, scenes.ids
     for _ in range(ROUNDS):
         with torch.no_grad():
             slots, count, origin = codec.arrange(clipped(codec, objects), torch.from_numpy(mask))
@@ -54,7 +54,7 @@ def true_rounds(codec: Codec, scenes: Scenes) -> Iterator[Round]:
         yield Round(codec.standardise(slots, count), count, decoded, ids)
         named = Sets.untagged(torch.from_numpy(ids[..., None]).float(), to_numpy(count))
         union, origin, _ = merge(named, named, mail, by_identity, codec.capacity)
-        objects = torch.cat([slots, decoded]).flatten(0, 1)[torch.from_numpy(origin)]
+        objects = torch.cat([slots, decoded]).flatten(0, 1)[torch.from_numpy(origin).to(slots.device)]
         mask, ids = union.mask, to_numpy(union.objects)[..., 0].astype(np.int64)
 
 
@@ -66,10 +66,10 @@ def pairs(layer: Round, links: Array) -> tuple[Tensor, Tensor, Tensor]:
     same = torch.from_numpy(layer.ids[sender, i] == layer.ids[receiver, j])
     flat, capacity = layer.decoded.flatten(0, 1), layer.ids.shape[1]
     a, b = (
-        flat.index_select(0, torch.from_numpy(rows))
+        flat.index_select(0, torch.from_numpy(rows).to(flat.device))
         for rows in (sender * capacity + i, receiver * capacity + j)
     )
-    return a, b, same
+    return a, b, same.to(flat.device)
 
 
 def draw_scenes(source: Objects, codec: Codec, noise: Array, count: int, rng: np.random.Generator) -> Scenes:
@@ -79,47 +79,84 @@ def draw_scenes(source: Objects, codec: Codec, noise: Array, count: int, rng: np
     return make_scenes(with_near_misses(objects, least_gap, rng, share=0.3), sizes, rng, noise)
 
 
-def train_fusion(
-    codec: Codec,
-    filter: torch.nn.Module,
-    source: Objects,
-    noise: Array,
-    steps: int,
-    rng: np.random.Generator,
-    report: Report = lambda step, losses: None,
-) -> None:
-    """Train the codec, if it has weights to train, and the filter together, for `steps` batches of scenes."""
-    weights = [weight for weight in codec.parameters() if weight.requires_grad]
-    groups = [{"params": weights, "lr": 0.01}, {"params": filter.parameters(), "lr": 0.05}]
-    optimiser = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
-    # The filter can only tighten once the codec is accurate, so its rate falls last.
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser,
-        [
-            lambda step: min(1, (step + 1) / 20, 1e-6 ** ((step / steps - 0.3) / 0.7)),
-            lambda step: min(1, 4 * (1 - step / steps)),
-        ],
-    )
-    for step in range(1, steps + 1):
-        scenes = draw_scenes(source, codec, noise, _SCENES, rng)
+class FusionTraining:
+    """The codec, if it has weights to train, and the filter, trained together on `steps` batches of scenes.
+
+    Both must be on one device. Scenes are drawn on the CPU.
+    """
+
+    def __init__(
+        self,
+        codec: Codec,
+        filter: torch.nn.Module,
+        source: Objects,
+        noise: Array,
+        steps: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self.codec, self.filter, self.source, self.noise, self.rng = codec, filter, source, noise, rng
+        self.steps, self.done = steps, 0
+        self._weights = [weight for weight in codec.parameters() if weight.requires_grad]
+        groups: list[dict[str, Any]] = [{"params": self._weights}, {"params": filter.parameters()}]
+        self._optimiser = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
+
+    @property
+    def finished(self) -> bool:
+        return self.done >= self.steps
+
+    def update(self) -> dict[str, float]:
+        codec, rng, device = self.codec, self.rng, self.codec.scale.device
+        scenes = draw_scenes(self.source, codec, self.noise, _SCENES, rng)
         layers = list(true_rounds(codec, scenes))
         links = max(_PAIRS // codec.capacity**2, 4)
         compared = [pairs(layer, rng.choice(scenes.links, min(links, 256), axis=1)) for layer in layers]
         a, b, same = (torch.cat(column) for column in zip(*compared, strict=True))
-        jitter = _JITTER * codec.scale * torch.from_numpy(rng.standard_normal(a.shape, np.float32))
-        logits = filter(a + jitter, b)
+        jitter = _JITTER * codec.scale * torch.from_numpy(rng.standard_normal(a.shape, np.float32)).to(device)
+        logits = self.filter(a + jitter, b)
         total = binary_cross_entropy_with_logits(logits, same.float(), reduction="sum") / max(len(same), 1)
         losses = {"filter_loss": total.item()}
-        if weights:
-            slots, sizes = [layer.slots for layer in layers], [layer.sizes for layer in layers]
-            if codec.any_order:  # scenes seldom fill the last slots, and in use objects come unsorted
-                sizes.append(torch.full((_FULL_SETS,), codec.capacity))
-                slots.append(codec.standardise(torch.from_numpy(source(rng, _FULL_SETS)[0]), sizes[-1]))
-            loss = codec.loss(torch.cat(slots), torch.cat(sizes))
+        if self._weights:
+            loss = self._codec_loss(layers)
             # The logarithm keeps the gradient alive while the error falls through twelve orders of magnitude.
             total, losses["codec_loss"] = total + (loss + 1e-15).log(), loss.item()
-        optimiser.zero_grad()
+        if not math.isfinite(sum(losses.values())):
+            raise UsageError(f"a loss is not finite at step {self.done + 1}: {losses}")
+        # The filter can only tighten once the codec is accurate, so its rate falls last.
+        share, (of_codec, of_filter) = self.done / self.steps, self._optimiser.param_groups
+        of_codec["lr"] = 0.01 * min(1, (self.done + 1) / 20, 1e-6 ** ((share - 0.3) / 0.7))
+        of_filter["lr"] = 0.05 * min(1, 4 * (1 - share))
+        self._optimiser.zero_grad()
         total.backward()
-        optimiser.step()
-        schedule.step()
-        report(step, losses)
+        self._optimiser.step()
+        self.done += 1
+        return {"steps": self.done, **losses}
+
+    def _codec_loss(self, layers: list[Round]) -> Tensor:
+        codec, device = self.codec, self.codec.scale.device
+        slots, sizes = [layer.slots for layer in layers], [layer.sizes for layer in layers]
+        if codec.any_order:  # scenes seldom fill the last slots, and in use objects come unsorted
+            full = torch.from_numpy(self.source(self.rng, _FULL_SETS)[0]).to(device)
+            sizes.append(torch.full((_FULL_SETS,), codec.capacity, device=device))
+            slots.append(codec.standardise(full, sizes[-1]))
+        return codec.loss(torch.cat(slots), torch.cat(sizes))
+
+    def state(self) -> dict[str, Any]:
+        parts = {name: part.state_dict() for name, part in self._parts().items()}
+        return {"done": self.done, "rng": self.rng.bit_generator.state, **parts}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.done, self.rng.bit_generator.state = state["done"], state["rng"]
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
+
+    def _parts(self) -> dict[str, Any]:
+        return {"codec": self.codec, "filter": self.filter, "optimiser": self._optimiser}
+
+
+def train_fusion(
+    codec: Codec, filter: torch.nn.Module, source: Objects, noise: Array, steps: int, rng: np.random.Generator
+) -> None:
+    """A whole `FusionTraining` in one call."""
+    training = FusionTraining(codec, filter, source, noise, steps, rng)
+    while not training.finished:
+        training.update()

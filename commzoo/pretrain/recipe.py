@@ -1,6 +1,8 @@
 """From data to a frozen scheme with its card."""
 
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -11,12 +13,14 @@ from pettingzoo import ParallelEnv
 from commzoo.comms.codecs import Codec, codec_class
 from commzoo.comms.scheme import Scheme
 from commzoo.comms.sensor import columns
+from commzoo.errors import UsageError
 from commzoo.options import Between, Count, Options, Seed, imported
 from commzoo.pretrain.card import measure
 from commzoo.pretrain.codec import calibrate, prepare
 from commzoo.pretrain.data import Data, from_env
-from commzoo.pretrain.fusion import Report, train_fusion
+from commzoo.pretrain.fusion import FusionTraining
 from commzoo.pretrain.scenes import gaussian
+from commzoo.runs.devices import device_named
 
 _LARGEST_PISA = 384  # beyond this its training takes minutes, and the closed-form codec is as exact
 
@@ -36,14 +40,17 @@ class Recipe(Options):
     steps: Count | None = None
     """Batches of scenes. Default: 2,000, or fewer where there is less to learn."""
     seed: Seed = 0
+    device: str = "cpu"
+    """Where the codec and the filter learn: cpu, cuda or cuda:N."""
 
 
 class Pretraining:
-    """Building this checks everything; `run` does the work."""
+    """Building this checks everything; `run` does the work, or what `update` has left of it."""
 
     def __init__(self, data: Data, recipe: Recipe) -> None:
         self.data, self.recipe, width = data, recipe, len(data.shift)
         self.noise = columns("noise", data.noise if recipe.noise is None else recipe.noise, width)  # type: ignore[arg-type]
+        self.device = device_named(recipe.device)
         self.full = full = data.capacity * width
         name = recipe.codec
         if name == "auto":
@@ -58,23 +65,63 @@ class Pretraining:
         self.scheme, self._linear = Scheme(codec), name == "pisa"
         learns = any(True for _ in codec.parameters())
         self.steps = recipe.steps or (400 if not learns else 1000 if data.capacity <= 4 else 2000)
+        self._begin()
 
-    def run(self, report: Report = lambda step, losses: None) -> Scheme:
-        data, scheme, codec = self.data, self.scheme, self.scheme.codec
-        fitting, training, measuring = np.random.default_rng(self.recipe.seed).spawn(3)
+    def _begin(self) -> None:
+        """The closed-form fitting, which is quick and depends on the seed alone, so a resume repeats it."""
+        data, codec = self.data, self.scheme.codec
+        self._fitting, training, self._measuring = np.random.default_rng(self.recipe.seed).spawn(3)
         source = data.source
         if self._linear and codec.latent >= self.full:
             # Real data leaves some directions unused, and a trained policy may go there. A code
             # that is exact on Gaussian sets is exact everywhere.
             source = gaussian(codec.capacity, codec.width, data.shift, data.scale)
+        self._torch_state = torch.Generator().manual_seed(self.recipe.seed).get_state()
+        with self._own_randomness():
+            prepare(codec, data.source, self._fitting)
+        self.scheme.to(self.device)
+        self._training = FusionTraining(codec, self.scheme.filter, source, self.noise, self.steps, training)
+
+    @contextmanager
+    def _own_randomness(self) -> Iterator[None]:
+        """Some codecs draw from torch's global stream. They get ours, and the caller's is left alone."""
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            torch.manual_seed(self.recipe.seed)
-            prepare(codec, data.source, fitting)
-            train_fusion(codec, scheme.filter, source, self.noise, self.steps, training, report)
-            calibrate(scheme.freeze().codec, data.source, fitting)
-            low, high = codec.bounds().tolist()
+            torch.set_rng_state(self._torch_state)
+            yield
+            self._torch_state = torch.get_rng_state()
+
+    @property
+    def finished(self) -> bool:
+        return self._training.finished
+
+    def update(self) -> dict[str, float]:
+        with self._own_randomness():
+            return self._training.update()
+
+    def state(self) -> dict[str, Any]:
+        return {"training": self._training.state(), "torch": self._torch_state, "data": self._sample()}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        if state["data"] != self._sample():
+            raise UsageError(f"the data from {self.data.name} is not what this run was started with")
+        self._training.restore(state["training"])
+        self._torch_state = state["torch"]
+
+    def _sample(self) -> int:
+        """A mark of the data, by which a changed file is noticed."""
+        sets = self.data.source(np.random.default_rng(0), 16)[0]
+        return zlib.crc32(sets.tobytes() + self.data.shift.tobytes() + self.data.scale.tobytes())
+
+    def run(self) -> Scheme:
+        """Do whatever updates are left. Then freeze the scheme, on the CPU, and measure it for its card."""
+        while not self.finished:
+            self.update()
+        data, scheme = self.data, self.scheme.cpu().freeze()
+        with self._own_randomness():
+            calibrate(scheme.codec, data.source, self._fitting)
+            low, high = scheme.codec.bounds().tolist()
             scheme.card = {"data": data.name, "noise": self.noise.tolist(), "low": low, "high": high}
-            scheme.card["measured"] = measure(scheme, data.source, self.noise, measuring)
+            scheme.card["measured"] = measure(scheme, data.source, self.noise, self._measuring)
         return scheme
 
 

@@ -1,1 +1,1 @@
-"""A run's folder: its config, metrics and curves. It knows nothing of what was run."""
+"""A run's folder, and what follows, compares and spreads runs. It knows nothing of what was run."""

@@ -1,0 +1,175 @@
+"""Train and evaluate a grid of teams with Ray. The same command again continues where it stopped."""
+
+import sys
+from collections import deque
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, get_type_hints
+
+from commzoo.errors import UsageError
+from commzoo.jobs.report import evaluation
+from commzoo.jobs.train import Config as Training
+from commzoo.jobs.train import animate, code_in, copy_inputs, job_for, train
+from commzoo.options import Between, Count, Options, from_file, overlaid
+from commzoo.progress import progress_bar
+from commzoo.runs.cluster import Errand, Errands, connected
+from commzoo.runs.driver import Stopped, deferred_signals
+from commzoo.runs.folder import Run, claim
+from commzoo.runs.grid import cells
+from commzoo.runs.job import Job
+from commzoo.runs.tracking import Tracker, Wandb
+
+FAILURES_FILE = "failures.log"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(Options):
+    file: Path | None = None
+    """A TOML file with the options below. Flags override it."""
+    out: Path | None = None
+    """The folder that gets a run for each cell of the grid. Default: runs/ and the file's name."""
+    train: dict[str, Any] = field(default_factory=dict)
+    """Options of `commzoo train` that all runs share."""
+    grid: dict[str, Any] = field(default_factory=dict)
+    """Options of `commzoo train`, each with a list of values. Every combination is run."""
+    address: str | None = None
+    """A Ray cluster's HOST:PORT, or `auto` on one of its nodes. Default: start Ray on this machine."""
+    cpus: Count = 1
+    """Cores for each run."""
+    gpus: Annotated[float, Between(0.01, 1)] = 1.0
+    """The share of a GPU for each run whose device is cuda."""
+    at_once: Count | None = None
+    """Most runs at a time. Default: as many as there is room for."""
+    wandb: Wandb = Wandb()  # noqa: RUF009 (frozen)
+
+    def runs(self, out: Path) -> dict[str, dict[str, Any]]:
+        """Each run's options. A misspelt name is refused now; a bad value fails only its own runs."""
+        runs = cells(self.train, self.grid)
+        tables = {k: v for k, v in get_type_hints(Training).items() if _is_options(v)}
+        for options in runs.values():
+            Training.check_names(options)
+            for name in options.keys() & tables:
+                tables[name].check_names(options[name] if isinstance(options[name], Mapping) else ())
+            if taken := options.keys() & {"out", "resume", "wandb"}:
+                raise UsageError(
+                    f"the sweep sets each run's {min(taken)}; give out and wandb at its top level"
+                )
+        wandb = self.wandb.as_dict() | {"group": self.wandb.group or out.resolve().name}
+        return {k: overlaid(v, {"out": out / k, "resume": out / k, "wandb": wandb}) for k, v in runs.items()}
+
+
+def _is_options(hint: Any) -> bool:
+    return isinstance(hint, type) and issubclass(hint, Options)
+
+
+def _work(folder: Path, options: Mapping[str, Any], film: bool) -> None:
+    """On a worker. W&B follows the sweep's own copy of the run, so a worker needs no login."""
+    train(resume=folder, wandb={"mode": "off"}, progress=False, **options)
+    evaluation(Run(folder), allow=code_in(options).values())
+    if film:
+        animate(folder, options)
+
+
+class _Sweep:
+    def __init__(self, config: Config, out: Path, closers: ThreadPoolExecutor) -> None:
+        self.config, self.out, self._closers = config, out, closers
+        self.finished, self.skipped, self.failed = 0, 0, dict[str, str]()
+
+    def fail(self, name: str, cause: str) -> None:
+        """`cause` is one line, and then perhaps a traceback."""
+        self.failed[name] = cause.partition("\n")[0]
+        print(f"commzoo: {name} failed: {self.failed[name]}", file=sys.stderr)
+        with (self.out / FAILURES_FILE).open("a", encoding="utf-8") as file:
+            print(f"{name}: {cause}", file=file)
+
+    def unfinished(self, runs: Mapping[str, Mapping[str, Any]]) -> deque[tuple[str, Job[Training]]]:
+        jobs: deque[tuple[str, Job[Training]]] = deque()
+        for name, options in runs.items():
+            try:
+                job = job_for(options)
+            except Exception as error:  # a user's own env may raise anything
+                self.fail(name, _cause(error))
+                continue
+            self.skipped += job.result is not None
+            if job.result is None:
+                jobs.append((name, job))
+        return jobs
+
+    def needs(self, job: Job[Training]) -> dict[str, float]:
+        return {"CPU": self.config.cpus, "GPU": self.config.gpus * job.config.device.startswith("cuda")}
+
+    def errand(self, name: str, job: Job[Training]) -> Errand:
+        config, run = job.config, job.claim()
+        try:
+            # Files of this machine go along with the run. Any other scheme is the worker's to make.
+            sources = (config.comms, config.compared_with)
+            if config.hierarchy.skills or any(Path(source).expanduser().is_dir() for source in sources):
+                copy_inputs(config, run)
+        except BaseException:
+            with run:
+                job.withdraw(run)
+            raise
+        tracker = Tracker(run, config.wandb)
+
+        def done(cause: str | None) -> None:
+            with run:
+                self.finished += run.finished and not cause
+                job.withdraw(run)
+            self._closers.submit(tracker.close)  # the next run does not wait for W&B
+            if cause:
+                self.fail(name, cause)
+
+        own = {"device": config.device, "checkpoint_seconds": config.checkpoint_seconds}
+        work = partial(_work, options=code_in(run.config) | own, film=config.wandb.mode != "off")
+        return Errand(run, work, self.needs(job), done)
+
+    def start(self, jobs: deque[tuple[str, Job[Training]]], errands: Errands) -> None:
+        """Send as many as there is room for. On a cluster one more waits, which lets it grow."""
+        while jobs:
+            name, job = jobs[0]
+            room = errands.room(self.needs(job)) + (not errands.fixed)
+            if len(errands) >= min(max(room, 1), self.config.at_once or room + 1):
+                return
+            jobs.popleft()
+            try:
+                if not room:
+                    needs = " and ".join(f"{n:g} {kind}" for kind, n in self.needs(job).items() if n)
+                    raise UsageError(f"it needs {needs}, and this machine has less")
+                errands.send(self.errand(name, job))
+            except Exception as error:
+                self.fail(name, _cause(error))
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, UsageError | OSError) else repr(error)
+
+
+def sweep(file: str | Path | None = None, *, progress: bool = True, **options: Any) -> dict[str, Any]:
+    """Returns how many runs were `finished` now or `skipped` as finished before, and why any `failed`."""
+    config = Config.of(from_file(file, **options) if file else options)
+    if not (config.grid or config.train):
+        raise UsageError("a sweep needs a TOML file with a [grid], or --grid NAME=[VALUES]")
+    out = config.out or Path("runs", Path(file or "sweep").stem)
+    runs = config.runs(out)
+    out.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        stack.callback(claim(out).release)
+        state = _Sweep(config, out, stack.enter_context(ThreadPoolExecutor(64)))
+        resumed, jobs = 0, state.unfinished(runs)
+        if jobs:
+            errands = stack.enter_context(connected(config.address))
+            show = stack.enter_context(progress_bar("sweeping", len(runs), progress))
+            with deferred_signals() as received:
+                while (jobs or errands) and not received:
+                    state.start(jobs, errands)
+                    errands.attend(seconds=1)
+                    show(len(runs) - len(jobs) - len(errands), f"{len(errands)} under way")
+            if received:
+                raise Stopped("stopped; the same command continues the sweep", received[0])
+            resumed = errands.resumed
+    counts = {"finished": state.finished, "skipped": state.skipped, "lost_workers": resumed}
+    return {**counts, "failed": state.failed, "out": str(out)}

@@ -1,0 +1,136 @@
+"""Finished runs, grouped by task and method, and the figures that compare the groups."""
+
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from commzoo.errors import unknown
+from commzoo.runs.statistics import Estimate, interquartile_mean, probability_of_improvement
+
+ALL_TASKS = "all tasks"
+_POINTS = 60  # in a curve
+_SET_BY_TASK = ("steps", "worlds")  # their defaults differ from task to task
+
+
+class Entry(NamedTuple):
+    """One finished run."""
+
+    name: str
+    options: Mapping[str, Any]
+    """By dotted name."""
+    evaluation: Mapping[str, Any]
+    curve: np.ndarray
+    """[2, points]: steps, and the return in training."""
+
+    @property
+    def task(self) -> str:
+        own = {k.removeprefix("env_options."): v for k, v in self.options.items() if _is_env_option(k)}
+        return " ".join([str(self.options.get("env")), *(f"{k}={_short(own[k])}" for k in sorted(own))])
+
+    @property
+    def share(self) -> float | None:
+        """The score as a share of the scripted team's, which makes tasks comparable."""
+        scripted, floor = self.evaluation.get("scripted_return"), self.evaluation["random_return"]
+        return (
+            self.evaluation["score"] / (scripted - floor)
+            if scripted is not None and scripted > floor
+            else None
+        )
+
+
+def _is_env_option(name: str) -> bool:
+    return name.startswith("env_options.")
+
+
+def _short(value: Any) -> str:
+    text = str(value)
+    return text if len(text) <= 80 and "\n" not in text else f"#{zlib.crc32(text.encode()):08x}"
+
+
+@dataclass(frozen=True)
+class Row:
+    """One method's runs: on one task, or, with a stratum for each task, on all."""
+
+    task: str
+    method: str
+    strata: Sequence[Sequence[Entry]]
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [entry for stratum in self.strata for entry in stratum]
+
+    @property
+    def scores(self) -> list[np.ndarray]:
+        pooled = self.task == ALL_TASKS
+        return [
+            np.array([e.share if pooled else e.evaluation["score"] for e in each]) for each in self.strata
+        ]
+
+    @cached_property
+    def score(self) -> Estimate:
+        return interquartile_mean(*self.scores)
+
+    def beats(self, other: "Row") -> Estimate:
+        return probability_of_improvement(self.scores, other.scores)
+
+    def mean(self, figure: str) -> float | None:
+        """Of a figure of evaluation. Over several tasks it would mean nothing."""
+        values = [entry.evaluation.get(figure) for entry in self.entries]
+        return None if None in values or self.task == ALL_TASKS else float(np.mean(np.array(values)))
+
+    def typical(self) -> Entry:
+        """The run with the median score, or the one just below."""
+        return sorted(self.entries, key=lambda entry: entry.evaluation["score"])[(len(self.entries) - 1) // 2]
+
+    def curve(self) -> tuple[np.ndarray, Estimate] | None:
+        """Steps that all the runs cover, and the interquartile mean of their returns at each."""
+        curves = [_thinned(entry.curve) for entry in self.entries if entry.curve.size]
+        if not curves:
+            return None
+        first, last = max(curve[0, 0] for curve in curves), min(curve[0, -1] for curve in curves)
+        steps = np.unique(np.linspace(min(first, last), last, _POINTS))
+        return steps, interquartile_mean(np.stack([np.interp(steps, *curve) for curve in curves], -1))
+
+
+def _thinned(curve: np.ndarray) -> np.ndarray:
+    parts = np.array_split(curve, min(curve.shape[1], _POINTS), axis=1)
+    return np.stack([part.mean(1) for part in parts], -1)
+
+
+def _varying(entries: Sequence[Entry], names: Iterable[str]) -> list[str]:
+    return [name for name in names if len({repr(entry.options.get(name)) for entry in entries}) > 1]
+
+
+def _method_options(tasks: Mapping[str, Sequence[Entry]], ignore: Sequence[str]) -> list[str]:
+    """`comms`, and the other options in which the runs differ."""
+    entries = [entry for group in tasks.values() for entry in group]
+    names = dict.fromkeys(["comms", *(name for entry in entries for name in entry.options)])
+    free = [name for name in names if name not in ("env", "seed") and not _is_env_option(name)]
+    for name in ignore:
+        if name not in free:
+            raise unknown("option to ignore", name, free)
+    differing = {"comms", *_varying(entries, (name for name in free if name not in _SET_BY_TASK))}
+    differing.update(name for group in tasks.values() for name in _varying(group, _SET_BY_TASK))
+    return [name for name in free if name in differing and name not in ignore]
+
+
+def compare(entries: Sequence[Entry], ignore: Sequence[str] = ()) -> dict[str, list[Row]]:
+    """By task, a row for each method, best first. Methods that have run on every task are also pooled."""
+    tasks: dict[str, list[Entry]] = {}
+    for entry in sorted(entries, key=lambda entry: (entry.task, entry.name)):
+        tasks.setdefault(entry.task, []).append(entry)
+    options = _method_options(tasks, ignore)
+    methods: dict[str, dict[str, list[Entry]]] = {}
+    for task, group in tasks.items():
+        for entry in group:
+            words = (f"{name}={_short(entry.options.get(name))}".removeprefix("comms=") for name in options)
+            methods.setdefault(" ".join(words) or "all runs", {}).setdefault(task, []).append(entry)
+    rows = {task: [Row(task, m, [by[task]]) for m, by in methods.items() if task in by] for task in tasks}
+    if len(tasks) > 1 and all(entry.share is not None for entry in entries):
+        pooled = [Row(ALL_TASKS, m, [*by.values()]) for m, by in methods.items() if len(by) == len(tasks)]
+        rows = {ALL_TASKS: pooled} | rows if pooled else rows
+    return {task: sorted(group, key=lambda row: -row.score.value) for task, group in rows.items()}

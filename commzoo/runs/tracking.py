@@ -1,0 +1,75 @@
+"""Weights & Biases, from the side of the job. The client lives in another process, which reads the run's
+folder, so nothing that happens to it can end or stall training."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from commzoo.options import Options
+from commzoo.runs.folder import Run
+
+PATIENCE = 30.0  # seconds that a job whose work is done waits for W&B
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wandb(Options):
+    mode: Literal["off", "offline", "online"] = "off"
+    """Copy the run to Weights & Biases: `online`, or `offline` for a later `wandb sync`."""
+    project: str = "commzoo"
+    entity: str | None = None
+    """Default: that of your W&B login."""
+    group: str | None = None
+
+
+def warn(folder: Path, cause: object) -> None:
+    cause = " ".join(str(cause).split())
+    print(f"commzoo: W&B failed ({cause}); {folder} is not affected", file=sys.stderr, flush=True)
+
+
+class Tracker:
+    """Follows `run` from now until `close`."""
+
+    def __init__(self, run: Run, wandb: Wandb) -> None:
+        self.run, self.process = run, None
+        if wandb.mode == "off":
+            return
+        # -P keeps the current folder off the path: it often holds a folder called `wandb`.
+        command = [sys.executable, "-P", "-m", "commzoo.runs.uploader", run.path.absolute()]
+        try:
+            # The end of its input tells it to finish, even if we are killed. In its own session it hears
+            # no Ctrl-C, and has no terminal at which to ask for a login.
+            self.process = subprocess.Popen(
+                [*map(str, command), json.dumps(wandb.as_dict())],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        except OSError as error:
+            warn(run.path, error)
+
+    def close(self) -> None:
+        """Let it send what is left, for at most `PATIENCE` seconds."""
+        if not self.process:
+            return
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                self.process.communicate(timeout=PATIENCE)
+        finally:
+            if self.process.poll() is None:
+                self.process.kill()
+                self.process.wait()
+                warn(self.run.path, "it was too slow; --resume sends the rest")
+
+
+@contextmanager
+def tracked(run: Run, wandb: Wandb) -> Iterator[None]:
+    tracker = Tracker(run, wandb)
+    try:
+        yield
+    finally:
+        tracker.close()
