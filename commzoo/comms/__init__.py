@@ -1,8 +1,15 @@
 """Frozen communication: codecs, fusion, the channel, and the wrapper and node that serve them."""
 
+import os
+
+import torch
+
 from commzoo.comms.channel import Channel
 from commzoo.comms.node import Node
 from commzoo.comms.scheme import Scheme, load, shipped
 from commzoo.comms.wrapper import wrap
 
 __all__ = ["Channel", "Node", "Scheme", "load", "shipped", "wrap"]
+
+if hasattr(os, "register_at_fork"):  # torch hangs in a forked worker once its parent has used several threads
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))

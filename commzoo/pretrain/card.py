@@ -30,8 +30,8 @@ def measure(scheme: Scheme, source: Objects, noise: np.ndarray, rng: np.random.G
         verdicts.append(scheme.filter(a, b) > 0)
         labels.append(same)
     same = torch.cat(labels)
-    views = codec.encode(clipped(codec, scenes.views.objects), scenes.views.mask)
-    fused = codec.count(scheme.fuse(views, scenes.links, ROUNDS - 1))
+    views = codec.encode(clipped(codec, scenes.views.objects), torch.from_numpy(scenes.views.mask))
+    fused = codec.count(scheme.fuse(views, torch.from_numpy(scenes.links), ROUNDS - 1))
     right = (torch.cat(verdicts) == same).double()
     return {
         "sets": len(count),

@@ -1,5 +1,7 @@
 """`comms.wrap` and the batches under it, on commzoo's tasks and on other people's envs."""
 
+import multiprocessing
+
 import numpy as np
 import pytest
 import torch
@@ -238,3 +240,18 @@ def test_what_cannot_be_wrapped_is_refused(scheme, fitted):
     ]:
         with pytest.raises(UsageError, match=cause):
             make()
+
+
+def first_observations(worlds):
+    return worlds.reset(0).obs
+
+
+def test_a_wrapped_batch_works_in_a_worker_forked_from_a_threaded_parent():
+    worlds, threads = comms.wrap(commzoo.make_batch("Forage-v0", 200), "pisa-96"), torch.get_num_threads()
+    torch.set_num_threads(2)
+    expected = first_observations(worlds)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        torch.set_num_threads(threads)
+        np.testing.assert_allclose(
+            pool.apply_async(first_observations, (worlds,)).get(60), expected, atol=1e-4
+        )
