@@ -1,6 +1,6 @@
 """A pretrained scheme that is not frozen: fusion runs inside the policy, where reward can shape it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from copy import deepcopy
 
 import numpy as np
@@ -25,8 +25,8 @@ class FineTuned(SetReader):
         self.knowledge = Knowledge(deepcopy(scheme), messaging, senses.sensor)
         self.codec = self.knowledge.codec.requires_grad_()
 
-    def pretrained(self) -> Iterator[nn.Parameter]:
-        return self.codec.parameters()
+    def pretrained(self) -> list[nn.Parameter]:
+        return list(self.codec.parameters())
 
     def prepare(self, obs: Mapping[str, np.ndarray]) -> Inputs:
         sensed = (torch.tensor(obs[key]) for key in ("self", "objects", "mask", "hears"))

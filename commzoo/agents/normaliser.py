@@ -34,7 +34,43 @@ class Normaliser(nn.Module):
         self.mean.lerp_(mean, share)
 
     def forward(self, rows: Tensor) -> Tensor:
-        return (rows - self.mean) * (self.variance + self.floor).rsqrt()
+        """`rows` may be the first columns alone."""
+        size = rows.shape[-1]
+        return (rows - self.mean[:size]) * (self.variance[:size] + self.floor).rsqrt()
 
     def undo(self, standardised: Tensor) -> Tensor:
         return torch.addcmul(self.mean, standardised, (self.variance + self.floor).sqrt())
+
+
+class Whitener(Normaliser):
+    """Also removes the columns' correlations, in blocks of at most `block`, so that its cost stays linear."""
+
+    covariance: Tensor
+    whitening: Tensor
+
+    def __init__(self, size: int, floor: float = 0.003, block: int = 512) -> None:
+        super().__init__(size, floor)
+        blocks = -(-size // block)
+        identity = torch.eye(-(-size // blocks)).repeat(blocks, 1, 1)
+        self.register_buffer("covariance", identity.double())
+        self.register_buffer("whitening", identity)
+
+    def _blocks(self, rows: Tensor) -> Tensor:
+        """[rows, size] as [blocks, rows, width]."""
+        blocks, width, _ = self.whitening.shape
+        padded = nn.functional.pad(rows, (0, blocks * width - rows.shape[1]))
+        return padded.view(len(rows), blocks, width).transpose(0, 1)
+
+    def observe(self, rows: Tensor) -> None:
+        seen, before = float(self.seen), self.mean.double()
+        super().observe(rows)
+        centred, moved = self._blocks(rows.double() - self.mean), self._blocks((before - self.mean)[None])
+        total = seen * (self.covariance + moved.mT @ moved) + summed(centred.mT @ centred)
+        self.covariance.copy_(total / self.seen)
+        variances, axes = torch.linalg.eigh(self.covariance)
+        self.whitening.copy_(axes * (variances.clamp(min=0) + self.floor).rsqrt()[:, None] @ axes.mT)
+
+    def project(self, rows: Tensor, weight: Tensor) -> Tensor:
+        """The whitened `rows` times `weight.T`. It is the weights that are whitened, as they are fewer."""
+        folded = (self._blocks(weight) @ self.whitening).transpose(0, 1).flatten(1)
+        return nn.functional.linear(rows - self.mean, folded[:, : rows.shape[1]])

@@ -24,6 +24,8 @@ class PPO(Options):
     """At the start; it falls linearly to zero."""
     scheme_rate: Annotated[float, Between(0, 1)] = 1e-5
     """The learning rate of a scheme that is fine-tuned."""
+    decay: Annotated[float, Between(0, 100)] = 0.5
+    """Weight decay of the `latent` reader's linear map, as in AdamW."""
     discount: Fraction = 0.95
     trace: Fraction = 0.8
     """The lambda of generalised advantage estimation."""

@@ -1,7 +1,7 @@
 """Readers turn what an agent knows into a vector. A new one is a class and a line in READERS."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from commzoo.agents.normaliser import Normaliser
+from commzoo.agents.normaliser import Normaliser, Whitener
 from commzoo.agents.pooling import max_pool
 from commzoo.comms.codecs import Codec
 from commzoo.comms.frame import in_own_frame, own_latents
@@ -18,6 +18,7 @@ from commzoo.comms.sensor import Sensor
 Array = np.ndarray
 Inputs = tuple[Tensor, ...]
 EMBEDDING = 64  # numbers for each object, and so for a pooled set
+SUMMARY = 16  # numbers that are read from a latent
 
 
 def in_unit_box(values: Array, low: Array, high: Array) -> Array:
@@ -52,9 +53,13 @@ class Reader(nn.Module, ABC):
     def prepare(self, obs: Mapping[str, Array]) -> Inputs:
         """Observations with one row for each agent -> tensors with one row for each agent."""
 
-    def pretrained(self) -> Iterator[nn.Parameter]:
+    def pretrained(self) -> list[nn.Parameter]:
         """The parameters that learn at `PPO.scheme_rate`."""
-        return iter(())
+        return []
+
+    def decayed(self) -> list[nn.Parameter]:
+        """The parameters that shrink by `PPO.decay`."""
+        return []
 
 
 class PlainReader(Reader):
@@ -109,17 +114,33 @@ class SetReader(Reader):
         return self.pooled(*inputs)
 
 
-class LatentReader(PlainReader):
-    """The frozen encoder's output alone, as `comms.wrap` gives it to outside trainers."""
+class LatentReader(Reader):
+    """The frozen encoder's output alone, as `comms.wrap` gives it to outside trainers.
+
+    The few numbers that matter are mixed with many that do not, and an MLP fits noise to those. So the
+    latent is whitened and passes through a narrow linear map, whose weights decay.
+    """
+
+    normaliser: Whitener
 
     def __init__(self, senses: Senses) -> None:
-        super().__init__(senses.own_space.shape[0] + senses.codec.latent)
-        self.senses = senses
+        super().__init__()
+        self.senses, self.own_size = senses, senses.own_space.shape[0]
+        inputs = self.own_size + senses.codec.latent
+        self.normaliser, self.size = Whitener(inputs), self.own_size + SUMMARY
+        self.summary = nn.Parameter(0.3 * torch.randn(SUMMARY, inputs) / inputs**0.5)
+
+    def decayed(self) -> list[nn.Parameter]:
+        return [self.summary]
 
     def prepare(self, obs: Mapping[str, Array]) -> Inputs:
         codec, sensor, _ = self.senses
         latents = own_latents(codec, sensor.frame, obs["self"], obs["objects"], obs["mask"])
         return (torch.from_numpy(np.concatenate([self.senses.own(obs), latents], axis=1)),)
+
+    def forward(self, flat: Tensor) -> Tensor:
+        own = self.normaliser(flat[:, : self.own_size])
+        return torch.cat([own, self.normaliser.project(flat, self.summary)], dim=1)
 
 
 READERS: dict[str, type[SetReader | LatentReader]] = {"set": SetReader, "latent": LatentReader}

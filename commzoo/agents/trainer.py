@@ -16,13 +16,19 @@ from commzoo.envs.worlds import Worlds
 from commzoo.stateful import Stateful
 
 
-class _Adam(torch.optim.Adam):
+class _Adam(torch.optim.AdamW):
     """Its state is the moments alone, in a list: the rates follow from the steps done."""
 
-    def __init__(self, actor: Actor, critic: Critic) -> None:
-        slow = list(actor.reader.pretrained())
-        rest = [p for p in (*actor.parameters(), *critic.parameters()) if not any(p is s for s in slow)]
-        super().__init__([{"params": group} for group in (rest, slow) if group], eps=1e-5, fused=True)
+    def __init__(self, actor: Actor, critic: Critic, ppo: PPO) -> None:
+        slow, decayed = actor.reader.pretrained(), actor.reader.decayed()
+        apart = {*slow, *decayed}
+        rest = [p for p in (*actor.parameters(), *critic.parameters()) if p not in apart]
+        groups = [
+            {"params": rest, "peak": ppo.learning_rate},
+            {"params": slow, "peak": ppo.scheme_rate},
+            {"params": decayed, "peak": ppo.learning_rate, "weight_decay": ppo.decay},
+        ]
+        super().__init__([group for group in groups if group["params"]], eps=1e-5, weight_decay=0, fused=True)
 
     def state_dict(self) -> dict[str, Any]:
         return {"moments": [moments for _, moments in sorted(super().state_dict()["state"].items())]}
@@ -56,7 +62,7 @@ class Stage(Stateful):
             torch.manual_seed(self._seed(purpose=0, rank=0))
             critics = [Critic(a.size, ppo.hidden, worlds.state_space.shape[0] * central) for a in team.actors]
         self.critics = nn.ModuleList(critics).to(team.actors[0].device)
-        self.optimisers = [_Adam(*pair) for pair in zip(team.actors, critics, strict=True)]
+        self.optimisers = [_Adam(*pair, ppo) for pair in zip(team.actors, critics, strict=True)]
         team.reseed(self._seed(purpose=1, rank=ranks.rank()))
         self.rollouts = Rollouts(worlds, team, critics, self._seed(purpose=2, rank=ranks.rank()))
 
@@ -70,10 +76,8 @@ class Stage(Stateful):
         for actor, critic, optimiser, samples in zip(
             actors, self.rollouts.critics, self.optimisers, groups, strict=True
         ):
-            for group, rate in zip(
-                optimiser.param_groups, (ppo.learning_rate, ppo.scheme_rate), strict=False
-            ):
-                group["lr"] = rate * left
+            for group in optimiser.param_groups:
+                group["lr"] = group["peak"] * left
             for name, value in update(
                 actor, critic, optimiser, samples, states, ppo, self.team.generator
             ).items():

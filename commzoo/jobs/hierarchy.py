@@ -6,7 +6,7 @@ from typing import Annotated
 
 import numpy as np
 
-from commzoo.agents.hierarchy.compass import Compass
+from commzoo.agents.hierarchy.compass import Compass, nearness_by
 from commzoo.agents.linear.successor import successor_representation
 from commzoo.envs.mazes.env import MazeEnv
 from commzoo.envs.mazes.layout import WALL
@@ -43,12 +43,10 @@ class HierarchyOptions(Options):
         if cells > MAX_CELLS:
             raise UsageError(f"hierarchy.basis takes at most {MAX_CELLS:,} open cells, not {cells:,}")
         if seed is None:
-            return Compass(task, *np.zeros((2, cells, cells if self.basis == "successor" else self.dim)))
+            return Compass(task, np.zeros((cells, cells)))
         env = MazeEnv(task.layout, chance=1.0, reward_free=True)
         walks = bases.sample(env, max(300, cells), 100, seed)
         if self.basis == "successor":
-            return Compass(task, successor_representation(walks.model, _HORIZON), np.eye(cells))
+            return Compass(task, successor_representation(walks.model, _HORIZON))
         vectors = bases.fit(self.basis, walks, dim=self.dim, seed=seed).vectors
-        vectors = np.pad(vectors, [(0, 0), (0, max(self.dim - vectors.shape[1], 0))])[:, : self.dim]
-        unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
-        return Compass(task, unit, unit)
+        return Compass(task, nearness_by(vectors, _HORIZON))

@@ -107,7 +107,7 @@ def test_an_order_follows_a_moving_object():
         view = worlds.step(actions).view
 
 
-@pytest.mark.parametrize(("basis", "share"), [("successor", 1), ("state2vec", 0.7)])
+@pytest.mark.parametrize(("basis", "share"), [("successor", 1), ("state2vec", 0.9)])
 def test_a_basis_takes_shortest_ways_between_any_cells(basis, share):
     task, maze = make_task("MazeSearch-v0", layout=ROOMS), Maze(ROOMS, reward_free=True)
     compass = HierarchyOptions(basis=basis, dim=8).compass(task, seed=0)

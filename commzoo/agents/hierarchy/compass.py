@@ -8,34 +8,40 @@ from commzoo.envs.mazes.layout import WALL
 from commzoo.envs.mazes.walking import MOVES, GridTask
 
 Array = np.ndarray
+_SHARPNESS = 16
+
+
+def nearness_by(vectors: Array, discount: float) -> Array:
+    """The successor representation of a walk that steps between cells whose `vectors` are much alike.
+
+    Likeness alone is noise between far cells, and a climb on it gets stuck.
+    """
+    unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
+    steps = (unit @ unit.T).clip(0).astype(float) ** _SHARPNESS
+    return np.linalg.inv(np.eye(len(steps)) - discount * steps / steps.sum(1, keepdims=True).clip(1e-9))
 
 
 class Compass(nn.Module):
-    """Steps to the neighbouring cell whose vector has the largest product with the target's.
+    """Steps to the neighbouring cell that is nearest to the target, by `nearness[cell, target]`.
 
-    `cells` and `targets` are [open cells in reading order, dim]. For the successor representation they
-    are that matrix and the identity; for an embedding, both are its vectors at unit length.
+    Cells are the open ones, in reading order. The successor representation is such a matrix.
     """
 
-    cells: Tensor
-    targets: Tensor
+    nearness: Tensor
     free: Tensor
 
-    def __init__(self, task: GridTask, cells: Array, targets: Array) -> None:
+    def __init__(self, task: GridTask, nearness: Array) -> None:
         super().__init__()
         self.task, free = task, task.initial_grid() != WALL
         self._numbers = np.where(free, free.cumsum().reshape(free.shape) - 1, -1)
         self.register_buffer("free", torch.tensor(free))
-        self.register_buffer("cells", torch.tensor(cells, dtype=torch.float32))
-        self.register_buffer("targets", torch.tensor(targets, dtype=torch.float32))
+        self.register_buffer("nearness", torch.tensor(nearness, dtype=torch.float32))
 
     def forward(self, here: Array, places: Array) -> tuple[Array, Array]:
         """Actions for agents at `here` [n, 2], and whether each of `places` [n, 2] is an open cell at all."""
         start, goal = self._cell(here), self._numbers[*self._cell(places).T]
         reached = self._numbers[*np.moveaxis(start[:, None] + MOVES, -1, 0)]
-        scores = np.einsum(
-            "nad,nd->na", self.cells.numpy(force=True)[reached], self.targets.numpy(force=True)[goal]
-        )
+        scores = self.nearness.numpy(force=True)[reached, goal[:, None]]
         scores[(reached < 0) | (np.arange(len(MOVES)) == 0)] = -np.inf
         scores[reached == goal[:, None]] = np.inf
         return scores.argmax(1), goal >= 0
