@@ -113,6 +113,13 @@ def test_node2vec_steps_follow_p_and_q():
     assert np.bincount(third) / len(third) == pytest.approx(np.array([2, 0, 1, 0.25]) / 3.25, abs=0.01)
 
 
+def test_node2vec_shares_few_negatives_because_that_keeps_it_smooth():
+    graph = room(20)
+    usual, shared = (Node2Vec(walks=3, **options).embed(graph, None) for options in ({}, {"sharing": 10}))
+    rough = [sum(smoothness(graph, axis) for axis in linalg.orth(vectors).T) for vectors in (usual, shared)]
+    assert rough[0] < 0.9 * rough[1]
+
+
 def test_the_discount_of_state2vec_sharpens_its_neighbourhoods():
     samples = bases.sample(MazeEnv("." * 20 + "\n", chance=1, reward_free=True))
 

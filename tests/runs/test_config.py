@@ -1,0 +1,81 @@
+"""Options from a TOML file, flags, or both."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from commzoo import flags
+from commzoo.cli import main
+from commzoo.jobs import report, sweep, train
+from commzoo.options import from_file
+
+TEXT = "steps = 2e4\n\n[env-options]\nn_agents = 4\n\n[ppo]\nepochs = 3\nlearning-rate = 1e-3  # é\n"
+OPTIONS = {"steps": 20_000, "env_options": {"n_agents": 4}, "ppo": {"epochs": 3, "learning_rate": 0.001}}
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.mark.parametrize("text", [TEXT, "\ufeff" + TEXT.replace("\n", "\r\n"), f"\n\n{TEXT.rstrip()}"])
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, text):
+    (tmp_path / "a.toml").write_bytes(text.encode())
+    assert train.Config.of(from_file(tmp_path / "a.toml")) == train.Config.of(OPTIONS)
+
+
+def test_flags_and_arguments_override_single_entries_of_a_file(tmp_path):
+    (path := tmp_path / "a.toml").write_bytes(TEXT.encode())
+    words = ["--ppo.epochs", "1", "--config", str(path), "--env-options", "noise=0.1"]
+    expected = OPTIONS | {"env_options": {"n_agents": 4, "noise": 0.1}}
+    expected["ppo"] = {"epochs": 1, "learning_rate": 0.001}
+    assert flags.parse(train.Config, words, "", "") == expected
+    assert from_file(path, ppo={"epochs": 1}, env_options={"noise": 0.1}) == expected
+
+
+def test_runs_are_named_without_a_flag_and_stay_text():
+    words = ["--animations", "0", "001", "true", "--ignore", "none"]
+    assert flags.parse(report.Config, words, "", "") == {
+        "runs": ["001", "true"],
+        "animations": 0,
+        "ignore": ["none"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"step = 5", "did you mean 'steps'"),
+        (b"[ppo]\nepoch = 5", "did you mean 'epochs'"),
+        (b"json = true", "unknown option 'json'"),
+        (b'steps = "many"', "steps must be a whole number"),
+        (b"ppo = 3", "ppo must be a table"),
+        (b"\nsteps: 5", "line 2"),
+        (b"fine-tune = true\nfine_tune = false", "twice"),
+        ("steps = 5".encode("utf-16"), "UTF-8"),
+        (b"#" * (2**20 + 1), "limit"),
+        (b"device = 'gpu'", "cpu, cuda or cuda:N"),
+        (b"device = 'cuda:99'", "there is no cuda:99"),
+        (b"wandb.mode = 'ofline'", "did you mean 'offline'"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_file_gets_one_line(tmp_path, capsys, content, cause):
+    (tmp_path / "a.toml").write_bytes(content)
+    assert main(["train", "--config", str(tmp_path / "a.toml"), "--out", str(tmp_path / "out")]) == 2
+    error = capsys.readouterr().err
+    assert cause in error and error.count("\n") == 1 and not (tmp_path / "out").exists()
+
+
+def test_the_examples_are_valid():
+    train.Config.of(from_file(EXAMPLES / "train.toml")).resolved()
+    config = sweep.Config.of(from_file(EXAMPLES / "sweep.toml"))
+    assert len({repr(train.Config.of(each).resolved()) for each in config.runs(config.out).values()}) == 60
+
+
+def test_help_loads_none_of_the_slow_libraries():
+    code = "import sys; from commzoo.cli import main; main(['--help']); print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, check=True, text=True
+    ).stdout.split()
+    assert "commzoo.flags" in loaded and not {"torch", "numba", "scipy", "matplotlib", "ray", "wandb"} & {
+        *loaded
+    }

@@ -1,0 +1,167 @@
+import base64
+import csv
+import io
+import json
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from commzoo import storage
+from commzoo.cli import main
+from commzoo.errors import UsageError
+from commzoo.jobs.evaluate import evaluate
+from commzoo.jobs.report import report
+from commzoo.jobs.train import train
+from commzoo.runs.comparison import Entry, Row
+from commzoo.runs.folder import Run
+from commzoo.runs.statistics import interquartile_mean, probability_of_improvement
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.sources, self.texts = set(), [], []
+        self.feed(Path(path).read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.texts.append(data.strip())
+
+
+def sheet(path="report.csv"):
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def evaluated(folder, score, scripted=10.0, **config):
+    """A run that has been evaluated already, so that the report's figures can be worked out by hand."""
+    with Run.create(Path(folder), "train", {"env": "A", "comms": "pisa", "seed": 0} | config) as run:
+        run.log({"steps": 10, "return": score})
+        run.write("policy.safetensors", b"")
+    figures = {
+        "score": score,
+        "mean_return": score + 1,
+        "random_return": 1.0,
+        "scripted_return": scripted + 1,
+    }
+    storage.write_record(
+        run.path / "evaluation.json", "evaluation", 1, figures | {"episodes": 9, "bytes_sent": 390}
+    )
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_interquartile_mean_drops_a_quarter_at_each_end_of_all_strata():
+    assert interquartile_mean(np.array([100.0, 1, 2, 3]), np.array([6.0, 0, -50, 9])).value == 3
+    assert interquartile_mean(np.array([4.0])) == (4, None, None)
+
+
+def test_runs_are_resampled_within_their_tasks():
+    assert interquartile_mean(np.zeros(4), np.ones(4)) == (0.5, 0.5, 0.5)
+    _, low, high = interquartile_mean(np.r_[np.zeros(4), np.ones(4)])
+    assert (low, high) == (0, 1)
+
+
+def test_the_interval_holds_the_true_value_about_as_often_as_it_says():
+    _, low, high = interquartile_mean(np.random.default_rng(0).normal(size=(200, 20)))
+    assert 0.89 < np.mean((low < 0) & (high > 0)) < 0.98
+
+
+def test_the_probability_of_improvement_counts_pairs_and_halves_ties():
+    ours, theirs = [np.array([1.0, 3]), np.array([5.0, 5])], [np.array([0.0, 1, 2]), np.array([6.0, 7])]
+    assert probability_of_improvement(ours, theirs).value == pytest.approx((4.5 / 6 + 0) / 2)
+
+
+def test_curves_are_compared_at_equal_steps():
+    curves = [np.array([[0, 10, 20], [0, 1, 2.0]]), np.array([[5, 35], [1.5, 10.5]])]
+    steps, (value, _, _) = Row("A", "m", [[Entry("", {}, {}, curve) for curve in curves]]).curve()
+    assert (steps[0], steps[-1]) == (5, 20) and value == pytest.approx(0.2 * steps)
+
+
+def test_seeds_are_pooled_and_methods_ranked_on_each_task_and_on_all():
+    for seed, score in enumerate([1.0, 5, 7, 90]):
+        for env, scale in (("A", 1), ("B", 10)):
+            options = {"env": env, "seed": seed, "steps": scale, "scripted": 10.0 * scale}
+            evaluated(f"runs/{env}/talk{seed}", scale * score, **options, device=str(seed))
+            evaluated(f"runs/{env}/none{seed}", scale * 2.0, **options, comms="none")
+    result = report("runs", "runs/A", animations=0, progress=False)
+    expected = {"all tasks": (0.6, 0.2), "A": (6, 2), "B": (60, 20)}
+    assert result["scores"] == {k: pytest.approx({"pisa": a, "none": b}) for k, (a, b) in expected.items()}
+    assert result["runs"] == 16 and "left_out" not in result
+    row = sheet()[2]
+    assert [row[k] for k in ("task", "method", "runs", "score_iqm", "beats_next")] == [
+        "A",
+        "pisa",
+        "4",
+        "6",
+        "0.75",
+    ]
+    assert (row["mean_return"], row["bytes_sent"]) == ("26.75", "390")
+    assert float(row["score_low"]) < 6 < float(row["score_high"])
+    assert {"6.00", "0.75", "0.25", "390"} <= set(Page("report.html").texts)
+
+
+def test_any_other_option_that_differs_makes_another_method_unless_it_is_ignored():
+    for seed in (0, 1):
+        evaluated(f"runs/{seed}", 1.0, seed=seed, channel={"loss": seed / 2, "delay": 1})
+    methods = report("runs", animations=0)["scores"]["A"]
+    assert list(methods) == ["pisa channel.loss=0.0", "pisa channel.loss=0.5"]
+    assert list(report("runs", animations=0, ignore=["channel.loss"])["scores"]["A"]) == ["pisa"]
+
+
+@pytest.mark.parametrize("name", ["=1+1", "-2", "007", '@a,"b"', "<img src=x onerror=f()> $^_$ {{ 1 }} é"])
+def test_names_stay_text_in_the_page_and_the_table(name):
+    evaluated(name, -1.0, comms=name, env=name)
+    report(name, animations=0, progress=False)
+    (row,), page = sheet(), Page("report.html")
+    assert row["run_names"] == row["method"] == row["task"] == f"'{name}" and row["score_iqm"] == "-1"
+    assert page.texts.count(name) == 3 and all(source.startswith("data:") for source in page.sources)
+
+
+def test_runs_that_cannot_be_compared_are_listed_with_their_causes():
+    for name in ("a", "copy", "damaged"):
+        evaluated(f"runs/{name}", 1.0, seed=name == "damaged")
+    Path("runs/damaged/evaluation.json").write_text("{")
+    Run.create(Path("runs/early"), "train", {})
+    Run.create(Path("runs/scheme"), "pretrain", {})
+    left_out = report("runs", animations=0)["left_out"]
+    causes = ("count twice", "is damaged", "not finished", "commzoo pretrain")
+    assert all(cause in text for cause, text in zip(causes, left_out.values(), strict=True))
+    assert set(left_out.values()) <= set(Page("report.html").texts) and sheet()[0]["runs"] == "1"
+    with pytest.raises(UsageError, match=r"nothing to report.*not finished"):
+        report("runs/early")
+
+
+@pytest.mark.parametrize("name", ["report.csv", "report.html"])
+def test_only_an_earlier_report_is_replaced(name):
+    evaluated("run", 1.0)
+    Path(name).write_text("my notes")
+    with pytest.raises(UsageError, match="nothing was overwritten"):
+        report("run")
+    assert Path(name).read_text() == "my notes"
+
+
+def test_a_trained_run_is_evaluated_and_animated(capsys):
+    env = "commzoo.envs.tasks.forage:Forage"
+    train(
+        out="run", env=env, steps=500, worlds=4, env_options={"n_agents": 4, "max_cycles": 5}, progress=False
+    )
+    assert main(["report", "run"]) == 2 and f"add --allow {env}" in capsys.readouterr().err
+    assert main(["report", "run", "--allow", env, "--episodes", "8", "--out", "new/a.html", "--json"]) == 0
+    (scores,) = json.loads(capsys.readouterr().out)["scores"].values()
+    figures = evaluate("run", env=env, episodes=8, progress=False)
+    assert scores == {"auto": figures["score"]}
+    assert float(sheet("new/a.csv")[0]["bytes_sent"]) == pytest.approx(figures["bytes_sent"], rel=1e-5)
+    page = Page("new/a.html")
+    (film,) = (source for source in page.sources if source.startswith("data:image/gif"))
+    with Image.open(io.BytesIO(base64.b64decode(film.partition(",")[2]))) as picture:
+        assert picture.n_frames == 6 and "script" not in page.tags

@@ -1,0 +1,189 @@
+"""Grids, parcels, and sweeps on Ray. Ray runs in other processes, on loopback."""
+
+import json
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+from toy_learner import at, crash, walk
+
+from commzoo import comms
+from commzoo.cli import main
+from commzoo.errors import UsageError
+from commzoo.jobs.sweep import sweep
+from commzoo.jobs.train import train
+from commzoo.options import from_file
+from commzoo.runs import parcels
+from commzoo.runs.folder import METRICS, Run
+from commzoo.runs.grid import cells
+
+needs_ray = pytest.mark.skipif(not find_spec("ray"), reason="needs the extra [ray]")
+SHARED = "[train]\nworlds = 4\ncheckpoint_seconds = 0\nenv_options = {n_agents = 4, max_cycles = 5}\n"
+
+# Loaded by Ray's workers. Its runs wait at their fourth update for a file, and leave a trace of each update.
+GATED = """
+import os, time
+from pathlib import Path
+from commzoo.agents.trainer import Trainer
+from commzoo.envs.tasks.forage import Forage
+
+here, update = Path(__file__).parent, Trainer.update
+
+def gated(self):
+    while self.stages[0].done == 3 * 256 and not (here / "gate").exists():
+        time.sleep(0.05)
+    with (here / "updates").open("a") as file:
+        print(self.stages[0].seed, self.stages[0].done, file=file)
+    return update(self)
+
+Trainer.update = gated
+"""
+
+# Loaded by the sweep and by its workers. It notes where Ray listens, and kills the worker of one run.
+WATCHED = """
+import json, os, psutil
+from pathlib import Path
+from commzoo.agents.trainer import Trainer
+from commzoo.envs.tasks.forage import Forage
+
+here, update = Path(__file__).parent, Trainer.update
+
+def watched(self):
+    if self.stages[0].seed == 1:
+        os._exit(1)
+    family = psutil.Process().parent().parent().children(recursive=True)
+    listening = {c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"}
+    (here / "seen").write_text(json.dumps([[" ".join(p.cmdline()[:3]) for p in family], [*listening]]))
+    return update(self)
+
+Trainer.update = watched
+"""
+
+
+@pytest.fixture
+def with_ray(tmp_path):
+    """Runs Python in `tmp_path`, where no Ray, however it is started, contacts anything but loopback."""
+    # Without this file, a head node's API server asks cloud metadata servers where it runs.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:  # short, for the paths of Ray's sockets
+        settings = {
+            "HOME": str(tmp_path),
+            "PYTHONPATH": str(tmp_path),
+            "RAY_TMPDIR": scratch,
+            "TMPDIR": scratch,
+        }
+        settings |= {"RAY_USAGE_STATS_ENABLED": "0", "OMP_NUM_THREADS": "1"}
+
+        def run(*words, **more):
+            environment = os.environ | settings | more
+            command = [sys.executable, *map(str, words)]
+            done = subprocess.run(command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE, timeout=600)
+            return done.returncode, json.loads(done.stdout.splitlines()[-1])
+
+        yield run
+
+
+def test_a_grid_gives_every_combination_a_stable_name():
+    base, grid = (
+        {"channel": {"delay": 1}},
+        {"seed": [0, 1], "channel": {"loss": [0.5]}, "env": ["A", "x/B", "x:B"]},
+    )
+    found = cells(base, grid)
+    assert len(found) == 6 and not any("/" in name or ":" in name for name in found)
+    assert found["env=A,channel.loss=0.5,seed=1"] == {
+        "seed": 1,
+        "env": "A",
+        "channel": {"delay": 1, "loss": 0.5},
+    }
+    assert [options["seed"] for options in found.values()] == [0, 0, 0, 1, 1, 1]
+    assert cells(base, {"env": ["x:B"], "channel.loss": 0.5, "seed": [1, 1]}).items() < found.items()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[gird]", "did you mean 'grid'"),
+        ("[grid]\nseeds = [0]", "did you mean 'seed'"),
+        ("[grid]\nchannel.los = [0.5]", "did you mean 'loss'"),
+        ("[grid]\nseed = []", "no values"),
+        ("[grid]\nout = ['a']", "top level"),
+        (f"[grid]\nseed = {[*range(200)]}\nsteps = {[*range(200)]}", "40,000 runs"),
+        ("", "needs a TOML file with a [grid]"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_bad_sweep_is_refused_before_anything_starts(tmp_path, capsys, text, cause):
+    (tmp_path / "a.toml").write_text(text)
+    assert main(["sweep", str(tmp_path / "a.toml"), "--out", str(tmp_path / "out")]) == 2
+    assert cause in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
+def test_finished_runs_are_skipped_unless_their_options_have_changed(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    shared = {"steps": 10, "worlds": 1}
+    train(out=tmp_path / "seed=0", progress=False, **shared)
+    assert sweep(out=tmp_path, train=shared, grid={"seed": [0]})["skipped"] == 1
+    failed = sweep(out=tmp_path, train=shared | {"steps": 20}, grid={"seed": [0]})["failed"]
+    assert "started with steps = 10" in failed["seed=0"]
+    with pytest.raises(UsageError, match=r"extra \[ray\]"):
+        sweep(out=tmp_path, train=shared, grid={"seed": [0, 1]})
+
+
+def test_a_parcel_that_is_cut_short_anywhere_leaves_a_run_that_resumes(tmp_path):
+    def started(name):
+        with pytest.raises(RuntimeError):
+            walk(at(2, crash), out=tmp_path / name, checkpoint_seconds=0)
+        return Run(tmp_path / name)
+
+    parcel, expected = {}, walk(out=tmp_path / "whole")["place"]
+    for each in parcels.worked_on(parcels.packed(started("first").path), lambda copy: walk(resume=copy)):
+        parcel |= each
+    assert list(parcel) == [METRICS, "checkpoint.safetensors", "result.json"]
+    for count in range(4):
+        with started(str(count)) as run:
+            parcels.deliver(dict(list(parcel.items())[:count]), run)
+        assert walk(resume=run.path)["place"] == expected and len(run.metrics()) == 6
+
+
+@needs_ray
+def test_on_this_machine_failures_stop_no_other_run_and_ray_stays_on_loopback(tmp_path, with_ray):
+    (tmp_path / "watched.py").write_text(WATCHED)
+    grid = '[grid]\nseed = [1, 0, -1]\nenv = ["watched:Forage"]'
+    (tmp_path / "a.toml").write_text(f"at_once = 1\n{SHARED}steps = 256\n{grid}")
+    status, result = with_ray("-m", "commzoo", "sweep", "a.toml", "--json")
+    causes = {name.rpartition(",")[2][:7]: cause for name, cause in result["failed"].items()}
+    assert (status, result["finished"], len(causes)) == (1, 1, 2)
+    assert "lost 3 times" in causes["seed=1-"] and "seed must be" in causes["seed=-1"]
+    (run,) = (path for path in (tmp_path / "runs" / "a").iterdir() if path.is_dir())
+    assert Run(run).finished and (run / "evaluation.json").exists()
+    commands, addresses = json.loads((tmp_path / "seen").read_text())
+    assert any("gcs_server" in each for each in commands) and not any(
+        "dashboard.py" in each for each in commands
+    )
+    assert addresses and set(addresses) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
+
+@needs_ray
+def test_a_sweep_on_two_nodes_ends_whole_though_one_is_killed(tmp_path, with_ray):
+    (tmp_path / "gated.py").write_text(GATED)
+    comms.load("pisa-48").save(tmp_path / "own")
+    own = json.dumps(str(tmp_path / "own"))
+    (tmp_path / "sweep.toml").write_text(
+        f'{SHARED}steps = 1536\ncomms = {own}\nenv = "gated:Forage"\n[grid]\nseed = [0, 1]'
+    )
+    script = Path(__file__).with_name("ray_cluster.py")
+    status, result = with_ray(script, "out", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+    assert (status, result["finished"], result["lost_workers"], result["failed"]) == (0, 2, 1, {})
+    updates = (tmp_path / "updates").read_text().splitlines()
+    for seed in (0, 1):
+        assert updates.count(f"{seed} 0") == 1  # taken up, not started again
+        options = from_file(tmp_path / "sweep.toml")["train"] | {"env": "Forage-v0", "seed": seed}
+        train(out=tmp_path / "whole" / str(seed), progress=False, **options)
+        whole, swept = Run(tmp_path / "whole" / str(seed)), Run(tmp_path / "out" / f"seed={seed}")
+        assert swept.finished and swept.metrics() == [
+            pytest.approx(line, abs=1e-3) for line in whole.metrics()
+        ]

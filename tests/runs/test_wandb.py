@@ -1,0 +1,100 @@
+"""W&B through the real client, offline, by reading back the log that it wrote."""
+
+import json
+import struct
+import sys
+
+import pytest
+from toy_learner import at, crash, walk
+from wandb.proto.wandb_internal_pb2 import Record
+
+from commzoo.jobs.train import train
+from commzoo.runs import tracking
+from commzoo.runs.folder import Run
+
+OFFLINE = {"mode": "offline", "project": "tests", "group": "seeds"}
+
+
+@pytest.fixture(autouse=True)
+def no_login(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    monkeypatch.delenv("WANDB_API_KEY", raising=False)
+    monkeypatch.setattr(tracking, "PATIENCE", 600)
+
+
+def written(folder):
+    """The records of the run's one log, by kind. Its format is LevelDB's: pieces, in blocks of 32 KiB."""
+    (path,) = folder.glob("wandb/offline-run-*/*.wandb")
+    data, place, pieces, records = path.read_bytes(), 7, b"", {}
+    while place < len(data):
+        _, size, part = struct.unpack_from("<IHB", data, place)
+        pieces, place = pieces + data[place + 7 : place + 7 + size], place + 7 + size
+        place += -place % 2**15 if -place % 2**15 < 7 else 0
+        if part in (1, 4):  # a whole record, or its last piece
+            record, pieces = Record.FromString(pieces), b""
+            kind = record.WhichOneof("record_type")
+            records.setdefault(kind, []).append(getattr(record, kind))
+    return records
+
+
+def values(items):
+    return {item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in items}
+
+
+def history(records):
+    rows = [values(record.item) for record in records["history"]]
+    return [{name: row[name] for name in row if name[0] != "_"} for row in rows if "steps" in row]
+
+
+def test_config_metrics_animation_and_scheme_arrive(tmp_path):
+    options = {"steps": 700, "worlds": 4, "env_options": {"n_agents": 4, "max_cycles": 5}, "seed": 7}
+    result = train(out=tmp_path, wandb=OFFLINE, progress=False, **options)
+    records, run = written(tmp_path), Run(tmp_path)
+    first = records["run"][0]
+    assert (first.project, first.run_group, first.run_id) == ("tests", "seeds", run.record["id"])
+    assert values(first.config.update).items() >= options.items()
+    assert history(records) == run.metrics() and len(run.metrics()) == 3
+    assert (
+        values(item for each in records["summary"] for item in each.update)["last_return"]
+        == result["last_return"]
+    )
+    artifacts = {each.type: {entry.path for entry in each.manifest.contents} for each in records["artifact"]}
+    assert artifacts == {"scheme": {"scheme.json", "scheme.safetensors"}, "policy": {"policy.safetensors"}}
+    (film,) = tmp_path.glob("wandb/offline-run-*/files/media/videos/*.gif")
+    assert film.read_bytes() == (tmp_path / "episode.gif").read_bytes()
+    assert film.name in str(records["history"][-1]) and "stats" not in records
+
+
+def test_a_resumed_run_logs_each_step_once(tmp_path):
+    with pytest.raises(RuntimeError):
+        walk(at(2, crash), out=tmp_path, checkpoint_seconds=0)
+    with pytest.raises(RuntimeError):
+        walk(at(5, crash), resume=tmp_path, checkpoint_seconds=1000, wandb=OFFLINE)
+    before = written(tmp_path)
+    assert len(Run(tmp_path).metrics()) == 5 and [row["steps"] for row in history(before)] == [10, 20]
+    walk(resume=tmp_path, wandb=OFFLINE)
+    after = written(tmp_path)
+    assert [record.step.num for record in after["history"]] == [10, 20, 30, 40, 50, 60]
+    assert history(after) == Run(tmp_path).metrics() and before["run"][0].run_id == after["run"][0].run_id
+
+
+@pytest.mark.parametrize(
+    ("client", "cause"),
+    [("raise OSError('no route')", "no route"), ("import time; time.sleep(900)", "too slow")],
+)
+def test_a_client_that_fails_or_hangs_costs_one_warning(tmp_path, monkeypatch, capfd, client, cause):
+    (tmp_path / "wandb.py").write_text(client)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setattr(tracking, "PATIENCE", 0.1 if "sleep" in client else 600)
+    walk(out=tmp_path / "run", wandb=OFFLINE)
+    error = capfd.readouterr().err
+    assert Run(tmp_path / "run").finished and cause in error and error.count("\n") == 1
+
+
+def test_it_is_off_unless_asked_for(tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setattr(tracking.subprocess, "Popen", crash)
+    monkeypatch.setitem(sys.modules, "wandb", None)
+    walk(out=tmp_path)
+    assert not (tmp_path / "wandb").exists()
