@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install benchmark trainers
+.PHONY: demo test lint install benchmark benchmark-trainers trainers
 
 demo: install
 	$(BIN)/commzoo demo
@@ -30,6 +30,9 @@ trainers: .venv-trainers/installed
 	.venv-trainers/bin/python examples/train_benchmarl.py
 	.venv-trainers/bin/python examples/train_rllib.py
 	.venv-trainers/bin/pytest -q tests/envs/test_adapters.py tests/envs/test_conformance.py
+
+benchmark-trainers: .venv-trainers/installed
+	.venv-trainers/bin/python scripts/benchmark_trainers.py
 
 .venv-peers/installed: EXTRAS = jax==0.10.2 jaxmarl==0.2.0 mpe2==1.2.0 vmas==1.5.2
 .venv-trainers/installed: EXTRAS = benchmarl==1.5.2 "ray[rllib]==2.61.0" pytest

@@ -28,6 +28,10 @@ def seconds(work: Callable[[], object], repeats: int) -> float:
     return statistics.median(times)
 
 
+def millions(took: float) -> str:
+    return f"{MANY / took / 1e6:.1f} million"
+
+
 def frozen_row(name: str, codec: Codec) -> str:
     x, mask = draw(codec, SOURCE, np.random.default_rng(0), MANY)
     slots, count, _ = codec.arrange(x, mask)
@@ -37,7 +41,7 @@ def frozen_row(name: str, codec: Codec) -> str:
     trip = seconds(lambda: codec.decode(codec.encode(x, mask)), 40)
     small = seconds(lambda: codec.unpack(codec.pack(slots[:FEW], few), few), 400)
     packed = seconds(lambda: quantiser.unpack(quantiser.pack(signal, count), count), 40)
-    cells = f"{MANY / trip:,.0f}", f"{trip / bare:.1f}x", f"{1e6 * small:.0f} us", f"{MANY / packed:,.0f}"
+    cells = millions(trip), f"{trip / bare:.1f}x", f"{1e6 * small:.0f} us", millions(packed)
     return f"| `{name}` | {' | '.join(cells)} |"
 
 
@@ -67,7 +71,7 @@ def main() -> None:
     for name in "pisa-96", "pisa-48":
         print(frozen_row(name, comms.load(name).codec))
     print(frozen_row("sort-pad", codec_class("sort-pad")()))
-    print("\n| codec | latent | steps | seconds | correlation |\n" + "| --- " * 5 + "|")
+    print("\n| codec | latent | steps | seconds | correlation, slot by slot |\n" + "| --- " * 5 + "|")
     for name, latent in ("pisa", 96), ("pca", 48):
         print(pretraining_row(name, latent, steps=1000))
 

@@ -113,7 +113,9 @@ class Foreign(Worlds):
         links = [links_of(env, None, present[w]) + w * self.n_agents for w, env in enumerate(self.envs)]
         ids = np.where(mask, np.arange(mask[0].size, dtype=np.int32).reshape(mask.shape[1:]), -1)
         obs = {"self": own, "objects": objects, "mask": mask}
-        states: list[Any] = [spaces.flatten(self._states, env.state()) if self._states else [] for env in self.envs]
+        states: list[Any] = [
+            spaces.flatten(self._states, env.state()) if self._states else [] for env in self.envs
+        ]
         state = np.array(states, np.float32)
         return View(
             obs, np.concatenate(links, axis=1), state, ids, dict(zip(_FLAGS, [*flags, present], strict=True))

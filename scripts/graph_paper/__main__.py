@@ -1,6 +1,5 @@
 """Run whatever is not yet on disk, then rewrite the tables and pictures of docs/graph-results.md."""
 
-import re
 from pathlib import Path
 
 import torch
@@ -10,7 +9,8 @@ from PIL import Image
 from commzoo.errors import UsageError
 from scripts.graph_paper.pictures import PICTURES
 from scripts.graph_paper.results import Results
-from scripts.graph_paper.tables import TABLES, markdown
+from scripts.graph_paper.tables import TABLES
+from scripts.pages import rewrite
 
 
 def main(
@@ -25,13 +25,12 @@ def main(
     """
     if not 2 <= seeds <= 100:
         raise UsageError(f"seeds must be from 2 to 100, not {seeds}")
+    if not page.is_file():
+        raise UsageError(f"{page} is missing; run this from the repository's root")
     torch.set_num_threads(1)  # the graphs are too small to share
-    text, folder, found = page.read_text(), page.parent / "pictures", Results(results, seeds)
-    for name, table in TABLES.items():
-        block = f"<!-- {name} -->\n{markdown(table(found))}\n<!-- end -->"
-        text = re.sub(f"<!-- {name} -->.*?<!-- end -->", block, text, flags=re.DOTALL)
-        print(block)
-    page.write_text(text)
+    found = Results(results, seeds)
+    rewrite(page, {name: table(found) for name, table in TABLES.items()})
+    folder = page.parent / "pictures"
     folder.mkdir(exist_ok=True)
     for picture in PICTURES:
         path = folder / f"graph-{picture.__name__}.png"

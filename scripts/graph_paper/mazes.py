@@ -69,6 +69,18 @@ def by_dimension(seed: int) -> dict[str, float]:
     return result
 
 
+def by_ridge(seed: int) -> dict[str, float]:
+    """LSPI's mean steps at dimension 30 with next to no ridge."""
+    result = {}
+    for maze in SMALL:
+        env = MazeEnv(maze)
+        samples = bases.sample(env, 100, 100, seed)
+        for arm in LEARNED[:4]:
+            basis = bases.fit(arm, samples, dim=30, seed=seed)
+            result[f"{maze}/{arm}"] = score(env, Lspi(ridge=1e-6), basis, samples).steps
+    return result
+
+
 def random_layout(number: int) -> str:
     """50 to 100 states and one goal. In turn: corridors, corridors with loops, rooms, and clutter."""
     rng, kind = np.random.default_rng(number), number % 4

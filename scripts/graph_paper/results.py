@@ -42,6 +42,7 @@ class Results:
         self.efficiency = stacked("efficiency", partial(tasks.efficiency, self.settings))
         self.unseen = stacked("unseen", mazes.unseen)
         self.by_dimension = stacked("dimension", mazes.by_dimension)
+        self.by_ridge = stacked("ridge", mazes.by_ridge)
         self.transfer = stacked("transfer", tasks.transfer)
         self.larger = stacked("larger", mazes.larger)
 

@@ -7,13 +7,7 @@ from commzoo.pretrain import bases
 from commzoo.pretrain.bases.graph import sampled_graph, slide_values, smoothness, true_graph
 from scripts.graph_paper import mazes, tasks
 from scripts.graph_paper.results import SUCCESS, Results, interval
-
-Table = list[list[str]]
-
-
-def markdown(table: Table) -> str:
-    header, *rows = table
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+from scripts.pages import Table
 
 
 def _cell(values: np.ndarray, form: str = ".1f", geometric: bool = False) -> str:
@@ -42,6 +36,16 @@ def learners(results: Results) -> Table:
         for name in names
     ]
     return [["learner", *map(", ".join, columns)], *rows]
+
+
+def ridge(results: Results) -> Table:
+    def cells(maze: str, arm: str) -> list[str]:
+        found = results.by_dimension[f"{maze}/{arm}/30/lspi"], results.by_ridge[f"{maze}/{arm}"]
+        return [_cell(steps) for steps in found]
+
+    header = ["basis", *(f"{maze}, ridge {size}" for maze in mazes.SMALL for size in ("0.1", "1e-6"))]
+    rows = [[arm, *(cell for maze in mazes.SMALL for cell in cells(maze, arm))] for arm in mazes.LEARNED[:4]]
+    return [header, *rows]
 
 
 def unseen(results: Results) -> Table:
@@ -92,9 +96,10 @@ def efficiency(results: Results) -> Table:
     for arm in sorted(samples, key=lambda arm: np.log(samples[arm]).mean()):
         crossing = next((f"{size:,}" for size in sizes[success[arm].mean(axis=(0, 1)) >= 0.95]), "never")
         share = _cell(samples[arm] / samples["one-hot"], ".2f", geometric=True)
-        rows.append(
-            [arm, results.settings.get(arm, ""), _cell(samples[arm], ",.0f", geometric=True), share, crossing]
-        )
+        figures = [_cell(samples[arm], ",.0f", geometric=True), share]
+        if not (success[arm] >= 0.95).any():
+            figures = ["never", ""]
+        rows.append([arm, results.settings.get(arm, ""), *figures, crossing])
     return [["basis", "tuned learner", "samples to 95%", "share of one-hot's", "mean curve at 95%"], *rows]
 
 
@@ -121,6 +126,7 @@ def larger(results: Results) -> Table:
 TABLES = {
     "least-dimension": least_dimension,
     "learners": learners,
+    "ridge": ridge,
     "unseen": unseen,
     "smoothness": smooth,
     "four-tasks": four_tasks,

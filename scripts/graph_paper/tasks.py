@@ -19,7 +19,7 @@ EMBEDDINGS = {
     "state2vec": ("state2vec", {}),
     "state2vec, no discount": ("state2vec", {"discount": 1.0}),
     "state2vec, pairs": ("state2vec", {"pairs": True}),
-    "node2vec": ("node2vec", {}),
+    "node2vec": ("node2vec", {"sharing": 10}),  # the trainer's setting in state2vec
 }
 SIZES = [round(50 * 2 ** (k / 2)) for k in range(16)]
 SUCCESSORS, GPI, ONE_HOT_AHEAD = "exact successors", "successor features, GPI", "one-hot, lookahead"

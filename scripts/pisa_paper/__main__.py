@@ -1,6 +1,5 @@
 """Run whatever is not yet on disk, then rewrite the tables and pictures of docs/pisa-paper.md."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import tyro
 from matplotlib.figure import Figure
 
 from commzoo.options import Between, checked
+from scripts.pages import Table, rewrite
 from scripts.pisa_paper import budgets, digit_sets, pictures, random_sets, tables
 from scripts.pisa_paper.store import Store
 
@@ -17,7 +17,7 @@ ABLATIONS = "pisa-unranked", "pisa-hungarian", "pisa-deepsets"
 OTHERS = ("dspn-chamfer", 96), ("tspn-chamfer", 96), ("sort-pad", 97)
 
 
-def all_tables(store: Store, mnist: digit_sets.Experiment) -> dict[str, tables.Table]:
+def all_tables(store: Store, mnist: digit_sets.Experiment) -> dict[str, Table]:
     runs = [*((name, 96) for name in MAIN), *OTHERS, *((name, 48) for name in MAIN)]
     return {
         "reconstruction": [*tables.reconstruction(store, runs), tables.chance()],
@@ -68,14 +68,7 @@ def main(
     torch.set_num_threads(1)  # budgets are CPU time, which a second thread would partly waste
     store = Store(results, checked("seconds", seconds, Annotated[float, Between(0.01)]))
     experiment = digit_sets.Experiment(store, mnist)
-    found = all_tables(store, experiment)
-    text = page.read_text() if page.exists() else ""
-    for name, table in found.items():
-        block = f"<!-- {name} -->\n{tables.markdown(table)}\n<!-- end -->"
-        text = re.sub(f"<!-- {name} -->.*?<!-- end -->", block, text, flags=re.DOTALL)
-        print(block)
-    page.parent.mkdir(parents=True, exist_ok=True)
-    page.write_text(text)
+    rewrite(page, all_tables(store, experiment))
     for name, figure in all_pictures(store, experiment).items():
         figure.savefig(page.parent / f"pisa-{name}.png")
 

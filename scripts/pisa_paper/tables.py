@@ -2,15 +2,9 @@
 
 from typing import Any
 
+from scripts.pages import Table
 from scripts.pisa_paper import budgets, digit_sets, random_sets
 from scripts.pisa_paper.store import Store
-
-Table = list[list[str]]
-
-
-def markdown(table: Table) -> str:
-    rows = [table[0], ["---"] * len(table[0]), *table[1:]]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def _wrong(scores: dict[str, Any]) -> str:

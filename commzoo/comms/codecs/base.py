@@ -262,7 +262,7 @@ class Codec(nn.Module, ABC):
 
 def _real_tensor(name: str, values: Any) -> Tensor:
     if isinstance(values, np.ndarray):
-        values = np.require(values, requirements="CW")  # torch takes no reversed or read-only view
+        values = np.require(values, requirements=["C", "W"])  # torch takes no reversed or read-only view
     try:
         tensor = torch.as_tensor(values)
     except (TypeError, ValueError, RuntimeError) as error:

@@ -52,6 +52,7 @@ class Node2Vec(WalkGram):
 
     p: Annotated[float, Between(0.001, 1000)] = 1.0
     q: Annotated[float, Between(0.001, 1000)] = 4.0
+    sharing: Annotated[int, Between(1, 10)] = 2
 
     def paths(self, graph: sparse.csr_array) -> np.ndarray:
         """[walks x nodes, length]"""

@@ -38,6 +38,7 @@ def _epoch(
     backwards: bool,
     noise: np.ndarray,
     negatives: int,
+    sharing: int,
     rates: np.ndarray,
     rng: np.ndarray,
 ) -> None:
@@ -52,9 +53,7 @@ def _epoch(
             for other in range(low, high):
                 if other != at:
                     _nudge(word, contexts[tokens[other]], 1.0, rate)
-            # Up to 10 pairs share their negatives, each of which then counts that many times.
-            # The expected gradient is word2vec's, for a quarter of the arithmetic.
-            groups = (pairs + 9) // 10
+            groups = (pairs + sharing - 1) // sharing
             for _ in range(negatives * groups):
                 _nudge(word, contexts[noise[integer(rng, len(noise))]], 0.0, rate * pairs / groups)
 
@@ -65,6 +64,11 @@ class SkipGram(Method):
 
     window: Annotated[int, Between(1, 1000)] = 10
     negatives: Annotated[int, Between(1, 100)] = 5
+    sharing: Annotated[int, Between(1, 10)] = 10
+    """Up to this many pairs share their negatives, each of which then counts that many times.
+
+    1 is word2vec. More gives the same expected gradient sooner, but rougher vectors.
+    """
     epochs: Count = 1
     learning_rate: Fraction = 0.025
     """Falls to zero over the epochs."""
@@ -83,10 +87,11 @@ class SkipGram(Method):
         words = (rng.random((size, self.dim), np.float32) - 0.5) / self.dim
         contexts, state = np.zeros_like(words), streams(self.seed, 1, purpose=1)[0]
         spans, tokens = np.c_[starts, np.r_[starts[1:], len(tokens)]], tokens.astype(np.int32, copy=False)
+        draws = noise, self.negatives, self.sharing
         for epoch in range(self.epochs):
             rates = self.learning_rate * (1 - (epoch + np.arange(len(spans)) / len(spans)) / self.epochs)
             order = rng.permutation(spans)
-            _epoch(words, contexts, tokens, order, weights, backwards, noise, self.negatives, rates, state)
+            _epoch(words, contexts, tokens, order, weights, backwards, *draws, rates, state)
         if not np.isfinite(words).all():
             raise UsageError(f"training diverged at learning_rate {self.learning_rate}; lower it")
         return words * (counts > 0)[:, None]
