@@ -40,7 +40,7 @@ def _stamp(path: Path) -> int | None:
         return None
 
 
-def _outcome(folder: Path) -> dict[str, object]:
+def outcome(folder: Path) -> dict[str, object]:
     """All that a run ends with, but for the time that it took."""
     path = folder / CHECKPOINT
     arrays, record = storage.unpack(path.read_bytes(), path, "checkpoint", CHECKPOINT_VERSION)
@@ -74,7 +74,7 @@ def _kill_once(command: list[str], folder: Path, aim: str, rng: random.Random) -
     return "between saves" if (folder / CHECKPOINT).exists() else "before the first checkpoint"
 
 
-def kills(count: int = 20, seed: int = 0, options: str = STATEFUL, updates: int = 300) -> Counter[str]:
+def kills(count: int = 20, seed: int = 0, options: str = STATEFUL, updates: int = 300) -> None:
     """Kill one run `count` times with SIGKILL, and compare its end with that of an unbroken run."""
     rng, words = random.Random(seed), [*TRAIN, *shlex.split(options), "--steps", str(updates * _UPDATE)]
     with TemporaryDirectory() as scratch:
@@ -84,11 +84,10 @@ def kills(count: int = 20, seed: int = 0, options: str = STATEFUL, updates: int 
         aims = ["start", *(("save", "anywhere", "anywhere")[n % 3] for n in range(count - 1))]
         landed = Counter(_kill_once(command, broken, aim, rng) for aim in aims)
         subprocess.run([*TRAIN, "--resume", str(broken)], check=True, capture_output=True)
-        expected, found = _outcome(whole), _outcome(broken)
+        expected, found = outcome(whole), outcome(broken)
     if different := [name for name in expected if expected[name] != found[name]]:
         raise SystemExit(f"after kills {dict(landed)}, these differ: {different}")
     print(f"policy, metrics and final state are bit-identical after kills: {dict(landed)}")
-    return landed
 
 
 def memory(steps: int = 30_000_000, options: str = CHEAP) -> None:
@@ -119,6 +118,8 @@ def ranks(steps: int = 600_000, options: str = "--worlds 32") -> None:
         names = [name[1:] for name in arrays if name[0] == "0" and "generator" not in name]
         equal = sum(arrays[f"0{name}"].tobytes() == arrays[f"1{name}"].tobytes() for name in names)
         print(f"{equal} of {len(names)} tensors of weights, normalisers and optimisers are equal")
+        if equal < len(names):
+            raise SystemExit("the ranks have drifted apart")
         result = subprocess.run([*TRAIN[:-1], "eval", folder, "--json"], check=True, capture_output=True)
         print({name: value for name, value in json.loads(result.stdout).items() if "return" in name})
 

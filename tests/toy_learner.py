@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from commzoo.runs.driver import Driver
-from commzoo.runs.job import Job, Keeping
+from commzoo.runs.job import Checkpointing, Job
 
 
 class Walk:
@@ -32,7 +32,7 @@ class Walk:
 
 
 def walk(before=lambda walk: None, **options):
-    job = Job("walk", Keeping, options)
+    job = Job("walk", Checkpointing, options)
     if job.result:
         return job.repeat()
     with job.writing() as run:

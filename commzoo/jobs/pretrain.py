@@ -14,11 +14,11 @@ from commzoo.pretrain.data import Data, from_env, from_file, from_gaussian, from
 from commzoo.pretrain.recipe import Pretraining, Recipe
 from commzoo.progress import progress_bar
 from commzoo.runs.driver import Driver
-from commzoo.runs.job import INCIDENTAL, Job, Keeping
+from commzoo.runs.job import INCIDENTAL, Checkpointing, Job
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(Recipe, Keeping):
+class Config(Recipe, Checkpointing):
     out: Path | None = None
     """A new folder for the scheme."""
     data: str = "gaussian"

@@ -14,6 +14,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from commzoo import storage
+from commzoo.envs.registry import task_ids
 from commzoo.errors import UsageError
 from commzoo.jobs.evaluate import evaluate
 from commzoo.jobs.render import render
@@ -82,6 +83,8 @@ def _entry(folder: Path, config: Config, earlier: Mapping[str, Entry]) -> Entry:
     if not (folder / POLICY_FILE).exists():
         raise UsageError("its training has not finished")
     options = experiment(run.config)
+    if options.get("env") in task_ids():  # there `auto` is no method of its own
+        options |= {name: "pisa-96" for name in ("comms", "compared_with") if options.get(name) == "auto"}
     if twin := earlier.get(_identity(options)):
         raise UsageError(f"it has the options and the seed of {twin.name}, so it would count twice")
     points = [(line["steps"], line["return"]) for line in run.metrics() if {"steps", "return"} <= set(line)]

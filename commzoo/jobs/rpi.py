@@ -1,10 +1,11 @@
 """Representation policy iteration: sample an env, learn a basis without reward, then a policy on it."""
 
 import hashlib
+from collections.abc import Container
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import gymnasium
 import numpy as np
@@ -13,22 +14,24 @@ from commzoo.agents.linear import LEARNERS, Learner, LinearPolicy
 from commzoo.agents.linear.features import require_few
 from commzoo.agents.linear.learner import Discount
 from commzoo.envs.mazes.env import MazeEnv
-from commzoo.envs.mazes.layout import WALL
+from commzoo.envs.mazes.layout import WALL, Layout
+from commzoo.envs.mazes.maze import NAMED
 from commzoo.envs.mazes.mdp import Mdp
 from commzoo.errors import UsageError, unknown
-from commzoo.options import Between, Count, Options, Seed, imported
+from commzoo.options import Between, Count, Seed, imported, refuse_code
 from commzoo.pretrain import bases
 from commzoo.pretrain.bases.graph import true_graph
 from commzoo.pretrain.bases.sampling import MAX_SAMPLES, discrete_spaces
 from commzoo.runs.folder import Run
-from commzoo.storage import require_unused
+from commzoo.runs.job import Job, Keeping
 
 _EPISODES, _HORIZON = 1000, 200  # for envs that publish no table, and no time limit
 _ENOUGH_GOALS, _ENOUGH_SAMPLES = 20, 400_000  # either one ends the default sampling
+_BASIS_RECORD, _BASIS_VECTORS = "basis.json", "basis.safetensors"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(Options):
+class Config(Keeping):
     maze: str | None = None
     """two_room, obstacles, three_room, four_room_a to four_room_d, or a layout file."""
     env: str | None = None
@@ -76,6 +79,28 @@ class Config(Options):
             if getattr(self, flag) is not None and name in table:
                 raise UsageError(f"--{flag} and the option {name}={table[name]} set the same thing; drop one")
 
+    @property
+    def basis_is_saved(self) -> bool:
+        return self.basis not in bases.BASES and (Path(self.basis).expanduser().exists() or "/" in self.basis)
+
+    def refuse_imports(self, typed: Container[str]) -> None:
+        basis = None if self.basis_is_saved else self.basis
+        refuse_code({"env": self.env, "basis": basis, "learner": self.learner}, typed)
+
+    def resolved(self) -> Self:
+        """With the defaults that depend on the env filled in, and a layout's text in place of its file."""
+        found: dict[str, Any] = {}
+        with closing(self.make_env()) as env:
+            states = int(discrete_spaces(env)[0].n)
+            if self.discount is None and "discount" not in self.learner_options:
+                found["discount"] = 0.8 if isinstance(env.unwrapped, MazeEnv) else 0.99
+        fitted = self.basis in bases.BASES or (":" in self.basis and not self.basis_is_saved)
+        if fitted and self.dim is None and "dim" not in self.basis_options:
+            found["dim"] = min(max(states // 5, 20), 100)
+        if self.maze is not None and self.maze not in NAMED:
+            found["maze"] = Layout.read(self.maze).text
+        return replace(self, **found)
+
     def make_env(self, **changes: Any) -> gymnasium.Env:
         options = self.env_options | changes
         if self.env is None:
@@ -87,13 +112,11 @@ class Config(Options):
         except Exception as error:  # an env may refuse an option with any kind of error
             raise UsageError(f"cannot make {self.env!r}: {type(error).__name__}: {error}") from error
 
-    def make_learner(self, env: gymnasium.Env) -> Learner:
+    def make_learner(self) -> Learner:
         if self.learner not in LEARNERS and ":" not in self.learner:
             raise unknown("learner", self.learner, LEARNERS)
         kind = LEARNERS.get(self.learner) or imported(self.learner, Learner)  # type: ignore[type-abstract]
-        usual = 0.8 if isinstance(env.unwrapped, MazeEnv) else 0.99
-        discount = usual if self.discount is None else self.discount
-        return kind.of({"discount": discount, "seed": self.seed} | self.learner_options)
+        return kind.of({"discount": self.discount, "seed": self.seed} | self.learner_options)
 
 
 def _world(config: Config, env: gymnasium.Env) -> str:
@@ -133,8 +156,8 @@ def _saved_basis(config: Config, env: gymnasium.Env) -> bases.Basis:
 def _new_basis(config: Config, env: gymnasium.Env) -> tuple[bases.Basis, bases.Samples]:
     """The basis, and the task's samples."""
     states, actions = (int(space.n) for space in discrete_spaces(env))
-    dim = config.dim or min(max(states // 5, 20), 100)
-    method = bases.method_class(config.basis).of({"seed": config.seed, "dim": dim} | config.basis_options)
+    options = {"seed": config.seed, "dim": config.dim} | config.basis_options
+    method = bases.method_class(config.basis).of(options)
     method.check(states, actions)
     shared = config.lookahead or getattr(method, "pairs", False)
     require_few(method.width(states) * (1 if shared else actions))
@@ -155,6 +178,20 @@ def _new_basis(config: Config, env: gymnasium.Env) -> tuple[bases.Basis, bases.S
     basis = method.fit(explored, true_graph(maze) if maze and config.graph == "weighted" else None)
     basis.card["world"] = _world(config, env)
     return basis.looking_ahead(explored) if config.lookahead else basis, samples
+
+
+def _basis(config: Config, env: gymnasium.Env, run: Run | None) -> tuple[bases.Basis, bases.Samples]:
+    """The basis, and the task's samples. A run's copy of the basis is its checkpoint."""
+    if run and (run.path / _BASIS_RECORD).exists():
+        return bases.load(run.path), _task_samples(config, env)
+    if config.basis_is_saved:
+        basis, samples = _saved_basis(config, env), _task_samples(config, env)
+    else:
+        basis, samples = _new_basis(config, env)
+    if run:
+        (run.path / _BASIS_VECTORS).unlink(missing_ok=True)  # a kill may have come between the two files
+        basis.save(run.path)
+    return basis, samples
 
 
 def _measure(env: gymnasium.Env, policy: LinearPolicy, seed: int) -> dict[str, Any]:
@@ -182,25 +219,18 @@ def _measure(env: gymnasium.Env, policy: LinearPolicy, seed: int) -> dict[str, A
 
 def rpi(**options: Any) -> dict[str, Any]:
     """How the learned policy does beside the best possible one. With `out`, the basis is kept."""
-    config = Config.of(options)
-    if config.out:
-        require_unused(config.out)
-    with closing(config.make_env()) as env:
-        learner = config.make_learner(env)
-        if config.basis not in bases.BASES and (
-            Path(config.basis).expanduser().exists() or "/" in config.basis
-        ):
-            basis, samples = _saved_basis(config, env), _task_samples(config, env)
-        else:
-            basis, samples = _new_basis(config, env)
-        policy = learner.fit(basis.vectors, samples)
-        result = _measure(env, policy, config.seed)
-    # These explain most poor policies: too small a basis, or too few samples.
-    result |= {"dim": basis.vectors.shape[-1], "discount": learner.discount}
-    result |= {"samples": len(samples), "goals_seen": _goals_seen(samples)}
-    if config.out:
-        run = Run.create(config.out, "rpi", config.as_dict())
-        basis.save(run.path)
+    job = Job("rpi", Config, options, Config.resolved, inputs=(_BASIS_RECORD, _BASIS_VECTORS))
+    if job.result:
+        return job.repeat()
+    config, learner = job.config, job.config.make_learner()
+    with closing(config.make_env()) as env, job.writing(required=config.wandb.mode != "off") as run:
+        basis, samples = _basis(config, env, run)
+        result = _measure(env, learner.fit(basis.vectors, samples), config.seed)
+        # These explain most poor policies: too small a basis, or too few samples.
+        result |= {"dim": basis.vectors.shape[-1], "discount": learner.discount}
+        result |= {"samples": len(samples), "goals_seen": _goals_seen(samples)}
+        if not run:
+            return result
+        run.cut_metrics(0)
         run.log(result)
-        result["out"] = str(run.path)
-    return result
+        return run.finish(result)

@@ -123,7 +123,8 @@ class _Sweep:
             if cause:
                 self.fail(name, cause)
 
-        own = {"device": config.device, "checkpoint_seconds": config.checkpoint_seconds}
+        own: dict[str, Any] = {"device": config.device, "checkpoint_seconds": config.checkpoint_seconds}
+        own["hierarchy"] = {"basis": config.hierarchy.basis}  # it may name code, as those of `code_in` do
         work = partial(_work, options=code_in(run.config) | own, film=config.wandb.mode != "off")
         return Errand(run, work, self.needs(job), done)
 

@@ -20,23 +20,25 @@ from commzoo.jobs.learning import Learning
 from commzoo.jobs.lookup import find_env
 from commzoo.jobs.render import render
 from commzoo.jobs.trained import SCHEME_FOLDER, refuse_imports, save_team
+from commzoo.options import refuse_code
 from commzoo.progress import progress_bar
 from commzoo.runs.devices import device_named
 from commzoo.runs.driver import Driver
 from commzoo.runs.folder import CHECKPOINT, Run
-from commzoo.runs.job import Job, Keeping
+from commzoo.runs.job import Checkpointing, Job
 from commzoo.runs.parcels import on_every_rank
 
 _INPUTS = (SCHEME_FOLDER, "skills.json", "skills.safetensors")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(Learning, Keeping):
+class Config(Learning, Checkpointing):
     device: str = "cpu"
     """Where the networks learn: cpu, cuda or cuda:N. Worlds stay on the CPU."""
 
     def refuse_imports(self, typed: Container[str]) -> None:
         refuse_imports(self, typed)
+        refuse_code({"hierarchy.basis": self.hierarchy.basis}, typed)
 
     def skills_in(self, folder: Path) -> Skills | None:
         """The skills that the run takes as they are, if it does."""

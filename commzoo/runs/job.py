@@ -22,15 +22,19 @@ class Keeping(Options):
     """A new folder for the run."""
     resume: Path | None = None
     """Continue the run in this folder. If --out names it too, start the run when it is not there yet."""
-    checkpoint_seconds: NonNegative = 5.0
-    """Time between checkpoints, which are made between updates."""
     wandb: Wandb = Wandb()  # noqa: RUF009 (frozen)
 
     def refuse_imports(self, typed: Container[str]) -> None:
         """Called on a config from a run's folder. It may name code only under options that were `typed`."""
 
 
-INCIDENTAL = (*(each.name for each in fields(Keeping)), "device")
+@dataclass(frozen=True, kw_only=True)
+class Checkpointing(Keeping):
+    checkpoint_seconds: NonNegative = 5.0
+    """Time between checkpoints, which are made between updates."""
+
+
+INCIDENTAL = (*(each.name for each in fields(Checkpointing)), "device")
 """The options that a resume may change, and that do not tell one method from another."""
 
 C = TypeVar("C", bound=Keeping)
@@ -82,7 +86,7 @@ class Job(Generic[C]):
             return
         saved = kind.of(found["config"])
         config = kind.of(overlaid(found["config"], {**options, "out": self.path}))
-        config.refuse_imports(options)
+        config.refuse_imports(dotted(options))
         self.config = resolve(config)
         require_same(self.folder, saved.as_dict(), self.config.as_dict())
 

@@ -37,6 +37,7 @@ def _figure(value: float | None, form: str = "") -> str:
 
 
 def _draw_scores(axes: Axes, rows: Sequence[Row], keys: Mapping[str, _Key]) -> None:
+    axes.use_sticky_edges = False  # or a bar ends at the axis, and cuts its run's dot in half
     for place, row in enumerate(rows):
         colour, (value, low, high) = keys[row.method].colour, row.score
         if low is not None:
@@ -45,7 +46,6 @@ def _draw_scores(axes: Axes, rows: Sequence[Row], keys: Mapping[str, _Key]) -> N
         for scores in row.scores:
             axes.plot(scores, [place] * len(scores), "o", color=colour, ms=3.5, alpha=0.7)
     axes.set_yticks(range(len(rows)), [str(keys[row.method].number) for row in rows])
-    axes.use_sticky_edges = False
     axes.set(ylim=(len(rows) - 0.4, -0.6), ylabel="method", xlabel="score: each run, IQM and interval")
 
 

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 from ray.cluster_utils import Cluster
 
@@ -17,8 +18,10 @@ from commzoo.runs.folder import CHECKPOINT, RESULT
 out = Path(sys.argv[1])
 quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
 cluster = Cluster()
-cluster.add_node(node_ip_address="127.0.0.1", include_dashboard=False, _system_config=quick)
-worker = cluster.add_node(node_ip_address="127.0.0.1")
+bare = {"node_ip_address": "127.0.0.1", "resources": {"TPU": 0}, "include_log_monitor": False}
+with patch("ray._private.node.Node.start_api_server"):  # as in commzoo.runs.cluster
+    cluster.add_node(**bare, include_dashboard=False, no_monitor=True, _system_config=quick)
+worker = cluster.add_node(**bare)
 
 
 def kill_worker():

@@ -118,6 +118,12 @@ def test_any_other_option_that_differs_makes_another_method_unless_it_is_ignored
     assert list(report("runs", animations=0, ignore=["channel.loss"])["scores"]["A"]) == ["pisa"]
 
 
+def test_the_default_scheme_is_one_method_by_either_name():
+    for seed, comms in enumerate(["auto", "pisa-96"]):
+        evaluated(f"runs/{seed}", seed, seed=seed, env="Forage-v0", comms=comms, compared_with=comms)
+    assert report("runs", animations=0)["scores"] == {"Forage-v0": {"pisa-96": 0.5}}
+
+
 @pytest.mark.parametrize("name", ["=1+1", "-2", "007", '@a,"b"', "<img src=x onerror=f()> $^_$ {{ 1 }} é"])
 def test_names_stay_text_in_the_page_and_the_table(name):
     evaluated(name, -1.0, comms=name, env=name)

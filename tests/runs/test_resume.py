@@ -1,16 +1,18 @@
 """The real jobs, stopped and taken up again."""
 
+import json
 import os
 import shutil
 import signal
 import socket
 import subprocess
 import sys
-import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from torch.distributed import TCPStore
 
 from commzoo import comms, storage
 from commzoo.agents.trainer import Trainer
@@ -18,14 +20,17 @@ from commzoo.cli import main
 from commzoo.errors import UsageError
 from commzoo.jobs.evaluate import evaluate
 from commzoo.jobs.pretrain import pretrain
+from commzoo.jobs.rpi import rpi
 from commzoo.jobs.train import train
+from commzoo.pretrain import bases
 from commzoo.pretrain.recipe import Pretraining
 from commzoo.runs.checkpoint import Checkpoint
 from commzoo.runs.driver import Stopped
 from commzoo.runs.folder import CHECKPOINT, METRICS, RESULT, Run
-from scripts.check_runs import kills
+from scripts.check_runs import outcome
 
 SMALL = {"steps": 1500, "worlds": 4, "env_options": {"n_agents": 4, "max_cycles": 10}, "progress": False}
+HERE, ONE_THREAD = Path(__file__).parent, {"OMP_NUM_THREADS": "1"}
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
@@ -56,8 +61,15 @@ def assert_same_files(first, second, *names):
         assert (first / name).read_bytes() == (second / name).read_bytes(), name
 
 
-def test_sigkill_at_the_start_in_a_save_and_between_saves_changes_no_bit():
-    assert kills(count=3, updates=60).total() == 3
+@pytest.mark.skipif(sys.platform != "linux", reason="forks a process that has used torch")
+def test_sigkill_at_any_write_changes_no_bit(tmp_path):
+    # Everything that has a state: a GRU, remembered objects, messages in flight, and noisy sensors.
+    options = SMALL | {"recurrent": True, "memory": 3, "channel": {"loss": 0.2, "delay": 1}, "steps": 768}
+    options |= {"env_options": SMALL["env_options"] | {"noise": 0.02}, "checkpoint_seconds": 0}
+    command = [sys.executable, HERE / "killed_runs.py", tmp_path, json.dumps(options)]
+    subprocess.run(command, env=os.environ | ONE_THREAD, check=True, timeout=600)
+    whole, *killed = (outcome(folder) for folder in sorted(tmp_path.iterdir()))
+    assert len(killed) > 12 and all(each == whole for each in killed)
 
 
 @pytest.mark.parametrize("codec", ["pisa", "pca", "tspn"])
@@ -78,6 +90,42 @@ def test_pretraining_notices_that_its_data_has_changed(tmp_path, stopped):
     np.save(tmp_path / "sets.npy", sets[1])
     with pytest.raises(UsageError, match="not what this run was started with"):
         pretrain(resume=tmp_path / "run")
+
+
+@pytest.mark.parametrize("lost", [[RESULT], [RESULT, METRICS, "basis.json"]])
+def test_rpi_resumes_from_its_basis_and_without_its_maze_file(tmp_path, monkeypatch, lost):
+    (tmp_path / "maze.txt").write_text(".....\n.###.\n....G")
+    out = tmp_path / "run"
+    whole = rpi(maze=tmp_path / "maze.txt", basis="pvf", dim=6, out=out)
+    assert Run(out).finished and Run(out).config["discount"] == 0.8
+    for name in lost:
+        (out / name).unlink()
+    (tmp_path / "maze.txt").unlink()
+    if "basis.json" not in lost:
+        monkeypatch.delattr(bases.Method, "fit")
+    assert rpi(resume=out) == whole and Run(out).metrics()[0] | {"out": str(out)} == whole
+    assert len(Run(out).metrics()) == 1
+
+
+@pytest.mark.parametrize(
+    ("job", "config", "flag"),
+    [
+        ("rpi", {"maze": "two_room", "basis": "own:Code"}, "basis"),
+        ("rpi", {"maze": "two_room", "learner": "own:Code"}, "learner"),
+        ("rpi", {"env": "own:Code"}, "env"),
+        ("pretrain", {"data": "own:Code"}, "data"),
+        ("pretrain", {"codec": "own:Code"}, "codec"),
+        ("train", {"comms": "own:Code"}, "comms"),
+        ("train", {"agent": "hierarchical", "hierarchy": {"basis": "own:Code"}}, "hierarchy.basis"),
+    ],
+)
+def test_a_resume_imports_only_code_that_is_named_again(tmp_path, capsys, job, config, flag):
+    with Run.create(tmp_path, job, config):
+        pass
+    assert main([job, "--resume", str(tmp_path)]) == 2
+    assert f"add --{flag} own:Code" in capsys.readouterr().err
+    assert main([job, "--resume", str(tmp_path), f"--{flag}", "own:Code"]) == 2
+    assert "never makes" not in capsys.readouterr().err
 
 
 def test_a_moved_run_resumes_without_the_scheme_and_the_skills_that_it_was_given(tmp_path, stopped):
@@ -110,39 +158,38 @@ def test_a_third_party_env_resumes_at_fresh_episodes_and_says_so(tmp_path, stopp
     assert [line["steps"] for line in Run(out).metrics()] == [96 * n for n in range(1, 7)]
 
 
-def start_ranks(folders, *words):
-    """Two ranks as torchrun starts them, each in its own folder, as on machines that share no disk."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
-    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": "2", "OMP_NUM_THREADS": "1"}
-    shared["GLOO_SOCKET_IFNAME"] = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
-    command = [sys.executable, "-m", "commzoo", "train", *words]
-    return [
-        subprocess.Popen(command, cwd=folder, env=os.environ | shared | {"RANK": str(rank)})
-        for rank, folder in enumerate(folders)
-    ]
+def meeting_place():
+    """The store that torchrun's agent hosts for its ranks, on a loopback port that nobody else can take."""
+    server = socket.create_server(("127.0.0.1", 0))
+    host, port = server.getsockname()
+    return TCPStore(host, port, is_master=True, master_listen_fd=server.detach())
 
 
 def test_two_ranks_stop_together_resume_and_end_with_equal_weights(tmp_path):
-    folders = [tmp_path / "first", tmp_path / "second"]
+    folders = [tmp_path / "first", tmp_path / "second"]  # as on machines that share no disk
     comms.load("pisa-96").save(folders[0] / "own")
     folders[1].mkdir()
-    run, options = folders[0] / "run", "--comms own --steps 20480 --worlds 4 --env-options n_agents=4"
-    processes = start_ranks(folders, *options.split(), "--out", "run")
+    stores, run = [meeting_place(), meeting_place()], folders[0] / "run"
+    shared = ONE_THREAD | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(stores[0].port), "WORLD_SIZE": "2"}
+    shared["TORCHELASTIC_USE_AGENT_STORE"] = "True"
+    shared["GLOO_SOCKET_IFNAME"] = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
+    options = "--comms own --steps 3072 --worlds 4 --env-options n_agents=4"
+    command = [sys.executable, HERE / "stopped_rank.py", str(stores[1].port), *options.split()]
+    processes = [
+        subprocess.Popen(command, cwd=folder, env=os.environ | shared | {"RANK": str(rank)})
+        for rank, folder in enumerate(folders)
+    ]
     try:
-        while not ((run / METRICS).exists() and Run(run).metrics()) and processes[1].poll() is None:
-            time.sleep(0.005)
-        processes[1].terminate()  # the rank that does not write
-        assert [process.wait() for process in processes] == [143, 143]
-        with pytest.raises(UsageError, match=r"of 2 process\(es\), not 1"):
-            train(resume=run)
-        processes = start_ranks(folders, "--resume", "run")
-        assert [process.wait() for process in processes] == [0, 0]
+        assert [process.wait(timeout=600) for process in processes] == [0, 0]
     finally:
         for process in processes:
             process.kill()
-    assert [line["steps"] for line in Run(run).metrics()] == list(range(512, 20481, 512))
+            process.wait()
+    assert [line["steps"] for line in Run(run).metrics()] == list(range(512, 3073, 512))
     assert not list(folders[1].iterdir())
+    (run / RESULT).unlink()
+    with pytest.raises(UsageError, match=r"of 2 process\(es\), not 1"):
+        train(resume=run)
     first, second = Checkpoint.decode((run / CHECKPOINT).read_bytes(), run).states
     first, second = first["stages"][0], second["stages"][0]
     assert storage.checksum(first["critics"]) == storage.checksum(second["critics"])

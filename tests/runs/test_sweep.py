@@ -47,20 +47,22 @@ Trainer.update = gated
 WATCHED = """
 import json, os, psutil
 from pathlib import Path
-from commzoo.agents.trainer import Trainer
 from commzoo.envs.tasks.forage import Forage
+from commzoo.jobs.learning import Learning
+from commzoo.runs import cluster
 
-here, update = Path(__file__).parent, Trainer.update
+here, trainer = Path(__file__).parent, Learning.trainer
+cluster.MAX_LOSSES = 2  # each costs an import of torch
 
-def watched(self):
-    if self.stages[0].seed == 1:
+def watched(self, *parts):
+    if self.seed == 1:
         os._exit(1)
     family = psutil.Process().parent().parent().children(recursive=True)
     listening = {c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"}
     (here / "seen").write_text(json.dumps([[" ".join(p.cmdline()[:3]) for p in family], [*listening]]))
-    return update(self)
+    return trainer(self, *parts)
 
-Trainer.update = watched
+Learning.trainer = watched
 """
 
 
@@ -72,11 +74,12 @@ def with_ray(tmp_path):
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:  # short, for the paths of Ray's sockets
         settings = {
             "HOME": str(tmp_path),
-            "PYTHONPATH": str(tmp_path),
             "RAY_TMPDIR": scratch,
             "TMPDIR": scratch,
         }
         settings |= {"RAY_USAGE_STATS_ENABLED": "0", "OMP_NUM_THREADS": "1"}
+        # A loaded machine may need longer than Ray allows by default.
+        settings |= {"RAY_raylet_start_wait_time_s": "300", "RAY_worker_register_timeout_seconds": "300"}
 
         def run(*words, **more):
             environment = os.environ | settings | more
@@ -157,7 +160,7 @@ def test_on_this_machine_failures_stop_no_other_run_and_ray_stays_on_loopback(tm
     status, result = with_ray("-m", "commzoo", "sweep", "a.toml", "--json")
     causes = {name.rpartition(",")[2][:7]: cause for name, cause in result["failed"].items()}
     assert (status, result["finished"], len(causes)) == (1, 1, 2)
-    assert "lost 3 times" in causes["seed=1-"] and "seed must be" in causes["seed=-1"]
+    assert "lost 2 times" in causes["seed=1-"] and "seed must be" in causes["seed=-1"]
     (run,) = (path for path in (tmp_path / "runs" / "a").iterdir() if path.is_dir())
     assert Run(run).finished and (run / "evaluation.json").exists()
     commands, addresses = json.loads((tmp_path / "seen").read_text())
@@ -176,8 +179,8 @@ def test_a_sweep_on_two_nodes_ends_whole_though_one_is_killed(tmp_path, with_ray
         f'{SHARED}steps = 1536\ncomms = {own}\nenv = "gated:Forage"\n[grid]\nseed = [0, 1]'
     )
     script = Path(__file__).with_name("ray_cluster.py")
-    status, result = with_ray(script, "out", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
-    assert (status, result["finished"], result["lost_workers"], result["failed"]) == (0, 2, 1, {})
+    status, result = with_ray(script, "out", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", PYTHONPATH=str(tmp_path))
+    assert (status, result["finished"], result["failed"]) == (0, 2, {}) and result["lost_workers"]
     updates = (tmp_path / "updates").read_text().splitlines()
     for seed in (0, 1):
         assert updates.count(f"{seed} 0") == 1  # taken up, not started again

@@ -8,6 +8,8 @@ import pytest
 from toy_learner import at, crash, walk
 from wandb.proto.wandb_internal_pb2 import Record
 
+from commzoo.errors import UsageError
+from commzoo.jobs.rpi import rpi
 from commzoo.jobs.train import train
 from commzoo.runs import tracking
 from commzoo.runs.folder import Run
@@ -64,6 +66,16 @@ def test_config_metrics_animation_and_scheme_arrive(tmp_path):
     (film,) = tmp_path.glob("wandb/offline-run-*/files/media/videos/*.gif")
     assert film.read_bytes() == (tmp_path / "episode.gif").read_bytes()
     assert film.name in str(records["history"][-1]) and "stats" not in records
+
+
+def test_rpi_sends_its_result_and_its_basis(tmp_path):
+    options = {"maze": "....G\n", "basis": "one-hot", "wandb": OFFLINE}
+    with pytest.raises(UsageError, match="'out' is required"):
+        rpi(**options)
+    result, records = rpi(out=tmp_path, **options), written(tmp_path)
+    assert values(records["history"][0].item)["mean_steps"] == result["mean_steps"]
+    (artifact,) = records["artifact"]
+    assert {entry.path for entry in artifact.manifest.contents} == {"basis.json", "basis.safetensors"}
 
 
 def test_a_resumed_run_logs_each_step_once(tmp_path):
