@@ -39,7 +39,7 @@ class Team(Stateful):
 
     def reseed(self, seed: int) -> None:
         """Forget everything, and draw from `seed` from now on."""
-        self.generator.manual_seed(seed)
+        self.generator.manual_seed(int(seed) % 2**64)
         self.memories = [torch.zeros(0, 0) for _ in self.actors]
 
     def state_dict(self) -> dict[str, Any]:

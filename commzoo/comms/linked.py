@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from gymnasium import spaces
 
 from commzoo.comms.informed import Informed
 from commzoo.comms.knowledge import Messaging
@@ -33,6 +34,8 @@ class Linked(Informed):
             inner, scheme, replace(messaging, rounds=0, channel=replace(messaging.channel, budget=None))
         )
         self.rounds, self.size = messaging.rounds, message_size(scheme, messaging)
+        assert isinstance(self.observation_space, spaces.Dict)
+        self.observation_space["hears"] = spaces.Box(0, 1, (self.rounds, self.n_agents), np.bool_)
 
     def links_in_use(self, view: View) -> Array:
         return self._in_reach(view)[:, : None if self.rounds else 0]

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from commzoo import storage
 from commzoo.agents.evaluation import UNSEEN, Episodes, play
 from commzoo.agents.talk import Talk
 from commzoo.agents.team import Mixed, Team
@@ -19,7 +18,7 @@ from commzoo.envs.worlds import Worlds
 from commzoo.errors import UsageError
 from commzoo.jobs.lookup import find_env
 from commzoo.jobs.setting import Setting, random_policy, setting_in
-from commzoo.jobs.trained import Trained
+from commzoo.jobs.trained import SCHEME_FOLDER, Trained, same_weights
 from commzoo.options import Between, Seed, overlaid
 from commzoo.progress import progress_bar
 
@@ -85,19 +84,24 @@ def _require_one_language(trained: Sequence[Trained], worlds: Worlds) -> None:
     first, *others = trained
     if len(trained) > worlds.n_agents:
         raise UsageError(f"{len(trained)} runs cannot share a team of {worlds.n_agents}")
+    sends = not first.config.rival and first.config.comms not in ("none", "ideal")
     for other in others:
         if first.config.fine_tune or other.config.fine_tune:
             raise UsageError("a fine-tuned team has a scheme of its own, and cannot be mixed")
-        schemes = (storage.checksum(each.scheme.state_dict()) for each in (first, other))
         sizes = {message_size(each.scheme, each.config) for each in (first, other) if each.config.rival}
         differences = {
             "envs": first.config.env != other.config.env,
             "kinds of message": first.config.rival != other.config.rival or len(sizes) > 1,
-            "schemes": len(set(schemes)) > 1,
+            "object memories": not sends and first.scheme.codec.capacity != other.scheme.codec.capacity,
         }
         for what, differ in differences.items():
             if differ:
                 raise UsageError(f"{first.path} and {other.path} cannot play together: their {what} differ")
+        if sends and not same_weights(first.scheme, other.scheme):
+            raise UsageError(
+                f"{first.path} and {other.path} cannot play together: their schemes differ; "
+                f"to give both the first's, add --comms {first.path / SCHEME_FOLDER}"
+            )
 
 
 def _disturb(worlds: Informed | Ideal, team: Team, fine_tuned: bool, how: str) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import torch
+from gymnasium import spaces
 
 from commzoo.agents.fine_tuned import FineTuned
 from commzoo.agents.hierarchy.compass import Compass
@@ -105,6 +106,8 @@ class Learning(Setting):
             raise UsageError("mappo needs an env with `state()` and a `state_space`")
         if self.fine_tune and (torch.device(device).type != "cpu" or not [*scheme.codec.parameters()]):
             raise UsageError("fine_tune runs on the CPU, and needs a codec with weights to learn")
+        if self.fine_tune and worlds.sensor.signed:
+            raise UsageError("fine_tune needs an env whose observations are sets of objects, as a task's are")
         if self.agent == "hierarchical":
             task, options = self.task_of(worlds), self.hierarchy
             compass = options.compass(task, self.seed)
@@ -131,7 +134,7 @@ class Learning(Setting):
         compass: Compass | None = None,
     ) -> Team:
         """Untrained policies for the agents of `worlds`."""
-        senses, hidden = Senses(scheme.codec, worlds.sensor, worlds.own_space), self.ppo.hidden
+        senses, hidden = Senses(scheme.codec, worlds.sensor, _own_space(worlds)), self.ppo.hidden
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             if skills is None:
@@ -152,17 +155,26 @@ class Learning(Setting):
 
     def _groups(self, worlds: Informed | Ideal) -> list[Group]:
         batch, agents = worlds.inner, range(worlds.n_agents)
-        spaces = batch.action_spaces if isinstance(batch, Foreign) else [batch.action_space for _ in agents]
+        actions = batch.action_spaces if isinstance(batch, Foreign) else [batch.action_space for _ in agents]
         if not self.shared:
-            return [Group([agent], spaces[agent]) for agent in agents]
+            return [Group([agent], actions[agent]) for agent in agents]
         groups = batch.groups() if isinstance(batch, Foreign) else [agents]
         if len(groups) == 1:
-            return [Group(slice(None), spaces[0])]
+            return [Group(slice(None), actions[0])]
         if self.talks:
             raise UsageError("messages that learn from reward need agents that all have equal spaces")
-        return [Group(list(rows), spaces[rows[0]]) for rows in groups]
+        return [Group(list(rows), actions[rows[0]]) for rows in groups]
 
     def task_of(self, worlds: Informed | Ideal) -> Task:
         if not isinstance(worlds.inner, Batch):
             raise UsageError("a hierarchy needs a commzoo task, whose agents and objects have places")
         return worlds.task
+
+
+def _own_space(worlds: Informed | Ideal) -> spaces.Box:
+    """The declared bounds of `self`, so that a task reads alike in its batch and under a user's wrapper."""
+    if isinstance(worlds.inner, Foreign) and worlds.inner.elements.are_sets:
+        first, *others = worlds.inner.elements.own_spaces.values()
+        if all(each == first for each in others):
+            return spaces.Box(first.low.astype("float32"), first.high.astype("float32"))
+    return worlds.own_space

@@ -9,10 +9,16 @@ from pettingzoo import ParallelEnv
 
 from commzoo.comms.foreign import Foreign, as_member
 from commzoo.comms.informed import Informed
+from commzoo.comms.wrapper import Talking
 from commzoo.envs.adapters.parallel import TaskEnv
 from commzoo.envs.batch import Batch
 from commzoo.errors import UsageError
 from commzoo.jobs.trained import Trained
+from commzoo.options import Seed, checked
+
+
+def _spaces(env: ParallelEnv) -> list[tuple[Any, Any]]:
+    return [(env.observation_space(agent), env.action_space(agent)) for agent in env.possible_agents]
 
 
 class Player:
@@ -22,12 +28,11 @@ class Player:
     """
 
     def __init__(self, run: str | Path, env: ParallelEnv, seed: int = 0, **changes: Any) -> None:
-        self._watched, self._task_env = Foreign(lambda: env, 1), env.unwrapped
-        inner = self._task_env.batch if isinstance(self._task_env, TaskEnv) else self._watched
-        if not isinstance(inner, Batch | Foreign) or (
-            inner is not self._watched and not self._watched.elements.are_sets
-        ):
+        self._watched, seed = Foreign(lambda: env, 1), checked("seed", seed, Seed)
+        self._task_env = bare = env.unwrapped if isinstance(env.unwrapped, TaskEnv) else None
+        if isinstance(env, Talking) or (bare and not isinstance(bare.batch, Batch)):
             raise UsageError("give the env as it is made: the team brings its own communication")
+        inner = bare.batch if bare and _spaces(env) == _spaces(bare) else self._watched
         trained = Trained(run, env_given=True, **changes)
         self._worlds = trained.config.informed(inner, trained.scheme)
         if isinstance(self._worlds, Informed):
@@ -40,10 +45,17 @@ class Player:
 
     def act(self, observations: Mapping[Any, Any]) -> dict[Any, Any]:
         """An action for each of the env's agents. Call it once a step, because the team talks in it."""
-        watched, inner = self._watched, self._worlds.inner
+        watched, bare = self._watched, self._task_env
+        if not isinstance(observations, Mapping):
+            raise UsageError(f"observations must be a dict by agent, not a {type(observations).__name__}")
+        for agent in watched.envs[0].agents:
+            if agent not in observations:
+                raise UsageError(f"no observation was given for {agent}")
         view, fresh = watched.watch(observations), self._fresh
-        if isinstance(inner, Batch):
-            view, fresh = view._replace(ids=self._task_env.view.ids), fresh or not inner.clock[0]
+        if bare and isinstance(bare.batch, Batch):
+            fresh = fresh or not bare.batch.clock[0]
+            if self._worlds.inner is bare.batch:
+                view = view._replace(ids=bare.view.ids)
         actions = self._team(self._worlds.seen(view, fresh).obs, np.array([fresh]))[0]
         self._fresh, rows = False, watched.elements.rows
         return {

@@ -70,6 +70,10 @@ def render(run: str | Path | None = None, *, progress: bool = True, **options: A
     task = find_env(setting.env, setting.env_options)
     if not isinstance(task, Task):
         raise UsageError("only commzoo tasks can be drawn")
+    if setting.rival and not trained:
+        raise UsageError(
+            f"{setting.comms} messages are learned, so they need a run that was trained with them"
+        )
     out = config.out or (config.run / "episode.gif" if config.run else Path(f"{type(task).__name__}.gif"))
     if out.suffix.lower() != ".gif":
         raise UsageError(f"out must name a .gif file, not {out}")

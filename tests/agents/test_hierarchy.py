@@ -72,6 +72,15 @@ def test_skills_serve_another_task_with_the_same_body_and_no_other(skills, tmp_p
             Skills.load(tmp_path, task)
 
 
+@pytest.mark.parametrize(
+    ("member", "value"), [("body", 0), ("body", 6), ("stride", 0), ("beacons", (4,)), ("beacons", 2)]
+)
+def test_a_mistake_in_what_a_task_declares_for_a_hierarchy_is_named(member, value):
+    task = type("Mine", (type(make_task("Forage-v0")),), {member: value})()
+    with pytest.raises(UsageError, match=f"Mine: {member} must"):
+        Skills(task, 8)
+
+
 def test_orders_last_their_span_at_most_and_teammates_follow_different_ones():
     config = Learning(env="Rescue-v0", agent="hierarchical", hierarchy={"span": 4})
     worlds = config.batch(config.scheme(), 8)

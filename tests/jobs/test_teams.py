@@ -2,15 +2,20 @@
 
 import numpy as np
 import pytest
-from third_party import Whisper
+import torch
+from gymnasium import spaces
+from gymnasium.utils.env_checker import check_env
+from pettingzoo.utils.wrappers import BaseParallelWrapper
+from third_party import OwnCodec, Whisper
 
 import commzoo
-from commzoo import comms
+from commzoo import comms, pretrain
 from commzoo.agents.evaluation import play
 from commzoo.agents.team import Mixed
 from commzoo.errors import UsageError
 from commzoo.jobs.evaluate import evaluate
 from commzoo.jobs.learning import Learning
+from commzoo.jobs.render import render
 from commzoo.jobs.setting import Setting
 from commzoo.jobs.train import train
 from commzoo.jobs.trained import Trained
@@ -22,6 +27,7 @@ KINDS = {
     "mappo": {"agent": "mappo", "channel": {"loss": 0.2}},
     "ideal": {"comms": "ideal"},
     "raw": {"comms": "raw", "channel": {"budget": 30}},
+    "untrained": {"comms": "untrained", "reader": "latent", "seed": 1},
     "commnet": {"comms": "commnet"},
     "fine-tuned": {"fine_tune": True},
     "hierarchy": {"agent": "hierarchical", "comms": "attention"},
@@ -66,6 +72,120 @@ def test_a_wrapped_env_is_refused(runs):
         commzoo.load_team(runs / "frozen", comms.wrap(commzoo.make("Forage-v0"), "pisa-96"))
 
 
+class Longer(BaseParallelWrapper):
+    """Adds a column to `self`."""
+
+    def observation_space(self, agent):
+        return spaces.Dict({**self.env.observation_space(agent), "self": spaces.Box(-5, 5, (6,))})
+
+    def reset(self, seed=None, options=None):
+        return self.longer(*self.env.reset(seed))
+
+    def step(self, actions):
+        return self.longer(*self.env.step(actions))
+
+    def longer(self, observations, *rest):
+        return {a: each | {"self": np.r_[each["self"], 1]} for a, each in observations.items()}, *rest
+
+
+def wrapped(longer):
+    return (Longer if longer else BaseParallelWrapper)(commzoo.make("Forage-v0", **TASK))
+
+
+@pytest.mark.parametrize("longer", [False, True])
+def test_a_team_trained_on_a_wrapped_task_reads_it_as_in_training(tmp_path, longer):
+    name, env = f"{__name__}:wrapped", wrapped(longer)
+    train(out=tmp_path, env=name, comms="pisa-96", **SMALL | {"env_options": {"longer": longer}})
+    trained, player = Trained(tmp_path, env=name), commzoo.load_team(tmp_path, env)
+    teams = trained.team(trained.batch(1)), player._team
+    assert teams[0].actors[0].reader.senses.own_space == teams[1].actors[0].reader.senses.own_space
+    assert list(player.act(env.reset()[0])) == env.agents
+
+
+def test_a_player_names_what_is_wrong_with_its_input(runs):
+    env = commzoo.make("Forage-v0")
+    player, first = commzoo.load_team(runs / "frozen", env), env.reset()
+    for given, cause in [(first, "not a tuple"), ({"agent_0": first[0]["agent_0"]}, "given for agent_1")]:
+        with pytest.raises(UsageError, match=cause):
+            player.act(given)
+    for options, cause in [({"seed": -1}, "seed must be"), ({"reader": "latent"}, "unknown setting")]:
+        with pytest.raises(UsageError, match=cause):
+            commzoo.load_team(runs / "frozen", env, **options)
+
+
+@pytest.mark.parametrize("kind", ["frozen", "hierarchy"])
+def test_a_trained_team_serves_as_the_teammates_of_a_gymnasium_env(runs, kind):
+    worlds = (trained := Trained(runs / kind)).batch(1)
+    env = commzoo.as_single(worlds, teammates=trained.team(worlds))
+    check_env(env, skip_render_check=True)
+    for seed in (np.int64(3), 2**70):
+        assert env.reset(seed=seed)[0] in env.observation_space
+
+
+@pytest.mark.parametrize("carrier", ["raw", "pisa-384"])
+def test_another_exact_scheme_changes_nothing_for_the_policy(tmp_path, carrier):
+    train(out=tmp_path, agent="hierarchical", **SMALL)
+    outputs = []
+    for trained in (Trained(tmp_path), Trained(tmp_path, comms=carrier)):
+        worlds = trained.batch(8)
+        (decision,) = trained.team(worlds).act(worlds.reset(0).obs, np.ones(8, bool))[2]
+        outputs.append((decision.features, decision.outputs.sort(descending=True).values[:, :18]))
+    torch.testing.assert_close(*outputs, atol=1e-2, rtol=0)
+
+
+def test_a_team_can_send_by_a_codec_of_the_users_own(runs, tmp_path):
+    comms.Scheme(OwnCodec(width=6, capacity=16)).save(tmp_path)
+    trained = Trained(runs / "frozen", comms=str(tmp_path), codec="third_party:OwnCodec")
+    assert isinstance(trained.batch(1).network.codec, OwnCodec)
+
+
+def test_a_latent_reader_takes_its_own_scheme_by_any_name_and_no_other(runs):
+    run = runs / "untrained"
+    for name in ("untrained", str(run / "scheme")):
+        assert torch.equal(Trained(run, comms=name).scheme.codec.keys, Trained(run).scheme.codec.keys)
+    with pytest.raises(UsageError, match="only its own scheme"):
+        Trained(run, comms="pisa-96")
+
+
+@pytest.mark.parametrize(
+    ("options", "changes", "cause"),
+    [
+        ({}, {"env": "Track-v0"}, "needs the size of `self` and actions that"),
+        ({}, {"env_options": {"continuous": True}}, "needs the size of `self` and actions that"),
+        ({"shared": False}, {"env_options": {"n_agents": 5}}, "and team size that it was trained with$"),
+        ({"comms": "commnet"}, {"channel": {"budget": 50}}, "messages of 96 floats, and cannot send 11"),
+    ],
+)
+def test_a_setting_that_a_policy_cannot_play_in_is_refused_by_its_cause(tmp_path, options, changes, cause):
+    train(out=tmp_path, **SMALL, **options)
+    with pytest.raises(UsageError, match=cause):
+        evaluate(tmp_path, **changes)
+
+
+def test_teams_from_someone_elses_env_mix_unless_they_send_by_different_schemes(tmp_path):
+    for seed in (0, 1):
+        pretrain.fit(Whisper(), seed=seed, steps=2).save(tmp_path / f"scheme{seed}")
+        options = {"env": "third_party:Whisper", "steps": 1, "worlds": 1, "progress": False}
+        train(
+            out=tmp_path / f"none{seed}",
+            comms="none",
+            compared_with=str(tmp_path / f"scheme{seed}"),
+            **options,
+        )
+    runs, small = (tmp_path / "none0", tmp_path / "none1"), {"env": options["env"], "episodes": 2}
+    assert evaluate(*runs, **small)["bytes_sent"] == 0
+    with pytest.raises(UsageError, match=r"schemes differ.*--comms .*none0/scheme"):
+        evaluate(*runs, comms="auto", **small)
+    assert evaluate(*runs, comms=str(runs[0] / "scheme"), **small)["bytes_sent"] > 0
+    with pytest.raises(UsageError, match="fine_tune needs an env whose observations are sets"):
+        train(out=tmp_path / "tuned", comms=str(tmp_path / "scheme0"), fine_tune=True, **options)
+
+
+def test_a_scripted_team_is_not_drawn_with_messages_that_nobody_learned(tmp_path):
+    with pytest.raises(UsageError, match="need a run"):
+        render(comms="commnet", out=tmp_path / "episode.gif")
+
+
 def test_a_mixed_team_takes_turns_among_its_runs(runs):
     trained = [Trained(runs / kind) for kind in ("mappo", "ideal")]
     worlds = trained[0].batch(5)
@@ -83,6 +203,12 @@ def test_a_mixed_team_takes_turns_among_its_runs(runs):
 def test_teams_without_a_common_language_are_not_mixed(runs, other, cause):
     with pytest.raises(UsageError, match=cause):
         evaluate(runs / "frozen", runs / other)
+
+
+def test_teams_without_messages_are_mixed_only_if_they_hold_equally_many_objects(runs, tmp_path):
+    train(out=tmp_path, comms="none", compared_with="pisa-384", **SMALL)
+    with pytest.raises(UsageError, match="object memories differ"):
+        evaluate(tmp_path, runs / "ideal")
 
 
 def test_shuffled_messages_come_from_the_next_world_and_muted_ones_never_arrive(runs, monkeypatch):
@@ -133,8 +259,9 @@ def test_a_run_keeps_its_layout_and_its_basis_and_refuses_other_walls(tmp_path):
     train(out=tmp_path / "run", env="MazeSearch-v0", **small, **options)
     layout.unlink()
     assert evaluate(tmp_path / "run", episodes=32, progress=False)["mean_return"] > 0.2
-    with pytest.raises(UsageError, match="other walls"):
-        evaluate(tmp_path / "run", env_options={"layout": "#..\n...\n..."})
+    for other, cause in [("#..\n...\n...", "other walls"), ("..\n..", "and maze that")]:
+        with pytest.raises(UsageError, match=cause):
+            evaluate(tmp_path / "run", env_options={"layout": other})
 
 
 @pytest.mark.parametrize(

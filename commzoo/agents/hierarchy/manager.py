@@ -17,8 +17,8 @@ _NEVER = -1e9  # the logit of a slot that holds no object
 class Manager(Actor):
     """Its actions are EXPLORE, WAIT, each of the task's `beacons`, then each slot of the agent's objects.
 
-    On a set reader it points: one small MLP scores each object beside the agent's features. On a flat
-    reader each slot has an output of its own.
+    On a set reader it points: one small MLP scores each object beside the agent's features, so any number
+    of slots will do. On a flat reader each slot has an output of its own.
     """
 
     def __init__(self, reader: Reader, beacons: int, capacity: int, hidden: int, recurrent: bool) -> None:
@@ -41,5 +41,5 @@ class Manager(Actor):
         if isinstance(self.reader, SetReader):
             row, slot = mask.nonzero(as_tuple=True)
             scores = self.score(self.context(features).index_select(0, row) + self.key(inputs[1][row, slot]))
-            slots = torch.zeros_like(slots).index_put((row, slot), scores[:, 0])
+            slots = slots.new_zeros(mask.shape).index_put((row, slot), scores[:, 0])
         return torch.cat([fixed, slots.masked_fill(~mask, _NEVER)], dim=1)

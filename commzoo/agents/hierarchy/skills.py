@@ -1,5 +1,6 @@
 """One learned policy that explores, goes to a place, or holds the place that it is in."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -22,10 +23,24 @@ def arrived(task: Task, own: Array, places: Array) -> Array:
     return np.square(places - own[..., :2]).sum(-1) < (task.stride / 2) ** 2
 
 
+def _check_declarations(task: Task) -> None:
+    width = len(task.agent_bounds()[0])
+    rules = {
+        f"body must be from 1 to the {width} columns of `self`": task.body in range(1, width + 1),
+        "stride must be above 0": task.stride > 0,
+        f"beacons must each start two of the {width} columns of `self`": isinstance(task.beacons, Sequence)
+        and all(column in range(width - 1) for column in task.beacons),
+    }
+    for rule, holds in rules.items():
+        if not holds:
+            raise UsageError(f"{type(task).__name__}: {rule}")
+
+
 class Skills(Team):
     """It sees an agent's body and where it is sent, but no object. So it serves every task with that body."""
 
     def __init__(self, task: Task, hidden: int) -> None:
+        _check_declarations(task)
         group = Group(slice(None), task.action_space())
         super().__init__([Actor(group, PlainReader(task.body + 5), hidden)])
         self.task, self._bounds = task, np.array(task.agent_bounds(), np.float32)[:, : task.body]
