@@ -17,7 +17,7 @@ from commzoo.jobs.train import code_in, train
 from commzoo.runs.folder import Run
 
 SEEDS, TUNING_SEED = (1, 2, 3), 100
-RATES, TUNING_STEPS = (0.001, 0.0025, 0.005), 1_000_000
+RATES, TUNING_STEPS = (0.0025, 0.005, 0.01), 1_000_000
 BUDGETS = 9, 11
 TASKS = "Forage-v0", "Track-v0", "MazeSearch-v0", "Rescue-v0"
 FORAGE, RESCUE, MPE = TASKS[0], TASKS[3], "scripts.team_results.muted_mpe:speaker_listener"
@@ -65,9 +65,10 @@ class Arms:
         return path
 
     def tuning(self, arm: str) -> Iterator[float]:
-        """The score on Forage after a short run at each of RATES."""
+        """The score on Forage at each of RATES. Learned messages are slow to start, and get a full run."""
+        steps = None if arm in RIVALS else TUNING_STEPS
         for rate in RATES:
-            options = {"steps": TUNING_STEPS, "seed": TUNING_SEED, "ppo": {"learning_rate": rate}}
+            options = {"steps": steps, "seed": TUNING_SEED, "ppo": {"learning_rate": rate}}
             path = self._trained(self.folder / "tuning" / f"{arm}-{rate}", ARMS[arm] | options)
             yield self.played([path], seed=TUNING_SEED)["score"]
 

@@ -53,10 +53,10 @@ def across(arm: str, arms: Arms) -> list[str]:
 
 def ratios(env: str, arms: Arms) -> list[str]:
     none, recurrent, frozen, latent, ideal = (arms.scores(env, arm) for arm in MAIN)
-    gain = frozen.mean() / max(none.mean(), recurrent.mean())
+    best = max(none.mean(), recurrent.mean())
     return [
         env,
-        f"{gain:.1f}x",
+        f"{frozen.mean() / best:.1f}x" if best > frozen.mean() / 100 else "over 100x",
         _share(frozen, ideal),
         _share(frozen, _scripted(arms, env)),
         _share(latent, frozen),
