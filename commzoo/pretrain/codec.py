@@ -76,8 +76,8 @@ def descend(
     The rate warms up, holds for half the budget, and falls to zero along a cubic.
     """
     budgets = [budget for budget in (steps, seconds) if budget is not None]
-    if not budgets or min(budgets) <= 0:
-        raise UsageError("training needs a positive number of steps or of seconds")
+    if not budgets or not all(0 < budget < np.inf for budget in budgets):
+        raise UsageError("training needs a positive, finite number of steps or of seconds")
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     if not parameters:
         return 0

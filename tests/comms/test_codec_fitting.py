@@ -114,8 +114,9 @@ def test_training_keeps_to_its_budget():
     assert train_codec(codec_class("pisa")(), source, rng, steps=3, report=lambda n, _: seen.append(n)) == 3
     assert seen == [1, 2, 3]
     assert train_codec(codec_class("sort-pad")(), source, rng, steps=3) == 0
-    with pytest.raises(UsageError, match="steps or of seconds"):
-        train_codec(codec_class("pisa")(), source, rng)
+    for budget in {}, {"steps": 0}, {"seconds": np.nan}, {"seconds": np.inf}:
+        with pytest.raises(UsageError, match="steps or of seconds"):
+            train_codec(codec_class("pisa")(), source, rng, **budget)
 
 
 PIXELS = np.random.default_rng(0).integers(256, size=(3, 28, 28), dtype=np.uint8)
