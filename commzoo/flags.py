@@ -100,6 +100,10 @@ def parse(config: type[Options], words: Sequence[str], program: str, about: str)
         is_table = isinstance(value, list) and value and isinstance(value[0], tuple)
         (options.setdefault(group, {}) if group else options)[leaf] = dict(value) if is_table else value
     as_json = {"json": options.pop("json")} if "json" in options else {}
+    if "config" in options and "file" in get_type_hints(config):  # its name may matter, as to a sweep
+        if "file" in options:
+            raise UsageError("name one TOML file, with or without --config")
+        options["file"] = options.pop("config")
     if "config" in options:
         options = from_file(options.pop("config"), **options)
         config.check_names(options)

@@ -1,4 +1,4 @@
-"""The checks behind docs/experiments.md: `python scripts/check_runs.py kills|memory|ranks`."""
+"""The checks behind docs/experiments.md: `python scripts/check_runs.py kills|gaps|memory|ranks`."""
 
 import json
 import os
@@ -10,6 +10,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -90,6 +91,20 @@ def kills(count: int = 20, seed: int = 0, options: str = STATEFUL, updates: int 
     print(f"policy, metrics and final state are bit-identical after kills: {dict(landed)}")
 
 
+def gaps(saves: int = 4) -> None:
+    """Seconds between checkpoints with all defaults: the work that a kill can lose."""
+    for job in ("train", "pretrain"):
+        with TemporaryDirectory() as folder:
+            command, stamps = [*TRAIN[:-1], job, "--out", folder], set[int]()
+            process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            while len(stamps) < saves and process.poll() is None:
+                stamps.update(filter(None, [_stamp(Path(folder, CHECKPOINT))]))
+                time.sleep(0.2)
+            process.kill()
+            process.wait()
+            print(job, [round((later - earlier) / 1e9, 2) for earlier, later in pairwise(sorted(stamps))])
+
+
 def memory(steps: int = 30_000_000, options: str = CHEAP) -> None:
     """Resident memory at each tenth of a long run."""
     with TemporaryDirectory() as folder:
@@ -125,4 +140,4 @@ def ranks(steps: int = 600_000, options: str = "--worlds 32") -> None:
 
 
 if __name__ == "__main__":
-    tyro.extras.subcommand_cli_from_dict({"kills": kills, "memory": memory, "ranks": ranks})
+    tyro.extras.subcommand_cli_from_dict({"kills": kills, "gaps": gaps, "memory": memory, "ranks": ranks})

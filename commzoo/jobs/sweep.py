@@ -37,7 +37,7 @@ class Config(Options):
     grid: dict[str, Any] = field(default_factory=dict)
     """Options of `commzoo train`, each with a list of values. Every combination is run."""
     address: str | None = None
-    """A Ray cluster's HOST:PORT, or `auto` on one of its nodes. Default: start Ray on this machine."""
+    """On a node of a Ray cluster, its HOST:PORT or `auto`. Default: start Ray on this machine."""
     cpus: Count = 1
     """Cores for each run."""
     gpus: Annotated[float, Between(0.01, 1)] = 1.0

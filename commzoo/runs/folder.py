@@ -101,9 +101,9 @@ class Run:
         storage.write_whole(self.path / name, content)
 
     def log(self, metrics: Mapping[str, float]) -> None:
-        """Add a line. JSON has no NaN, so a figure that is not finite is left out."""
+        """Add a line. JSON has no NaN, so a figure that is missing or not finite is left out."""
         self._hold()
-        line = {k: v for k, v in metrics.items() if not isinstance(v, Real) or math.isfinite(v)}
+        line = {k: v for k, v in metrics.items() if v is not None and math.isfinite(v)}
         with (self.path / METRICS).open("ab") as file:
             file.write(storage.as_json(line, indent=None))
 
@@ -121,6 +121,8 @@ class Run:
         for number, line in enumerate(self._lines()[first:stop], first + 1):
             try:
                 rows.append(dict(json.loads(line)))
+                if not all(isinstance(value, Real) for value in rows[-1].values()):
+                    raise TypeError("a metric is not a number")
             except (ValueError, TypeError) as error:
                 raise UsageError(f"{self.path / METRICS} is damaged in line {number}") from error
         return rows
@@ -158,6 +160,8 @@ class Run:
 
     def result(self) -> dict[str, Any]:
         record = storage.read_record(self.path / RESULT, "result", FORMAT_VERSION, "result")
+        if not isinstance(record["result"], dict):
+            raise UsageError(f"{self.path / RESULT} is damaged: its result is not a table")
         return {**record["result"], "out": str(self.path)}
 
     def discard(self, *added: str, keep_folder: bool) -> None:

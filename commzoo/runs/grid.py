@@ -34,6 +34,7 @@ def _folder_name(cell: Mapping[str, Any]) -> str:
 def cells(base: Mapping[str, Any], grid: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """By folder name, `base` with each combination of the values in `grid`, whose tables may nest.
 
+    A name may be dotted, as `channel.loss`.
     Seeds vary slowest, so that a sweep that is cut short has compared everything a little.
     """
     axes = dotted(json.loads(storage.as_json(grid)))
@@ -46,8 +47,8 @@ def cells(base: Mapping[str, Any], grid: Mapping[str, Any]) -> dict[str, dict[st
         raise UsageError(f"the grid has {count:,} runs, and the limit is {MAX_RUNS:,}")
     found: dict[str, dict[str, Any]] = {}
     for chosen in product(*lists):
-        cell, options = dict(zip(axes, chosen, strict=True)), dict(base)
-        for name, value in cell.items():
+        cell, options = dict(zip(axes, chosen, strict=True)), dict[str, Any]()
+        for name, value in (*base.items(), *cell.items()):
             options = overlaid(options, reduce(lambda inner, key: {key: inner}, name.split(".")[::-1], value))
         if found.setdefault(folder := _folder_name(cell), options) != options:
             raise UsageError(f"two cells of the grid would share the folder {folder}")

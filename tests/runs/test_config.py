@@ -8,6 +8,7 @@ import pytest
 
 from commzoo import flags
 from commzoo.cli import main
+from commzoo.errors import UsageError
 from commzoo.jobs import report, sweep, train
 from commzoo.options import from_file
 
@@ -22,6 +23,12 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, text):
     assert train.Config.of(from_file(tmp_path / "a.toml")) == train.Config.of(OPTIONS)
 
 
+def test_a_sweep_file_may_come_from_windows(tmp_path, capsys):
+    (tmp_path / "a.toml").write_bytes(b"\xef\xbb\xbf[grid]\r\nseed = [\r\n  -1,\r\n]\r\n")
+    assert main(["sweep", str(tmp_path / "a.toml"), "--out", str(tmp_path / "out")]) == 1
+    assert "seed=-1 failed: seed must be" in capsys.readouterr().err
+
+
 def test_flags_and_arguments_override_single_entries_of_a_file(tmp_path):
     (path := tmp_path / "a.toml").write_bytes(TEXT.encode())
     words = ["--ppo.epochs", "1", "--config", str(path), "--env-options", "noise=0.1"]
@@ -29,6 +36,12 @@ def test_flags_and_arguments_override_single_entries_of_a_file(tmp_path):
     expected["ppo"] = {"epochs": 1, "learning_rate": 0.001}
     assert flags.parse(train.Config, words, "", "") == expected
     assert from_file(path, ppo={"epochs": 1}, env_options={"noise": 0.1}) == expected
+
+
+def test_a_sweep_takes_its_file_with_or_without_the_flag():
+    assert flags.parse(sweep.Config, ["--config", "a.toml"], "", "") == {"file": "a.toml"}
+    with pytest.raises(UsageError, match="one TOML file"):
+        flags.parse(sweep.Config, ["b.toml", "--config", "a.toml"], "", "")
 
 
 def test_runs_are_named_without_a_flag_and_stay_text():
@@ -47,6 +60,7 @@ def test_runs_are_named_without_a_flag_and_stay_text():
         (b"[ppo]\nepoch = 5", "did you mean 'epochs'"),
         (b"json = true", "unknown option 'json'"),
         (b'steps = "many"', "steps must be a whole number"),
+        (b'steps = "5"', "steps must be a whole number"),
         (b"ppo = 3", "ppo must be a table"),
         (b"\nsteps: 5", "line 2"),
         (b"fine-tune = true\nfine_tune = false", "twice"),

@@ -12,7 +12,7 @@ from toy_learner import at, crash, walk
 
 from commzoo.errors import UsageError
 from commzoo.runs.driver import Stopped
-from commzoo.runs.folder import CHECKPOINT, METRICS, Run
+from commzoo.runs.folder import CHECKPOINT, METRICS, RESULT, Run
 
 
 @pytest.fixture(scope="module")
@@ -160,6 +160,15 @@ def test_a_damaged_run_is_refused_and_left_as_it_is(crashed, name, change, cause
     with pytest.raises(UsageError, match=cause):
         walk(resume=crashed)
     assert {path: path.read_bytes() for path in crashed.iterdir()} == before
+
+
+def test_values_of_the_wrong_kind_are_damage(crashed):
+    (crashed / METRICS).write_text('{"steps": 10}\n{"steps": 20, "return": "high"}\n')
+    with pytest.raises(UsageError, match="damaged in line 2"):
+        Run(crashed).metrics()
+    (crashed / RESULT).write_text('{"format": "commzoo-result", "version": 1, "result": 3}')
+    with pytest.raises(UsageError, match=r"result\.json is damaged"):
+        walk(resume=crashed)
 
 
 def test_a_finished_run_answers_again_without_work(unbroken):

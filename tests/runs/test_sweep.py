@@ -103,6 +103,7 @@ def test_a_grid_gives_every_combination_a_stable_name():
         "channel": {"delay": 1, "loss": 0.5},
     }
     assert [options["seed"] for options in found.values()] == [0, 0, 0, 1, 1, 1]
+    assert cells({"channel.delay": 1}, grid) == found
     assert cells(base, {"env": ["x:B"], "channel.loss": 0.5, "seed": [1, 1]}).items() < found.items()
 
 
