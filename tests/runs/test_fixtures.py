@@ -1,0 +1,81 @@
+"""Files that an earlier commzoo wrote must go on opening, and meaning the same."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from fixtures.make import NODES, OBJECTS
+
+from commzoo import comms
+from commzoo.errors import UsageError
+from commzoo.jobs.evaluate import evaluate
+from commzoo.jobs.pretrain import pretrain
+from commzoo.jobs.report import report
+from commzoo.jobs.rpi import rpi
+from commzoo.jobs.train import train
+from commzoo.pretrain import bases
+from commzoo.runs.folder import Run
+
+STORED = Path(__file__).parents[1] / "fixtures" / "version-1"
+# A file of each kind, and a call that needs it.
+READERS = {
+    "ppo/run.json": lambda: Run("ppo"),
+    "ppo/result.json": lambda: train(resume="ppo"),
+    "ppo/evaluation.json": lambda: report("ppo", progress=False),
+    "ppo/policy.safetensors": lambda: evaluate("ppo", episodes=2, progress=False),
+    "ppo-stopped/checkpoint.safetensors": lambda: train(resume="ppo-stopped", progress=False),
+    "hierarchy/skills.json": lambda: evaluate("hierarchy", episodes=2, progress=False),
+    "hierarchy/skills.safetensors": lambda: evaluate("hierarchy", episodes=2, progress=False),
+    "scheme/scheme.json": lambda: comms.load("scheme"),
+    "scheme/scheme.safetensors": lambda: comms.load("scheme"),
+    "basis/basis.json": lambda: bases.load("basis"),
+    "basis/basis.safetensors": lambda: bases.load("basis"),
+}
+
+
+@pytest.fixture(autouse=True)
+def in_a_copy(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "copy"))
+
+
+@pytest.mark.parametrize(("job", "name"), [(pretrain, "scheme"), (train, "ppo"), (train, "hierarchy")])
+def test_a_stored_run_resumes_as_its_unbroken_twin_went_on(job, name):
+    whole, stopped = Run(name), Run(f"{name}-stopped")
+    assert 0 < stopped.settled_lines() < len(whole.metrics())
+    assert job(resume=stopped.path, progress=False).keys() == whole.result().keys()
+    assert stopped.metrics() == [pytest.approx(line, abs=1e-3) for line in whole.metrics()]
+
+
+@pytest.mark.parametrize("name", ["ppo", "hierarchy"])
+def test_a_stored_team_plays_as_it_did(name):
+    kept = json.loads(Path(name, "evaluation.json").read_bytes())
+    del kept["format"], kept["version"]
+    assert evaluate(name, episodes=kept["episodes"], progress=False) == pytest.approx(kept)
+    (scores,) = report(name, animations=0, progress=False)["scores"].values()
+    assert scores == {"scheme": kept["score"]}
+
+
+def test_a_stored_basis_gives_the_policy_that_it_gave():
+    run = Run("basis")
+    assert bases.load("basis").vectors.shape == (7, 7)
+    assert rpi(maze=run.config["maze"], basis="basis") == pytest.approx(run.metrics()[0])
+    assert rpi(resume="basis") == run.metrics()[0] | {"out": "basis"}
+
+
+@pytest.mark.parametrize(("name", "error"), [("plain.message", 1e-4), ("quantised.message", 0.05)])
+def test_a_stored_message_gives_its_objects(name, error):
+    node = comms.Node(comms.load("scheme"), 1, **NODES[name])
+    node.receive(Path(name).read_bytes())
+    np.testing.assert_allclose(sorted(node.known().tolist()), sorted(OBJECTS), atol=error)
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_a_newer_or_a_cut_file_is_refused_by_its_name(name):
+    content = Path(name).read_bytes()
+    newer = content.replace(b'"version": 1', b'"version": 2').replace(rb"\"version\": 1", rb"\"version\": 2")
+    for changed, cause in ((newer, "has format version 2"), (content[:-5], "is damaged")):
+        Path(name).write_bytes(changed)
+        with pytest.raises(UsageError, match=f"{Path(name).name} {cause}"):
+            READERS[name]()
