@@ -18,8 +18,10 @@ from commzoo.options import Between, Count, Fraction, NonNegative, Options
 class PPO(Options):
     rollout: Annotated[int, Between(1, 4096)] = 16
     """Steps of every world between updates."""
-    epochs: Count = 2
-    minibatch: Annotated[int, Between(2)] = 1024
+    epochs: Count | None = None
+    """Default: 2 on a task, and 6 on other envs, whose samples cost more."""
+    minibatch: Annotated[int, Between(2)] | None = None
+    """Agent-steps. Default: 1,024 on a task, and 128 on other envs."""
     learning_rate: Annotated[float, Between(0, 1)] = 5e-3
     """At the start; it falls linearly to zero."""
     scheme_rate: Annotated[float, Between(0, 1)] = 1e-5
@@ -37,6 +39,11 @@ class PPO(Options):
     hidden: Annotated[int, Between(1, 4096)] = 64
     """Width of the two hidden layers of the actor, and of the critic."""
 
+    def passes(self, slow_env: bool = False) -> tuple[int, int]:
+        """`epochs` and `minibatch`, or their defaults."""
+        epochs, minibatch = (6, 128) if slow_env else (2, 1024)
+        return self.epochs or epochs, self.minibatch or minibatch
+
 
 def strands(chose: Tensor, recurrent: bool, together: bool) -> Tensor:
     """Rows that must share a minibatch, as [strands, steps, agents], from `chose` [steps, worlds, members].
@@ -52,10 +59,11 @@ def strands(chose: Tensor, recurrent: bool, together: bool) -> Tensor:
 
 def _minibatches(found: Tensor, ppo: PPO, generator: torch.Generator) -> Iterator[Tensor]:
     """The rows of each, as [steps, rows]. Every rank gets equally many."""
+    epochs, minibatch = ppo.passes()
     size = int(ranks.summed(torch.tensor(found.numel(), device=found.device))) // ranks.rank_count()
-    count = max(size // max(ppo.minibatch, found[0].numel()), 1)
+    count = max(size // max(minibatch, found[0].numel()), 1)
     found = found.repeat(-(-count // len(found)), 1, 1)  # where this rank has fewer strands than that
-    for _ in range(ppo.epochs):
+    for _ in range(epochs):
         for chosen in torch.randperm(len(found), generator=generator).tensor_split(count):
             yield found[chosen].transpose(0, 1).flatten(1)
 

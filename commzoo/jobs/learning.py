@@ -1,7 +1,7 @@
 """Which learner a team is, and how its parts are put together."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import torch
 from gymnasium import spaces
@@ -88,7 +88,10 @@ class Learning(Setting):
         )
         if isinstance(env, MazeSearch) and env.layout is not None:
             options = options | {"layout": Layout.read(env.layout).text}
-        return replace(self, worlds=self.worlds or worlds, steps=self.steps or steps, env_options=options)
+        epochs, minibatch = self.ppo.passes(slow_env=not isinstance(env, Task))
+        sizes: dict[str, Any] = {"worlds": self.worlds or worlds, "steps": self.steps or steps}
+        ppo = replace(self.ppo, epochs=epochs, minibatch=minibatch)
+        return replace(self, env_options=options, ppo=ppo, **sizes)
 
     def trainer(
         self, scheme: Scheme, device: str | torch.device = "cpu", skills: Skills | None = None

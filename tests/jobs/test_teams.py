@@ -281,3 +281,13 @@ def test_impossible_learners_are_refused_by_their_cause(options, cause):
     with pytest.raises(UsageError, match=cause):
         config = Learning(worlds=1, **options).resolved()
         config.trainer(config.scheme())
+
+
+def test_slow_envs_get_more_gradient_steps_from_their_samples_unless_told_otherwise():
+    def passes(**options):
+        ppo = Learning.of(options).resolved().ppo
+        return ppo.epochs, ppo.minibatch
+
+    assert passes() == (2, 1024)
+    assert passes(env="mpe/simple_spread-v4") == (6, 128)
+    assert passes(env="mpe/simple_spread-v4", ppo={"epochs": 2}) == (2, 128)
