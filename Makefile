@@ -7,7 +7,7 @@ demo: install
 	$(BIN)/commzoo demo
 
 test: install
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2
 
 lint: install
 	$(BIN)/ruff check .

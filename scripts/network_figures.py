@@ -15,8 +15,9 @@ from commzoo.comms.sensor import Sensor
 from commzoo.comms.sets import Sets
 from commzoo.pretrain.fusion import draw_scenes, pairs, train_fusion, true_rounds
 from commzoo.pretrain.scenes import MAX_AGENTS, Scenes, gaussian, make_scenes
+from scripts.pages import save_picture
 
-DOCS, SEED, SOURCE = Path(__file__).parents[1] / "docs", 11, gaussian(16, 6)
+PAGE, SEED, SOURCE = Path("docs/network.md"), 11, gaussian(16, 6)
 SCHEME = comms.load("pisa-96")
 
 
@@ -77,7 +78,7 @@ def draw_rounds(rng: np.random.Generator) -> None:
             axes.add_patch(Circle((x, y), 0.3 + 0.08 * size, color=(0.5 + np.array(colour) / 4.2), alpha=0.9))
         axes.set(xlim=(-2.6, 2.6), ylim=(-2.6, 2.6), xticks=[], yticks=[], aspect=1)
         axes.set_title(f"{name}: {len(shown)} objects", fontsize=10)
-    figure.savefig(DOCS / "fusion-rounds.png", dpi=90)
+    save_picture(figure, PAGE, "fusion-rounds")
 
 
 def curve(scenes: Scenes, steps: int, within: float = 1e-3, **messaging: object) -> list[float]:
@@ -116,7 +117,7 @@ def draw_curves(rng: np.random.Generator) -> None:
     for axes in figure.axes:
         axes.legend(frameon=False, loc="lower right")
         axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(DOCS / "knowledge-curves.png", dpi=90)
+    save_picture(figure, PAGE, "knowledge-curves")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,11 @@
-"""Tables in docs/, each between `<!-- name -->` and `<!-- end -->`."""
+"""Pictures and tables in docs/. A table stands between `<!-- name -->` and `<!-- end -->`."""
 
 import re
 from collections.abc import Mapping
 from pathlib import Path
+
+from matplotlib.figure import Figure
+from PIL import Image
 
 Table = list[list[str]]
 """Rows, with the headings first."""
@@ -21,3 +24,11 @@ def rewrite(page: Path, tables: Mapping[str, Table]) -> None:
         text = re.sub(f"<!-- {name} -->.*?<!-- end -->", block, text, flags=re.DOTALL)
         print(block)
     page.write_text(text)
+
+
+def save_picture(figure: Figure, page: Path, name: str) -> None:
+    """Into `pictures/` beside `page`, with a palette, which keeps it small."""
+    path = page.parent / "pictures" / f"{name}.png"
+    path.parent.mkdir(exist_ok=True)
+    figure.savefig(path, dpi=90, bbox_inches="tight")
+    Image.open(path).convert("RGB").quantize(method=Image.Quantize.FASTOCTREE).save(path, optimize=True)

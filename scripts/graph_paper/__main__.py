@@ -4,13 +4,12 @@ from pathlib import Path
 
 import torch
 import tyro
-from PIL import Image
 
 from commzoo.errors import UsageError
 from scripts.graph_paper.pictures import PICTURES
 from scripts.graph_paper.results import Results
 from scripts.graph_paper.tables import TABLES
-from scripts.pages import rewrite
+from scripts.pages import rewrite, save_picture
 
 
 def main(
@@ -30,12 +29,8 @@ def main(
     torch.set_num_threads(1)  # the graphs are too small to share
     found = Results(results, seeds)
     rewrite(page, {name: table(found) for name, table in TABLES.items()})
-    folder = page.parent / "pictures"
-    folder.mkdir(exist_ok=True)
     for picture in PICTURES:
-        path = folder / f"graph-{picture.__name__}.png"
-        picture(found).savefig(path, dpi=90)
-        Image.open(path).convert("RGB").quantize(method=Image.Quantize.FASTOCTREE).save(path, optimize=True)
+        save_picture(picture(found), page, f"graph-{picture.__name__}")
 
 
 if __name__ == "__main__":
