@@ -82,7 +82,7 @@ def draw_rounds(rng: np.random.Generator) -> None:
 
 
 def curve(scenes: Scenes, steps: int, within: float = 1e-3, **messaging: object) -> list[float]:
-    network = Network(SCHEME, Messaging.of(messaging), Sensor(6), 1, len(scenes.scene))
+    network = Network(SCHEME, Messaging.of(messaging), Sensor(6, drift=0), 1, len(scenes.scene))
     network.seed(SEED)
     sensed = scenes.views.objects.numpy(), scenes.views.mask, scenes.links, None
     return [knowledge(network.step(*sensed)[0], scenes, within)[0] for _ in range(steps)]
