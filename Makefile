@@ -35,7 +35,7 @@ benchmark-trainers: .venv-trainers/installed
 	.venv-trainers/bin/python scripts/benchmark_trainers.py
 
 .venv-peers/installed: EXTRAS = jax==0.10.2 jaxmarl==0.2.0 mpe2==1.2.0 vmas==1.5.2
-.venv-trainers/installed: EXTRAS = benchmarl==1.5.2 "ray[rllib]==2.61.0" pytest
+.venv-trainers/installed: EXTRAS = benchmarl==1.5.2 "ray[rllib]==2.61.0" pytest vmas==1.5.2
 
 .venv-%/installed: setup.cfg
 	$(PYTHON) -m venv $(@D)

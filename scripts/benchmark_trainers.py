@@ -1,7 +1,7 @@
 """Agent-steps a second of training, against BenchMARL on VMAS. `make benchmark-trainers` runs it.
 
 Both sides have 4 agents in 256 worlds, a 128 x 128 actor and another as critic, rollouts of 100 steps,
-2 epochs and minibatches of 4,096 agent-steps, and may use all cores. The first update is not timed.
+2 epochs and minibatches of 4,096 agent-steps, and may use all cores. Each rate is that of the quickest update.
 """
 
 import tempfile
@@ -12,7 +12,7 @@ import numpy as np
 
 from commzoo.jobs.learning import Learning
 
-AGENTS, WORLDS, ROLLOUT, HIDDEN, EPOCHS, MINIBATCH, UPDATES = 4, 256, 100, 128, 2, 4096, 3
+AGENTS, WORLDS, ROLLOUT, HIDDEN, EPOCHS, MINIBATCH, UPDATES = 4, 256, 100, 128, 2, 4096, 5
 
 
 def ours(**options: object) -> list[float]:
@@ -51,7 +51,7 @@ def benchmarl(central: bool) -> list[float]:
 
 
 def rate(run: Callable[..., list[float]], **options: object) -> float:
-    return AGENTS * WORLDS * ROLLOUT / float(np.median(np.diff(run(**options))))
+    return AGENTS * WORLDS * ROLLOUT / float(np.diff(run(**options)).min())
 
 
 if __name__ == "__main__":

@@ -13,6 +13,8 @@ from commzoo.agents.rollout import Samples
 from commzoo.errors import UsageError
 from commzoo.options import Between, Count, Fraction, NonNegative, Options
 
+_ENOUGH = 8192
+
 
 @dataclass(frozen=True, kw_only=True)
 class PPO(Options):
@@ -68,6 +70,11 @@ def _minibatches(found: Tensor, ppo: PPO, generator: torch.Generator) -> Iterato
             yield found[chosen].transpose(0, 1).flatten(1)
 
 
+def _some(rows: Tensor) -> Tensor:
+    """Enough of `rows` for statistics. A prime stride keeps step with no number of agents or worlds."""
+    return rows if len(rows) <= _ENOUGH else rows[torch.arange(_ENOUGH) * (2**31 - 1) % len(rows)]
+
+
 def update(
     actor: Actor,
     critic: Critic,
@@ -110,7 +117,7 @@ def update(
         optimiser.step()
         losses.append(loss.detach())
     # Only now, so that the first minibatch meets the very policy that acted.
-    actor.reader.normaliser.observe(samples.inputs[0][chose])
-    critic.states.observe(states)
+    actor.reader.normaliser.observe(samples.inputs[0][_some(chose.nonzero()[:, 0])])
+    critic.states.observe(_some(states))
     means = torch.stack(losses).mean(0).tolist()
     return dict(zip(("policy_loss", "value_loss", "entropy"), means, strict=True))

@@ -16,6 +16,7 @@ from commzoo.envs.worlds import Step, Worlds
 from commzoo.stateful import Stateful
 
 Array = np.ndarray
+_ROWS_AT_ONCE = 8192  # through a critic; more would leave the CPU's cache
 
 
 class Samples(NamedTuple):
@@ -105,27 +106,30 @@ class Rollouts(Stateful):
                 if values.dtype != bool:
                     seen[key].append([values.mean()])
 
-        joined = torch.cat(states)
         samples = [
-            self._samples(k, [d[k] for d in decisions], [o[k] for o in outcomes], joined, discount, trace)
+            self._samples(k, [d[k] for d in decisions], [o[k] for o in outcomes], states, discount, trace)
             for k in groups
         ]
         numbers = {key: np.concatenate(values) for key, values in seen.items()}
-        return Experience(samples, joined, {key: float(v.mean()) for key, v in numbers.items() if len(v)})
+        means = {key: float(values.mean()) for key, values in numbers.items() if len(values)}
+        return Experience(samples, torch.cat(states), means)
 
     def _samples(
         self,
         k: int,
         decisions: list[Decision],
         outcomes: list[_Outcome],
-        states: Tensor,
+        states: list[Tensor],
         discount: float,
         trace: float,
     ) -> Samples:
         actor, (inputs, *columns) = self.team.actors[k], zip(*decisions, strict=True)
-        memory, fresh, features, outputs, actions = map(torch.cat, columns)
+        features = columns.pop(2)
+        memory, fresh, outputs, actions = map(torch.cat, columns)
         outcome = _Outcome(*(torch.stack(each).to(actor.device) for each in zip(*outcomes, strict=True)))
-        values = self.critics[k](features, states)
+        size = max(_ROWS_AT_ONCE // len(features[0]), 1)
+        parts = [slice(start, start + size) for start in range(0, len(features), size)]
+        values = torch.cat([self.critics[k](torch.cat(features[p]), torch.cat(states[p])) for p in parts])
         following = self._values(k, self.obs, self.state, self.fresh, slice(None))
         every = torch.cat([values, following]).view(len(decisions) + 1, -1)
         returns = targets(*outcome, every, discount, trace).flatten()
