@@ -1,7 +1,7 @@
 """Agent-steps a second of training, against BenchMARL on VMAS. `make benchmark-trainers` runs it.
 
 Both sides have 4 agents in 256 worlds, a 128 x 128 actor and another as critic, rollouts of 100 steps,
-2 epochs and minibatches of 4,096 agent-steps, and may use all cores. Each rate is that of the quickest update.
+2 epochs and minibatches of 4,096 agent-steps, and may use all cores. The quickest update counts.
 """
 
 import tempfile
