@@ -74,7 +74,7 @@ def policies() -> None:
                 print(f"{path.stem} {name} {type(learner).__name__}: {steps:.2f} steps", flush=True)
 
 
-def scale(names: tuple[str, ...] = ("state2vec", "node2vec", "geodesic", "pvf"), dim: int = 100) -> None:
+def scale(names: tuple[str, ...] = ("state2vec", "geodesic", "pvf"), dim: int = 100) -> None:
     """CPU seconds for each basis on 15 x 15 rooms, and the whole process's peak memory so far."""
     grid = np.zeros((15 * 16 + 1,) * 2, np.uint8)
     build_rooms(grid, streams(0, 1)[0], 15)

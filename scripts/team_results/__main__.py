@@ -13,7 +13,7 @@ from scripts.team_results.tables import TABLES
 
 
 def main(
-    only: tuple[str, ...] = tuple(TABLES),
+    only: tuple[str, ...] = tuple(name for name in TABLES if name != "weights"),
     results: Path = Path("runs/teams"),
     page: Path = Path("docs/team-results.md"),
 ) -> None:

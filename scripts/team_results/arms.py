@@ -65,10 +65,9 @@ class Arms:
         return path
 
     def tuning(self, arm: str) -> Iterator[float]:
-        """The score on Forage at each of RATES. Learned messages are slow to start, and get a full run."""
-        steps = None if arm in RIVALS else TUNING_STEPS
+        """The score on Forage after a short run at each of RATES."""
         for rate in RATES:
-            options = {"steps": steps, "seed": TUNING_SEED, "ppo": {"learning_rate": rate}}
+            options = {"steps": TUNING_STEPS, "seed": TUNING_SEED, "ppo": {"learning_rate": rate}}
             path = self._trained(self.folder / "tuning" / f"{arm}-{rate}", ARMS[arm] | options)
             yield self.played([path], seed=TUNING_SEED)["score"]
 

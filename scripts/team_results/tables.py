@@ -25,15 +25,16 @@ Row = Callable[[Arms], list[str]]
 
 
 def _seeds(values: np.ndarray, form: str = "#.3g") -> str:
-    return f"{values.mean():{form}} ({', '.join(format(each, form) for each in values)})"
+    each = f" ({', '.join(format(value, form) for value in values)})" if len(values) > 1 else ""
+    return f"{values.mean():{form}}{each}"
 
 
 def _share(part: np.ndarray, whole: np.ndarray) -> str:
     return f"{part.mean() / whole.mean():.0%}"
 
 
-def _scripted(arms: Arms, env: str) -> np.ndarray:
-    played = arms.played([arms.run(env, "frozen", SEEDS[0])])
+def _scripted(arms: Arms, env: str, arm: str = "frozen", label: str = "usual") -> np.ndarray:
+    played = arms.played([arms.run(env, arm, SEEDS[0])], label)
     return np.array([played["scripted_return"] - played["random_return"]])
 
 
@@ -43,8 +44,7 @@ def tuning(arm: str, arms: Arms) -> list[str]:
 
 def score(env: str, arm: str, arms: Arms) -> list[str]:
     scores = arms.scores(env, arm)
-    seconds = np.mean([Run(arms.run(env, arm, seed)).result()["seconds"] for seed in SEEDS])
-    return [arm, _seeds(scores), _share(scores, arms.scores(env, "frozen")), f"{seconds:.0f}"]
+    return [arm, _seeds(scores), _share(scores, arms.scores(env, "frozen"))]
 
 
 def across(arm: str, arms: Arms) -> list[str]:
@@ -86,11 +86,12 @@ def catching_up(rival: str, arms: Arms) -> list[str]:
     return [rival, _seeds(np.array(shares), ".0%")]
 
 
-def team_size(arms: Arms) -> list[str]:
-    small = arms.scores(FORAGE, "4 agents")
-    options = {"n_agents": 32, "n_kinds": 4, "arena": 4.0}
-    large = arms.scores(FORAGE, "4 agents", "32", env_options=options)
-    return [_seeds(small), _seeds(large), _share(large, small)]
+def team_size(team: str, arms: Arms) -> list[str]:
+    large = {"env_options": {"n_agents": 32, "n_kinds": 4, "arena": 4.0}}
+    scores = [arms.scores(FORAGE, "4 agents"), arms.scores(FORAGE, "4 agents", "32", **large)]
+    if team == "scripted":
+        scores = [_scripted(arms, FORAGE, "4 agents", label) for label in ("usual", "32")]
+    return [team, *(_seeds(each) for each in scores), _share(*scores[::-1])]
 
 
 def go_to(skill: str, arms: Arms) -> list[str]:
@@ -103,7 +104,7 @@ def _rows(row: Callable[..., list[str]], keys: tuple | dict) -> list[Row]:
     return [partial(row, key) for key in keys]
 
 
-_SCORES = ["team", "score", "of frozen", "seconds"]
+_SCORES = ["team", "score", "of frozen"]
 TABLES: dict[str, tuple[list[str], list[Row]]] = {
     "tuning": (["team", *map(str, RATES)], _rows(tuning, TUNED)),
     "tasks": (["team", *TASKS], _rows(across, MAIN)),
@@ -115,11 +116,12 @@ TABLES: dict[str, tuple[list[str], list[Row]]] = {
     "hierarchy": (_SCORES, _rows(partial(score, RESCUE), ("frozen", "flat"))),
     "disturbed": (["team", "mixed", "muted", "shuffled"], _rows(disturbed, ("frozen", *RIVALS))),
     "samples": (["rival", "share of the samples"], _rows(catching_up, RIVALS)),
-    "size": (["4 agents", "32 agents", "kept"], [team_size]),
+    "size": (["team", "4 agents", "32 agents", "kept"], _rows(team_size, ("frozen", "scripted"))),
     "budgets": (["bytes", "`raw`", "pretrained on Forage"], _rows(budget, BUDGETS)),
     "going": (
         ["skill", "arrived", "steps"],
         _rows(go_to, ("shortest paths", "`successor`", "`state2vec`", "`geodesic`", "PPO")),
     ),
-    "forage": (_SCORES, _rows(partial(score, FORAGE), ("frozen", *RIVALS, "raw", "untrained", "fine-tuned"))),
+    "forage": (_SCORES, _rows(partial(score, FORAGE), ("frozen", *RIVALS, "raw"))),
+    "weights": (_SCORES, _rows(partial(score, FORAGE), ("untrained", "fine-tuned"))),
 }
