@@ -19,7 +19,7 @@ from commzoo.envs.registry import task_ids
 from commzoo.errors import UsageError, unknown
 from commzoo.jobs.learning import Learning
 from commzoo.jobs.setting import CONTROLS, RIVALS, Setting
-from commzoo.options import overlaid
+from commzoo.options import overlaid, refuse_code
 from commzoo.runs.folder import Run
 
 POLICY_FILE, SCHEME_FOLDER = "policy.safetensors", "scheme"
@@ -37,9 +37,9 @@ def same_weights(first: Scheme, other: Scheme) -> bool:
 
 def refuse_imports(config: Learning, allowed: Container[str]) -> None:
     """A config from a file may name code only under the options that the user has typed again."""
-    for option, name in (("env", config.env), ("codec", config.codec), ("comms", config.rival)):
-        if name and ":" in name and name not in (*task_ids(), *RIVALS.values()) and option not in allowed:
-            raise UsageError(f"a file never makes commzoo import code; to allow it, add --{option} {name}")
+    names = {"env": config.env, "codec": config.codec, "comms": config.rival}
+    known = (*task_ids(), *RIVALS.values())
+    refuse_code({option: name for option, name in names.items() if name not in known}, allowed)
 
 
 class Trained:
