@@ -6,7 +6,7 @@ import pkgutil
 import tomllib
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import MISSING, asdict, dataclass, fields
-from functools import cache
+from functools import cache, reduce
 from numbers import Integral, Real
 from pathlib import Path
 from types import NoneType, UnionType
@@ -129,6 +129,14 @@ def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
             dotted(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {f"{prefix}{name}": value}
         )
     return flat
+
+
+def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """The inverse of `dotted`."""
+    table: dict[str, Any] = {}
+    for name, value in flat.items():
+        table = overlaid(table, reduce(lambda inner, key: {key: inner}, name.split(".")[::-1], value))
+    return table
 
 
 def number(text: str) -> int | float:

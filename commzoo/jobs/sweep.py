@@ -36,6 +36,8 @@ class Config(Options):
     """Options of `commzoo train` that all runs share."""
     grid: dict[str, Any] = field(default_factory=dict)
     """Options of `commzoo train`, each with a list of values. Every combination is run."""
+    cases: dict[str, Any] = field(default_factory=dict)
+    """Further axes of the grid, whose values are named sets of options: [cases.team] quiet = {rounds = 0}."""
     address: str | None = None
     """On a node of a Ray cluster, its HOST:PORT or `auto`. Default: start Ray on this machine."""
     cpus: Count = 1
@@ -48,7 +50,7 @@ class Config(Options):
 
     def runs(self, out: Path) -> dict[str, dict[str, Any]]:
         """Each run's options. A misspelt name is refused now; a bad value fails only its own runs."""
-        runs = cells(self.train, self.grid)
+        runs = cells(self.train, self.grid, self.cases)
         tables = {k: v for k, v in get_type_hints(Training).items() if _is_options(v)}
         for options in runs.values():
             Training.check_names(options)
@@ -152,7 +154,7 @@ def _cause(error: Exception) -> str:
 def sweep(file: str | Path | None = None, *, progress: bool = True, **options: Any) -> dict[str, Any]:
     """Returns how many runs were `finished` now or `skipped` as finished before, and why any `failed`."""
     config = Config.of(from_file(file, **options) if file else options)
-    if not (config.grid or config.train):
+    if not (config.grid or config.cases or config.train):
         raise UsageError("a sweep needs a TOML file with a [grid], or --grid NAME=[VALUES]")
     out = config.out or Path("runs", Path(file or "sweep").stem)
     runs = config.runs(out)

@@ -107,9 +107,23 @@ def test_a_grid_gives_every_combination_a_stable_name():
     assert cells(base, {"env": ["x:B"], "channel.loss": 0.5, "seed": [1, 1]}).items() < found.items()
 
 
+def test_cases_are_axes_of_named_sets_of_options():
+    teams = {"usual": {}, "quiet": {"rounds": 0, "ppo": {"clip": 0.1}}}
+    found = cells({"rounds": 2, "ppo": {"hidden": 8}}, {"seed": [1]}, {"team": teams})
+    assert found == {
+        "team=usual,seed=1": {"rounds": 2, "ppo": {"hidden": 8}, "seed": 1},
+        "team=quiet,seed=1": {"rounds": 0, "ppo": {"hidden": 8, "clip": 0.1}, "seed": 1},
+    }
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        ("[cases.team]\nrounds = 1", "must be a table of options"),
+        ("[cases.team]", "cases.team has no values"),
+        ("[cases.team]\na = {round = 1}", "did you mean 'rounds'"),
+        ("[grid]\nrounds = [1]\n[cases.team]\na = {rounds = 2}", "grid.rounds and cases.team both set"),
+        ("[grid]\nseed = [1]\n[cases.seed]\na = {}", "in both"),
         ("[gird]", "did you mean 'grid'"),
         ("[grid]\nseeds = [0]", "did you mean 'seed'"),
         ("[grid]\nchannel.los = [0.5]", "did you mean 'loss'"),
