@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from commzoo import compile_cache
 from commzoo.envs.adapters import as_aec, as_parallel, as_sb3, as_single, as_vector
 from commzoo.envs.mazes import ids as _maze_ids  # noqa: F401 (registers them)
 from commzoo.envs.registry import make, make_batch, register
@@ -17,6 +18,8 @@ __all__ = [
     "make_batch",
     "register",
 ]
+
+compile_cache.ensure_place()  # before any module that needs Numba is imported
 
 
 def load_team(run: Any, env: Any, **options: Any) -> Any:
