@@ -1,4 +1,4 @@
-"""List the tasks, shipped schemes, codecs, readers and bases."""
+"""List the tasks, shipped schemes and teams, codecs, readers and bases."""
 
 import inspect
 from typing import Any
@@ -7,8 +7,11 @@ from commzoo.agents.readers import READERS
 from commzoo.comms.codecs import CODECS, codec_class
 from commzoo.comms.scheme import load, shipped
 from commzoo.envs.registry import make_task, task_ids
+from commzoo.jobs.evaluations import EVALUATION_FILE, read_evaluation
+from commzoo.jobs.teams import SHIPPED, shipped_teams
 from commzoo.options import Options
 from commzoo.pretrain.bases import BASES, method_class
+from commzoo.runs.folder import Run
 
 Config = Options
 
@@ -24,11 +27,18 @@ def _scheme_summary(name: str) -> str:
     return f"Up to {codec.capacity} objects in {codec.latent} numbers{noisy}; mean squared error {error:.1g}."
 
 
+def _team_summary(name: str) -> str:
+    run, figures = Run(SHIPPED / name), read_evaluation(SHIPPED / name / EVALUATION_FILE)
+    returns = f"return {figures['mean_return']:.3g}, against the script's {figures['scripted_return']:.3g}"
+    return f"{run.config['env']}, {run.config['agent']}; {returns}."
+
+
 def catalogue() -> dict[str, Any]:
     """For each kind of thing, its names with a line about each."""
     return {
         "tasks": {name: _summary(type(make_task(name))) for name in task_ids()},
         "schemes": {name: _scheme_summary(name) for name in shipped()},
+        "teams": {name: _team_summary(name) for name in shipped_teams()},
         "codecs": {name: _summary(codec_class(name)) for name in CODECS},
         "readers": {name: _summary(kind) for name, kind in READERS.items()},
         "bases": {name: _summary(method_class(name)) for name in BASES},

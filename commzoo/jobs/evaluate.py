@@ -17,10 +17,12 @@ from commzoo.envs.task import Task
 from commzoo.envs.worlds import Worlds
 from commzoo.errors import UsageError
 from commzoo.jobs.lookup import find_env
-from commzoo.jobs.setting import Setting, random_policy, setting_in
+from commzoo.jobs.setting import DEFAULT_SCHEME, Setting, random_policy, setting_in
 from commzoo.jobs.trained import SCHEME_FOLDER, Trained, same_weights
 from commzoo.options import Between, Seed, overlaid
 from commzoo.progress import progress_bar
+
+Bars = dict[str, list[float]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +30,7 @@ class Config(Setting):
     """Options of the setting default to the first run's own."""
 
     runs: list[Path]
-    """Folders that `commzoo train` wrote. With several, agent i plays as in run i mod their number."""
+    """Shipped teams, or folders that `commzoo train` wrote. Of n, agent i plays as in run i mod n."""
     messages: Literal["normal", "mute", "shuffle"] = "normal"
     """`mute` loses every message. `shuffle` gives agents those of another world in place of their own."""
     episodes: Annotated[int, Between(2, 100_000)] | None = None
@@ -36,14 +38,17 @@ class Config(Setting):
     seed: Seed = 0
 
 
-def evaluate(*runs: str | Path, progress: bool = True, **options: Any) -> dict[str, Any]:
+def evaluate(
+    *runs: str | Path, progress: bool = True, bars: Bars | None = None, **options: Any
+) -> dict[str, Any]:
     """Returns are per agent and episode. `score` is the mean return less the random team's.
 
     The scripted team always has three rounds of perfect messages, so it is one bar for all runs.
+    Calls that are given the same `bars` play the random and scripted teams once for each env.
     """
     config, changes = Config.of({"runs": list(runs), **options}), setting_in(options)
     if not config.runs:
-        raise UsageError("name a folder that `commzoo train` wrote")
+        raise UsageError("name a shipped team, or a folder that `commzoo train` wrote")
     if config.messages == "mute":
         changes = overlaid(changes, {"channel": {"loss": 1.0}})
     trained, seed = [Trained(run, **changes) for run in config.runs], UNSEEN + config.seed
@@ -54,19 +59,21 @@ def evaluate(*runs: str | Path, progress: bool = True, **options: Any) -> dict[s
     members = [each.team(worlds, seed + 2 * k) for k, each in enumerate(trained)]
     if config.messages != "normal":
         _disturb(worlds, members[0], trained[0].config.fine_tune, config.messages)
-    teams: list[tuple[Policy, Worlds]] = [
-        (Mixed(members) if len(members) > 1 else members[0], worlds),
-        (random_policy(worlds.inner, seed), worlds.inner),
-    ]
-    if isinstance(env, Task) and has_script(env):
-        teams.append((ScriptedPolicy(env, seed), Informed(worlds.inner, load("pisa-96"), Messaging())))
+    teams: list[tuple[Policy, Worlds]] = [(Mixed(members) if len(members) > 1 else members[0], worlds)]
+    bars = {} if bars is None else bars
+    played_in = repr([trained[0].config.env, trained[0].config.env_options, count, seed])
+    if played_in not in bars:
+        teams.append((random_policy(worlds.inner, seed), worlds.inner))
+        if isinstance(env, Task) and has_script(env):
+            informed = Informed(worlds.inner, load(DEFAULT_SCHEME), Messaging())
+            teams.append((ScriptedPolicy(env, seed), informed))
     played: list[Episodes] = []
     with progress_bar("evaluating", 100 * len(teams), progress) as show:
         for team in teams:
             played.append(play(*team, seed, lambda share: show(int(100 * (len(played) + share)), "")))
         show(100 * len(teams), "")
-    episodes = played[0]
-    mean, floor, *scripted = (float(each.returns.mean()) for each in played)
+    episodes, (mean, *others) = played[0], (float(each.returns.mean()) for each in played)
+    floor, *scripted = bars.setdefault(played_in, others)
     return {
         "mean_return": mean,
         "standard_error": float(episodes.returns.std(ddof=1) / count**0.5),

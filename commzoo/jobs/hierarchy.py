@@ -27,7 +27,7 @@ class HierarchyOptions(Options):
     practice: Annotated[float, Between(0.01, 0.99)] = 0.4
     """Share of the steps that goes to learning the skills."""
     skills: Path | None = None
-    """A hierarchical run whose skills are used as they are. All steps then go to the manager."""
+    """A hierarchical run, or `rescue`, whose skills are used as they are. The manager gets all steps."""
     basis: str | None = None
     """On a fixed maze layout, go to targets by this frozen basis: `successor`, `state2vec` or another."""
     dim: Annotated[int, Between(1, 1000)] = 32

@@ -30,6 +30,7 @@ from commzoo.errors import UsageError, unknown
 from commzoo.jobs.hierarchy import HierarchyOptions
 from commzoo.jobs.lookup import find_env
 from commzoo.jobs.setting import CONTROLS, Setting
+from commzoo.jobs.teams import team_folder
 from commzoo.options import Count, Seed, imported
 
 MAX_ROLLOUT = 2**23  # agent-steps held between updates
@@ -115,7 +116,7 @@ class Learning(Setting):
             task, options = self.task_of(worlds), self.hierarchy
             compass = options.compass(task, self.seed)
             if options.skills:
-                skills = skills or Skills.load(options.skills, task)
+                skills = skills or Skills.load(team_folder(options.skills), task)
             else:
                 with torch.random.fork_rng(devices=[]):
                     torch.manual_seed(self.seed)

@@ -15,6 +15,7 @@ from commzoo.envs.task import Task
 from commzoo.errors import UsageError
 from commzoo.jobs.lookup import find_env
 from commzoo.jobs.setting import Setting, setting_in
+from commzoo.jobs.teams import SHIPPED
 from commzoo.jobs.trained import Trained
 from commzoo.options import Between, Seed
 from commzoo.progress import progress_bar
@@ -27,9 +28,9 @@ class Config(Setting):
     """With a run, options of the setting default to the run's own."""
 
     run: Path | None = None
-    """A folder that `commzoo train` wrote. Without one, the scripted team of --env plays."""
+    """A shipped team, or a folder that `commzoo train` wrote. Default: the scripted team of --env."""
     out: Path | None = None
-    """The GIF to write. Default: episode.gif in the run, or the task's name in this folder."""
+    """The GIF to write. Default: episode.gif in your own run, else the task's name in this folder."""
     follow: Annotated[int, Between(0)] = 0
     """The agent whose knowledge is shown."""
     seed: Seed = 0
@@ -74,7 +75,8 @@ def render(run: str | Path | None = None, *, progress: bool = True, **options: A
         raise UsageError(
             f"{setting.comms} messages are learned, so they need a run that was trained with them"
         )
-    out = config.out or (config.run / "episode.gif" if config.run else Path(f"{type(task).__name__}.gif"))
+    own = trained and trained.path.parent != SHIPPED and trained.path / "episode.gif"
+    out = config.out or own or Path(f"{type(task).__name__}.gif")
     if out.suffix.lower() != ".gif":
         raise UsageError(f"out must name a .gif file, not {out}")
     worlds = trained.batch(1) if trained else setting.batch(setting.scheme(), 1)

@@ -1,12 +1,10 @@
 """Compare trained teams: one HTML page, and its table as CSV."""
 
-import math
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from numbers import Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
@@ -16,19 +14,18 @@ import numpy as np
 from commzoo import storage
 from commzoo.envs.registry import task_ids
 from commzoo.errors import UsageError
-from commzoo.jobs.evaluate import evaluate
+from commzoo.jobs.evaluate import Bars
+from commzoo.jobs.evaluate import Config as Evaluation
+from commzoo.jobs.evaluations import allowed_code, evaluation
 from commzoo.jobs.render import render
-from commzoo.jobs.train import code_in
+from commzoo.jobs.setting import DEFAULT_SCHEME
 from commzoo.jobs.trained import POLICY_FILE
-from commzoo.options import Between, Options
+from commzoo.options import Between, Options, checked, dotted, nested
 from commzoo.progress import progress_bar
 from commzoo.runs import page, table
-from commzoo.runs.comparison import ALL_TASKS, Entry, Row, compare
+from commzoo.runs.comparison import ALL_TASKS, Change, Entry, Row, compare
 from commzoo.runs.folder import RECORD, Run
 from commzoo.runs.job import experiment
-
-EVALUATION_FILE, EVALUATION_VERSION = "evaluation.json", 1
-_FIGURES = ("score", "mean_return", "random_return", "episodes")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +36,8 @@ class Config(Options):
     """The page. The table goes beside it, as .csv. Only an earlier report is ever replaced."""
     episodes: Annotated[int, Between(2, 100_000)] | None = None
     """Episodes to evaluate each run on. Default: those it was last evaluated on, else as `commzoo eval`."""
+    against: dict[str, Any] = field(default_factory=dict)
+    """Also evaluate each run, as it is, at these values of flags of `commzoo eval`: channel.loss=[0.3,0.6]"""
     animations: Annotated[int, Between(0, 100)] = 12
     """Most animations in the page. Each task's best methods come first."""
     ignore: list[str] = field(default_factory=list)
@@ -46,22 +45,20 @@ class Config(Options):
     allow: list[str] = field(default_factory=list)
     """Each module:Name of your own that the runs use. A file alone never makes commzoo import code."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for options in self.changes().values():
+            if taken := options.keys() & {"runs", "episodes"}:
+                raise UsageError(f"a report cannot go against {min(taken)}")
+            Evaluation.of({"runs": [], **options})
 
-def _allowed(run: Run, allow: Collection[str]) -> dict[str, Any]:
-    return {option: name for option, name in code_in(run.config).items() if name in allow}
-
-
-def evaluation(run: Run, episodes: int | None = None, allow: Collection[str] = ()) -> dict[str, Any]:
-    """What `commzoo eval` says of `run`. It is kept in the run, where that can be written."""
-    path = run.path / EVALUATION_FILE
-    if path.exists():
-        kept = storage.read_record(path, "evaluation", EVALUATION_VERSION, *_FIGURES)
-        if episodes in (None, kept["episodes"]):
-            return kept
-    figures = evaluate(run.path, episodes=episodes, progress=False, **_allowed(run, allow))
-    with suppress(OSError, UsageError), run:
-        storage.write_record(path, "evaluation", EVALUATION_VERSION, figures)
-    return figures
+    def changes(self) -> dict[Change, dict[str, Any]]:
+        """The options of `commzoo eval` for each value in `against`."""
+        return {
+            Change(name, str(value)): nested({name: value})
+            for name, values in dotted(self.against).items()
+            for value in checked(name, values, list[Any])
+        }
 
 
 def _folders(roots: Sequence[Path]) -> Iterator[Path]:
@@ -78,20 +75,33 @@ def _folders(roots: Sequence[Path]) -> Iterator[Path]:
             seen.add(real)
 
 
-def _entry(folder: Path, config: Config, earlier: Mapping[str, Entry]) -> Entry:
+def _entry(folder: Path, config: Config, earlier: Mapping[str, Entry], bars: Bars) -> Entry:
     run = Run(folder, "train")
     if not (folder / POLICY_FILE).exists():
         raise UsageError("its training has not finished")
     options = experiment(run.config)
     if options.get("env") in task_ids():  # there `auto` is no method of its own
-        options |= {name: "pisa-96" for name in ("comms", "compared_with") if options.get(name) == "auto"}
+        options |= {k: DEFAULT_SCHEME for k in ("comms", "compared_with") if options.get(k) == "auto"}
     if twin := earlier.get(_identity(options)):
         raise UsageError(f"it has the options and the seed of {twin.name}, so it would count twice")
     points = [(line["steps"], line["return"]) for line in run.metrics() if {"steps", "return"} <= set(line)]
-    figures = evaluation(run, config.episodes, config.allow)
-    if not all(isinstance(figures[name], Real) and math.isfinite(figures[name]) for name in _FIGURES):
-        raise UsageError("its evaluation is not finite")
-    return Entry(str(folder), options, figures, np.array(points, float).reshape(-1, 2).T)
+    figures = evaluation(run, config.episodes, config.allow, bars=bars)
+    return Entry(str(folder), options, figures, np.array(points, float).reshape(-1, 2).T, changed={})
+
+
+def _evaluate_changes(entry: Entry, config: Config, bars: Bars, left_out: dict[str, str]) -> None:
+    run, episodes = Run(entry.name), entry.evaluation["episodes"]
+    for change, options in config.changes().items():
+        with _noting(f"{entry.name} with {change}", left_out):
+            entry.changed[change] = evaluation(run, episodes, config.allow, options, bars)
+
+
+@contextmanager
+def _noting(name: str, left_out: dict[str, str]) -> Iterator[None]:
+    try:
+        yield
+    except (UsageError, OSError) as error:
+        left_out[name] = re.sub(r"add --\S+ (\S+:\S+)$", r"add --allow \1", str(error))
 
 
 def _identity(options: Mapping[str, Any]) -> str:
@@ -111,7 +121,7 @@ def _films(
         for done, row in enumerate(chosen, 1):
             run, film = Run(row.typical().name), Path(scratch, "film.gif")
             with suppress(UsageError):  # only tasks can be drawn
-                render(run.path, out=film, progress=False, **_allowed(run, config.allow))
+                render(run.path, out=film, progress=False, **allowed_code(run, config.allow))
                 films.setdefault(row.task, {})[row.method] = film.read_bytes()
             show(done, "")
     return films
@@ -132,21 +142,22 @@ def report(*folders: str | Path, progress: bool = True, **options: Any) -> dict[
     _require_replaceable(config.out, page.MARK)
     _require_replaceable(sheet, ",".join(table.HEADER[:6]))
     found, entries, left_out = list(_folders(config.runs)), dict[str, Entry](), dict[str, str]()
+    bars = Bars()
     with progress_bar("evaluating", len(found), progress and bool(found)) as show:
         for done, folder in enumerate(found, 1):
-            try:
-                entry = _entry(folder, config, entries)
+            with _noting(str(folder), left_out):
+                entry = _entry(folder, config, entries, bars)
                 entries[_identity(entry.options)] = entry
-            except (UsageError, OSError) as error:
-                left_out[str(folder)] = re.sub(r"add --\S+ (\S+:\S+)$", r"add --allow \1", str(error))
+                _evaluate_changes(entry, config, bars, left_out)
             show(done, "")
     if not entries:
         causes = [f"{name}: {cause}" for name, cause in left_out.items()] or ["these folders hold no run"]
         raise UsageError(f"there is nothing to report: {causes[0]}")
-    comparison = compare(list(entries.values()), config.ignore)
+    comparison, changes = compare(list(entries.values()), config.ignore), list(config.changes())
     config.out.parent.mkdir(parents=True, exist_ok=True)
-    storage.write_whole(sheet, table.as_csv(comparison))
-    storage.write_whole(config.out, page.as_html(comparison, _films(comparison, config, progress), left_out))
+    storage.write_whole(sheet, table.as_csv(comparison, changes))
+    films = _films(comparison, config, progress)
+    storage.write_whole(config.out, page.as_html(comparison, changes, films, left_out))
     scores = {task: {row.method: float(row.score.value) for row in rows} for task, rows in comparison.items()}
     result = {"scores": scores, "runs": len(entries), "page": str(config.out), "table": str(sheet)}
     return result | ({"left_out": left_out} if left_out else {})

@@ -22,6 +22,7 @@ from commzoo.options import imported
 from commzoo.pretrain.recipe import fit
 
 RIVALS = {"commnet": "commzoo.agents.rivals:CommNet", "attention": "commzoo.agents.rivals:Attention"}
+DEFAULT_SCHEME = "pisa-96"  # what `auto` means on a task
 CONTROLS = ("none", "ideal", "raw", "untrained", *RIVALS)
 
 
@@ -55,7 +56,7 @@ class Setting(Messaging):
         name = self.compared_with if self.comms in CONTROLS or self.rival else self.comms
         env = find_env(self.env, self.env_options)
         if name == "auto":
-            scheme = load("pisa-96") if isinstance(env, Task) else fit(env(), seed=seed)
+            scheme = load(DEFAULT_SCHEME) if isinstance(env, Task) else fit(env(), seed=seed)
         elif name in shipped() or Path(name).expanduser().exists():
             scheme = self.load(name)
         else:

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
 from commzoo.errors import UsageError
-from commzoo.jobs.report import evaluation
+from commzoo.jobs.evaluations import evaluation
 from commzoo.jobs.train import Config as Training
-from commzoo.jobs.train import animate, code_in, copy_inputs, job_for, train
+from commzoo.jobs.train import animate, copy_inputs, job_for, train
+from commzoo.jobs.trained import code_in
 from commzoo.options import Between, Count, Options, from_file, overlaid
 from commzoo.progress import progress_bar
 from commzoo.runs.cluster import Errand, Errands, connected

@@ -19,7 +19,8 @@ from commzoo.errors import UsageError
 from commzoo.jobs.learning import Learning
 from commzoo.jobs.lookup import find_env
 from commzoo.jobs.render import render
-from commzoo.jobs.trained import SCHEME_FOLDER, refuse_imports, save_team
+from commzoo.jobs.teams import team_folder
+from commzoo.jobs.trained import SCHEME_FOLDER, code_in, refuse_imports, save_team
 from commzoo.options import refuse_code
 from commzoo.progress import progress_bar
 from commzoo.runs.devices import device_named
@@ -46,11 +47,6 @@ class Config(Learning, Checkpointing):
         return Skills.load(folder, task) if self.hierarchy.skills and isinstance(task, Task) else None
 
 
-def code_in(options: Mapping[str, Any]) -> dict[str, str]:
-    """Those of a run's `options` that read module:Name, which opening the run needs to be given again."""
-    return {name: options[name] for name in ("env", "comms", "codec") if ":" in str(options.get(name))}
-
-
 def job_for(options: Mapping[str, Any]) -> Job[Config]:
     return Job("train", Config, options, Config.resolved, shared=True, inputs=_INPUTS)
 
@@ -59,7 +55,7 @@ def copy_inputs(config: Config, run: Run) -> Scheme | None:
     """Give `run` its own skills and scheme, so that it can be moved. Returns the scheme if it had none."""
     if (run.path / SCHEME_FOLDER / "scheme.json").exists() or (run.path / CHECKPOINT).exists():
         return None
-    if config.hierarchy.skills and (skills := config.skills_in(config.hierarchy.skills)):
+    if config.hierarchy.skills and (skills := config.skills_in(team_folder(config.hierarchy.skills))):
         skills.save(run.path)
     scheme = config.scheme(config.seed)
     scheme.save(run.path / SCHEME_FOLDER)

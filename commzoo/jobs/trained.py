@@ -1,6 +1,6 @@
 """A trained team in a run's folder: kept, and opened again, perhaps in another setting."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from commzoo.envs.registry import task_ids
 from commzoo.errors import UsageError, unknown
 from commzoo.jobs.learning import Learning
 from commzoo.jobs.setting import CONTROLS, RIVALS, Setting
+from commzoo.jobs.teams import team_folder
 from commzoo.options import overlaid, refuse_code
 from commzoo.runs.folder import Run
 
@@ -35,6 +36,11 @@ def same_weights(first: Scheme, other: Scheme) -> bool:
     return first is other or storage.checksum(first.state_dict()) == storage.checksum(other.state_dict())
 
 
+def code_in(options: Mapping[str, Any]) -> dict[str, str]:
+    """Those of a run's `options` that read module:Name, which opening the run needs to be given again."""
+    return {name: options[name] for name in ("env", "comms", "codec") if ":" in str(options.get(name))}
+
+
 def refuse_imports(config: Learning, allowed: Container[str]) -> None:
     """A config from a file may name code only under the options that the user has typed again."""
     names = {"env": config.env, "codec": config.codec, "comms": config.rival}
@@ -43,13 +49,14 @@ def refuse_imports(config: Learning, allowed: Container[str]) -> None:
 
 
 class Trained:
-    """`changes` replace parts of the run's `Setting`, such as `rounds` or `channel={"loss": 0.3}`.
+    """The team in the run at `path`, or the shipped one of that name.
 
+    `changes` replace parts of the run's `Setting`, such as `rounds` or `channel={"loss": 0.3}`.
     With `env_given` the caller brings an env, so the run's own is never looked up.
     """
 
     def __init__(self, path: str | Path, *, env_given: bool = False, **changes: Any) -> None:
-        run, settings = Run(path, "train"), [each.name for each in fields(Setting)]
+        run, settings = Run(team_folder(path), "train"), [each.name for each in fields(Setting)]
         if not (run.path / POLICY_FILE).exists():
             raise UsageError(f"{path} holds no policy: its training has not finished")
         for name in changes:

@@ -16,6 +16,16 @@ _POINTS = 60  # in a curve
 _SET_BY_TASK = ("steps", "worlds")  # their defaults differ from task to task
 
 
+class Change(NamedTuple):
+    """An option of evaluation, set to a value that the runs were not trained with."""
+
+    option: str
+    value: str
+
+    def __str__(self) -> str:
+        return f"{self.option}={self.value}"
+
+
 class Entry(NamedTuple):
     """One finished run."""
 
@@ -25,6 +35,8 @@ class Entry(NamedTuple):
     evaluation: Mapping[str, Any]
     curve: np.ndarray
     """[2, points]: steps, and the return in training."""
+    changed: dict[Change, Mapping[str, Any]]
+    """Further evaluations."""
 
     @property
     def task(self) -> str:
@@ -73,6 +85,13 @@ class Row:
     @cached_property
     def score(self) -> Estimate:
         return interquartile_mean(*self.scores)
+
+    def under(self, change: Change) -> "Row | None":
+        """The same runs, evaluated with `change`. None unless all of them could be."""
+        if self.task == ALL_TASKS or any(change not in entry.changed for entry in self.entries):
+            return None
+        entries = [entry._replace(evaluation=entry.changed[change]) for entry in self.entries]
+        return Row(self.task, self.method, [entries])
 
     def beats(self, other: "Row") -> Estimate:
         return probability_of_improvement(self.scores, other.scores)

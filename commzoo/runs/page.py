@@ -3,8 +3,9 @@
 import base64
 import io
 from collections.abc import Mapping, Sequence
+from functools import partial
 from importlib.resources import files
-from itertools import cycle
+from itertools import cycle, groupby
 from typing import NamedTuple
 
 import jinja2
@@ -12,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from commzoo.runs.comparison import ALL_TASKS, Row
+from commzoo.runs.comparison import ALL_TASKS, Change, Row
 
 MARK = "<!-- commzoo report -->"
 _MOST_COMPARED = 12  # methods in a matrix of probabilities, or a plot of curves
@@ -64,6 +65,28 @@ def _draw_curves(axes: Axes, rows: Sequence[Row], keys: Mapping[str, _Key]) -> N
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
+def _draw_changes(
+    axes: Axes, rows: Sequence[Row], changes: Sequence[Change], keys: Mapping[str, _Key]
+) -> None:
+    for row in rows:
+        scores = {place: each.score for place, change in enumerate(changes) if (each := row.under(change))}
+        if scores:
+            (value, low, high), (number, colour) = zip(*scores.values(), strict=True), keys[row.method]
+            axes.plot(list(scores), value, "o-", color=colour, lw=1.8, label=str(number))
+            if None not in low:
+                axes.fill_between(list(scores), low, high, color=colour, alpha=0.18, lw=0)
+    if axes.lines:
+        axes.legend(frameon=False, ncols=1 + len(rows) // 5, handlelength=1.2, loc="best")
+    axes.set_xticks(range(len(changes)), [change.value for change in changes], parse_math=False)
+    axes.set(ylabel="score, IQM")
+
+
+def _plot_changes(rows: Sequence[Row], changes: Sequence[Change], keys: Mapping[str, _Key]) -> str:
+    figure = Figure((6, 3.2), layout="constrained")
+    _draw_changes(figure.subplots(), rows[:_MOST_COMPARED], changes, keys)
+    return _as_image(figure)
+
+
 def _plot(task: str, rows: Sequence[Row], keys: Mapping[str, _Key]) -> str:
     rows = rows[:_MOST_COMPARED]
     if task == ALL_TASKS:
@@ -74,6 +97,10 @@ def _plot(task: str, rows: Sequence[Row], keys: Mapping[str, _Key]) -> str:
         curves, scores = figure.subplots(1, 2, width_ratios=(3, 2))
         _draw_curves(curves, rows, keys)
         _draw_scores(scores, rows, keys)
+    return _as_image(figure)
+
+
+def _as_image(figure: Figure) -> str:
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(picture := io.BytesIO(), format="svg", metadata={"Date": None})
@@ -82,6 +109,7 @@ def _plot(task: str, rows: Sequence[Row], keys: Mapping[str, _Key]) -> str:
 
 def as_html(
     comparison: Mapping[str, Sequence[Row]],
+    changes: Sequence[Change],
     films: Mapping[str, Mapping[str, bytes]],
     left_out: Mapping[str, str],
 ) -> bytes:
@@ -95,6 +123,8 @@ def as_html(
         comparison=comparison,
         keys=keys,
         plots={task: _plot(task, rows, keys) for task, rows in comparison.items()},
+        against={option: list(each) for option, each in groupby(changes, lambda change: change.option)},
+        plot_changes=partial(_plot_changes, keys=keys),
         films={task: {m: _embedded(film, "gif") for m, film in by.items()} for task, by in films.items()},
         left_out=left_out,
         all_tasks=ALL_TASKS,

@@ -2,13 +2,15 @@
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
 
-from commzoo.runs.comparison import Row
+from commzoo.runs.comparison import Change, Row
 
 _MEANS = ("mean_return", "random_return", "scripted_return", "bytes_sent")
 _BEATS = ("beats_next", "beats_next_low", "beats_next_high")
-HEADER = ("task", "method", "runs", "score_iqm", "score_low", "score_high", *_MEANS, *_BEATS, "run_names")
+_SCORE = ("score_iqm", "score_low", "score_high")
+HEADER = ("task", "method", "runs", *_SCORE, *_MEANS, *_BEATS, "run_names", "against")
 
 
 def _text(words: str) -> str:
@@ -16,24 +18,30 @@ def _text(words: str) -> str:
     return words if words[:1].isalpha() else f"'{words}"
 
 
-def as_csv(comparison: Mapping[str, Sequence[Row]]) -> bytes:
-    """A line for each task and method. `beats_next` is against the method on the next line."""
+def _lines(rows: Sequence[Row], against: str) -> Iterator[list[str | int]]:
+    for row, following in zip_longest(rows, rows[1:]):
+        figures = [*row.score, *map(row.mean, _MEANS), *(row.beats(following) if following else [None] * 3)]
+        yield [
+            _text(row.task),
+            _text(row.method),
+            len(row.entries),
+            *("" if figure is None else f"{figure:.6g}" for figure in figures),
+            _text(" | ".join(entry.name for entry in row.entries)),
+            against,
+        ]
+
+
+def as_csv(comparison: Mapping[str, Sequence[Row]], changes: Sequence[Change]) -> bytes:
+    """A line for each task and method, and then again for each of the `changes`.
+
+    `beats_next` is against the method on the next line.
+    """
     writer = csv.writer(text := io.StringIO())
     writer.writerow(HEADER)
     for rows in comparison.values():
-        for row, following in zip(rows, [*rows[1:], None], strict=True):
-            figures = [
-                *row.score,
-                *map(row.mean, _MEANS),
-                *(row.beats(following) if following else [None] * 3),
-            ]
-            writer.writerow(
-                [
-                    _text(row.task),
-                    _text(row.method),
-                    len(row.entries),
-                    *("" if figure is None else f"{figure:.6g}" for figure in figures),
-                    _text(" | ".join(entry.name for entry in row.entries)),
-                ]
+        writer.writerows(_lines(rows, ""))
+        for change in changes:
+            writer.writerows(
+                _lines([each for row in rows if (each := row.under(change))], _text(str(change)))
             )
     return text.getvalue().encode("utf-8-sig", "replace")  # without the mark, Excel misreads other alphabets

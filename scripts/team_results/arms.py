@@ -13,7 +13,8 @@ from filelock import FileLock
 from commzoo import storage
 from commzoo.jobs.evaluate import evaluate
 from commzoo.jobs.pretrain import pretrain
-from commzoo.jobs.train import code_in, train
+from commzoo.jobs.train import train
+from commzoo.jobs.trained import code_in
 from commzoo.runs.folder import Run
 
 SEEDS, TUNING_SEED = (1, 2, 3), 100

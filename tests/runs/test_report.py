@@ -83,7 +83,7 @@ def test_the_probability_of_improvement_counts_pairs_and_halves_ties():
 
 def test_curves_are_compared_at_equal_steps():
     curves = [np.array([[0, 10, 20], [0, 1, 2.0]]), np.array([[5, 35], [1.5, 10.5]])]
-    steps, (value, _, _) = Row("A", "m", [[Entry("", {}, {}, curve) for curve in curves]]).curve()
+    steps, (value, _, _) = Row("A", "m", [[Entry("", {}, {}, curve, {}) for curve in curves]]).curve()
     assert (steps[0], steps[-1]) == (5, 20) and value == pytest.approx(0.2 * steps)
 
 
@@ -171,3 +171,32 @@ def test_a_trained_run_is_evaluated_and_animated(capsys):
     (film,) = (source for source in page.sources if source.startswith("data:image/gif"))
     with Image.open(io.BytesIO(base64.b64decode(film.partition(",")[2]))) as picture:
         assert picture.n_frames == 6 and "script" not in page.tags
+
+
+def test_runs_are_evaluated_against_other_settings_once(capsys, monkeypatch):
+    small = {"steps": 500, "worlds": 4, "env_options": {"n_agents": 4, "max_cycles": 5}, "progress": False}
+    train(out="runs/a", **small)
+    train(out="runs/b", comms="ideal", **small)
+    against = ["--against", "channel.loss=[0.5,1.0]", "rounds=1", "messages=mute"]
+    words = ["report", "runs", "--episodes", "64", "--animations", "0", "--json", *against]
+    assert main(words) == 0
+    assert list(json.loads(capsys.readouterr().out)["left_out"]) == ["runs/b with messages=mute"]
+    lines = {line["against"]: line for line in sheet() if line["method"] == "pisa-96"}
+    assert list(lines) == ["", "channel.loss=0.5", "channel.loss=1.0", "rounds=1", "messages=mute"]
+    figures = evaluate("runs/a", episodes=64, rounds=1, progress=False)
+    for name in "bytes_sent", "mean_return", "random_return", "scripted_return":
+        assert float(lines["rounds=1"][name]) == pytest.approx(figures[name], rel=1e-5)
+    assert float(lines[""]["bytes_sent"]) > 2 * figures["bytes_sent"]
+    assert "Score against channel.loss, without retraining" in Page("report.html").texts
+    first = sheet()
+    monkeypatch.setattr("commzoo.jobs.evaluate.play", None)
+    assert main(words) == 0 and sheet() == first
+
+
+@pytest.mark.parametrize(
+    ("against", "cause"),
+    [({"chanel.loss": [0]}, "did you mean 'channel'"), ({"channel": {"loss": [2]}}, "from 0 to 1")],
+)
+def test_a_bad_setting_to_go_against_is_refused_before_any_work(against, cause):
+    with pytest.raises(UsageError, match=cause):
+        report("nowhere", against=against)

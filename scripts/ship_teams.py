@@ -1,0 +1,21 @@
+"""Ship the first seed's frozen team of each task, once `commzoo sweep sweeps/teams.toml` has trained it."""
+
+import shutil
+from pathlib import Path
+
+from commzoo import storage
+from commzoo.jobs.evaluations import evaluation
+from commzoo.jobs.teams import SHIPPED
+from commzoo.runs.folder import CHECKPOINT, FORMAT_VERSION, METRICS, RECORD, RESULT, Run
+from commzoo.runs.job import INCIDENTAL
+
+LEFT_OUT = shutil.ignore_patterns(".*", "*.gif", "evaluations", CHECKPOINT, METRICS, RESULT)
+
+if __name__ == "__main__":
+    for name in "forage", "track", "maze-search", "rescue":
+        run = Run(Path("runs/results/teams", f"task={name.replace('-', '_')},team=frozen,seed=1"))
+        print(name, evaluation(run)["mean_return"])
+        shutil.rmtree(SHIPPED / name, ignore_errors=True)
+        shutil.copytree(run.path, SHIPPED / name, ignore=LEFT_OUT)
+        config = {option: value for option, value in run.config.items() if option not in INCIDENTAL}
+        storage.write_record(SHIPPED / name / RECORD, "run", FORMAT_VERSION, run.record | {"config": config})
