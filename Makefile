@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install benchmark benchmark-trainers trainers
+.PHONY: demo test lint check-wheel install benchmark benchmark-trainers trainers
 
 demo: install
 	$(BIN)/commzoo demo
@@ -14,6 +14,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check-wheel: install
+	$(BIN)/python scripts/check_wheel.py
 
 install: .venv/installed
 
