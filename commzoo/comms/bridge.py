@@ -8,7 +8,13 @@ from torch import Tensor
 
 
 def to_numpy(tensor: Tensor) -> np.ndarray:
-    return np.ascontiguousarray(tensor.numpy(force=True))
+    direct = tensor.is_cpu and not tensor.requires_grad  # forcing takes twice as long
+    return np.ascontiguousarray(tensor.numpy(force=not direct))
+
+
+def beside(other: Tensor, array: np.ndarray) -> Tensor:
+    """`array` as a tensor on the device of `other`."""
+    return torch.from_numpy(array) if other.is_cpu else torch.from_numpy(array).to(other.device)
 
 
 def chosen_rows(sources: Sequence[Tensor], origin: np.ndarray, copied: np.ndarray) -> Tensor:
@@ -17,7 +23,7 @@ def chosen_rows(sources: Sequence[Tensor], origin: np.ndarray, copied: np.ndarra
     The kernel has already `copied` them, which is all that a frozen model needs. When a gradient
     has to reach a source, they are gathered again in torch.
     """
-    values = torch.from_numpy(copied).to(sources[0].device)
+    values = beside(sources[0], copied)
     if not (torch.is_grad_enabled() and any(source.requires_grad for source in sources)):
         return values
     width = copied.shape[-1]

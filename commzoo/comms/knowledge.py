@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from commzoo.comms.channel import Channel
+from commzoo.comms.codecs.ranking import within
 from commzoo.comms.merge import Inboxes, Merged, Tolerance, merge
 from commzoo.comms.scheme import Rounds, Scheme
 from commzoo.comms.sensor import Sensor, columns
@@ -68,11 +69,12 @@ class Knowledge:
             sets.tags[..., SENSORS] = (1 << identities % SENSOR_BITS)[:, None]
         if self.signed:
             sets.tags[..., SENDER] = identities[:, None]
-        values, (low, high) = sets.objects.numpy(), self._bounds
-        if low.max() <= values.min(initial=0) and values.max(initial=0) <= high.min():
+        values = sets.objects.numpy()
+        if within(values, self._bounds):
             return sets, np.zeros(len(mask), np.int64)
         if np.isnan(values).any():
             raise UsageError("an observed object holds NaN")
+        low, high = self._bounds
         outside = ((values < low) | (values > high)) & sets.mask[..., None]
         if outside.any() and not self._warned:
             self._warned = True

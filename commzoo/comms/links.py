@@ -26,7 +26,8 @@ def links_of(env: ParallelEnv, function: Links | None, present: Array) -> Array:
         links = checked_links(own(), len(present))
     else:
         links = np.indices((len(present), len(present))).reshape(2, -1)
-    return links[:, present[links[0]] & present[links[1]] & (links[0] != links[1])]
+    sender, receiver = links
+    return links.compress(present[sender] & present[receiver] & (sender != receiver), axis=1)
 
 
 def in_reach(channel: Channel, links: Array, places: Array | None, worlds: Any) -> Array:

@@ -17,12 +17,15 @@ from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from commzoo.comms.bridge import chosen_rows, to_numpy
-from commzoo.comms.sets import AGE, HOPS, SENSOR_BITS, SENSORS, TAGS, Sets
+from commzoo.comms.grouping import grouped
+from commzoo.comms.lanes import below, load, magnitude, ones
+from commzoo.comms.sets import AGE, HOPS, SENSORS, TAGS, Sets
+from commzoo.envs.task import WIDTH
 
 Array = np.ndarray
 
 _ROOM = 1024  # objects that an agent collects before it sheds the least wanted; it bounds a link's cost
-_WEIGHT = np.array([max(bits.bit_count(), 1) for bits in range(2**SENSOR_BITS)], np.uint8)
+_BLOCK = 16  # objects that one instruction compares with a newcomer
 
 
 class Inboxes(NamedTuple):
@@ -41,6 +44,7 @@ class Tolerance(NamedTuple):
 
     precision: Array  # float32 [sizes, hops, width]; the last entry of an axis serves beyond it
     drift: Array  # float32 [width]: the most that a column changes in one step
+    reach: Array  # float32 [sizes, hops]: a gap in the first column that alone rules out a match
 
     @classmethod
     def of(cls, radius: Array, hop_error: Array | float = 0.0, drift: Array | float = 0.0) -> "Tolerance":
@@ -48,8 +52,9 @@ class Tolerance(NamedTuple):
         error = np.maximum.accumulate(np.atleast_2d(hop_error))[:, None]
         matters = (error > 0.02 * radius).any()
         error, hops = (error, np.arange(32)[:, None]) if matters else (error[:1], np.arange(1)[:, None])
-        precision = 1 / (np.square(radius) + hops * np.square(error))
-        return cls(precision.astype(np.float32), np.broadcast_to(drift, radius.shape).astype(np.float32))
+        squared = np.square(radius) + hops * np.square(error)
+        parts = 1 / squared, np.broadcast_to(drift, radius.shape), 1.001 * np.sqrt(squared[..., 0])
+        return cls(*(part.astype(np.float32) for part in parts))
 
 
 class Merged(NamedTuple):
@@ -64,21 +69,10 @@ def inboxes(sender: Array, receiver: Array, rows: int) -> Inboxes:
 
     A receiver reads the senders after itself first, so that in a crowd each is first for someone.
     """
-    by_sender = _sorted_by((sender - receiver) % max(rows, 1), np.arange(len(sender)), rows)[1]
-    start, order = _sorted_by(receiver, by_sender, rows)
+    ahead = sender - receiver
+    by_sender = grouped(ahead + rows * (ahead < 0), np.arange(len(sender)), rows)[1]
+    start, order = grouped(receiver, by_sender, rows)
     return Inboxes(start, sender[order])
-
-
-@njit(cache=True, nogil=True)
-def _sorted_by(key: Array, order: Array, size: int) -> tuple[Array, Array]:
-    start = np.zeros(size + 2, np.int64)
-    for value in key:
-        start[value + 2] += 1
-    start, result = np.cumsum(start), np.empty_like(order)
-    for item in order:
-        result[start[key[item] + 1]] = item
-        start[key[item] + 1] += 1
-    return start[:-1], result
 
 
 def merge(
@@ -94,13 +88,15 @@ def merge(
     Past `capacity`, an agent keeps the objects nearest to its `centre` [rows, 2]. With no centre it
     keeps the youngest, then those from fewest hops away, then the first to arrive.
     """
-    rows, _, width = held.objects.shape
+    mine, theirs = (to_numpy(held.objects), *held[1:]), (to_numpy(messages.objects), *messages[1:])
+    rows, _, width = mine[0].shape
     objects, sizes = np.zeros((rows, capacity, width), np.float32), np.empty(rows, np.int64)
     tags = np.zeros((rows, capacity, TAGS), np.uint16)
-    origin, dropped = np.full((rows, capacity), -1), np.zeros(rows, np.int64)
+    origin, dropped = np.empty((rows, capacity), np.int64), np.zeros(rows, np.int64)
     centre = np.empty((rows, 0), np.float32) if centre is None else np.ascontiguousarray(centre, np.float32)
-    inputs = (to_numpy(held.objects), *held[1:], to_numpy(messages.objects), *messages[1:])
-    _merge(*inputs, *mail, *tolerance, centre, objects, sizes, tags, origin, dropped)
+    # A tuple's length is part of its type, so the tasks' width gets a kernel with its loops unrolled.
+    unrolled = (0,) * WIDTH if width == WIDTH else ()
+    _merge(*mine, *theirs, *mail, *tolerance, centre, unrolled, objects, sizes, tags, origin, dropped)
     kept = chosen_rows([held.objects, messages.objects], origin, objects)
     return Merged(Sets(kept, sizes, tags), origin, dropped)
 
@@ -122,6 +118,12 @@ def _shed(x: Array, tags: Array, origin: Array, size: int, keep: int, centre: Ar
             tags[slot, t] = tags[i, t]
 
 
+@njit(cache=True, inline="always")
+def _standing(age: int, weight: int, hops: int) -> int:
+    """The copy with the lower one wins. One number, because comparing three in turn is three branches."""
+    return (age << 32) - (weight << 16) + hops
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def _merge(
     held: Array,
@@ -134,19 +136,21 @@ def _merge(
     source: Array,
     precision: Array,
     drift: Array,
+    reach: Array,
     centre: Array,
+    unrolled: tuple[int, ...],
     out: Array,
     out_count: Array,
     out_tags: Array,
     index: Array,
     dropped: Array,
 ) -> None:
-    rows, capacity, width = out.shape
+    """Indices that come from data are unsigned, which spares each use the test for a negative one."""
+    rows, capacity, width = len(out), out.shape[1], len(unrolled) if len(unrolled) else out.shape[2]
     room = _ROOM + max(capacity, held.shape[1]) + sent.shape[1]
-    x = np.zeros((width, room + 16), np.float32)  # by column, so that one instruction tests 16 objects
-    tags, origin = np.zeros((room, TAGS), np.int64), np.empty(room, np.int64)
-    matched_by = np.full(room, -1)
-    reach, last = (1.001 / np.sqrt(precision[:, :, 0])).astype(np.float32), precision.shape[1] - 1
+    x = np.empty((width, room + _BLOCK), np.float32)  # by column, so that a block is one load
+    tags, origin = np.empty((room, TAGS), np.int64), np.empty(room, np.int64)
+    matched_by, last = np.full(room, -1), precision.shape[1] - 1
 
     for row in range(rows):
         size, oldest, furthest = held_count[row], np.int64(0), np.int64(0)
@@ -159,55 +163,49 @@ def _merge(
             oldest, furthest = max(oldest, tags[i, AGE]), max(furthest, tags[i, HOPS])
 
         for letter in range(start[row], start[row + 1]):
-            m = source[letter]
+            m = np.uint64(source[letter])
             if size + sent_count[m] > room:
                 _shed(x, tags, origin, size, capacity, centre[row])
                 dropped[row] = max(dropped[row], size - capacity)
                 size = capacity
-            before, n = size, min(max(size, sent_count[m]), len(precision) - 1)
+            before, n = size, np.uint64(min(max(size, sent_count[m]), len(precision) - 1))
             for j in range(sent_count[m]):
                 age, hops = np.int64(sent_tags[m, j, AGE]), np.int64(sent_tags[m, j, HOPS])
                 sensors = np.int64(sent_tags[m, j, SENSORS])
                 oldest, furthest = max(oldest, age), max(furthest, hops)
 
                 # Only objects that are close in the first column get the full test.
-                first, gate = (
-                    sent[m, j, 0],
-                    reach[n, min(hops + furthest, last)] + drift[0] * np.float32(oldest),
-                )
-                best, least = -1, np.float32(1)
-                for block in range(0, before, 16):
-                    hits = np.uint32(0)
-                    for k in range(16):
-                        close = abs(x[0, np.uint64(block + k)] - first) <= gate
-                        hits = np.uint32(hits | (np.uint32(close) << np.uint32(k)))
-                    pending = np.int64(hits) & ((1 << min(before - block, 16)) - 1)
-                    while pending:
-                        i = block + trailing_zeros(pending)
-                        pending &= pending - 1
-                        steps, h = np.float32(abs(tags[i, AGE] - age)), min(tags[i, HOPS] + hops, last)
-                        cost = np.float32(0)
+                gate = reach[n, np.uint64(min(hops + furthest, last))] + drift[0] * np.float32(oldest)
+                best, least = np.uint64(size), np.float32(1)
+                for block in range(0, before, _BLOCK):
+                    close = below(magnitude(load(x, (0, block), _BLOCK) - sent[m, j, 0]), gate)
+                    close &= (1 << min(before - block, _BLOCK)) - 1
+                    while close:
+                        k = np.uint64(block + trailing_zeros(close))
+                        close &= close - 1
+                        steps, cost = np.float32(abs(tags[k, AGE] - age)), np.float32(0)
+                        h = np.uint64(min(tags[k, HOPS] + hops, last))
                         for c in range(width):
-                            gap = max(abs(x[c, i] - sent[m, j, c]) - drift[c] * steps, np.float32(0))
+                            gap = max(abs(x[c, k] - sent[m, j, c]) - drift[c] * steps, np.float32(0))
                             cost += precision[n, h, c] * gap * gap
-                        if cost < least and matched_by[i] != letter:
-                            best, least = i, cost
+                        if (cost < least) & (matched_by[k] != letter):
+                            best, least = k, cost
 
-                if best < 0:
-                    best, size = size, size + 1
+                if least == 1:
+                    size += 1
                 else:
                     matched_by[best] = letter
-                    theirs, mine = _WEIGHT[sensors], _WEIGHT[tags[best, SENSORS]]
-                    if age == tags[best, AGE] and sensors and not sensors & tags[best, SENSORS]:
+                    theirs, mine = max(ones(sensors), 1), max(ones(tags[best, SENSORS]), 1)
+                    if (age == tags[best, AGE]) & (sensors != 0) & (sensors & tags[best, SENSORS] == 0):
                         share = np.float32(theirs / (theirs + mine))
                         for c in range(width):
                             x[c, best] += share * (sent[m, j, c] - x[c, best])
                         tags[best, HOPS] = max(hops, tags[best, HOPS])
                         tags[best, SENSORS] |= sensors
                         continue
-                    if (age, mine, hops) >= (tags[best, AGE], theirs, tags[best, HOPS]):
+                    if _standing(age, theirs, hops) >= _standing(tags[best, AGE], mine, tags[best, HOPS]):
                         continue
-                origin[best] = rows * held.shape[1] + m * sent.shape[1] + j
+                origin[best] = rows * held.shape[1] + source[letter] * sent.shape[1] + j
                 for t in range(TAGS):
                     tags[best, t] = sent_tags[m, j, t]
                 for c in range(width):
@@ -217,8 +215,9 @@ def _merge(
             _shed(x, tags, origin, size, capacity, centre[row])
             dropped[row] = max(dropped[row], size - capacity)
         out_count[row] = min(size, capacity)
+        for i in range(capacity):
+            index[row, i] = origin[i] if i < size else -1
         for i in range(out_count[row]):
-            index[row, i] = origin[i]
             for c in range(width):
                 out[row, i, c] = x[c, i]
             for t in range(TAGS):

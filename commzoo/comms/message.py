@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from commzoo.comms.bridge import beside
 from commzoo.comms.codecs import Codec
-from commzoo.comms.sets import HOPS, TAGS, Sets, raised
+from commzoo.comms.sets import AGE, HOPS, TAGS, Sets, raised
 
 
 class Messages(NamedTuple):
@@ -25,18 +26,13 @@ def send(codec: Codec, sets: Sets) -> Messages:
     """
     slots, tags = sets.objects, sets.tags
     if not codec.any_order:
-        slots, _, origin = codec.arrange(clipped(codec, slots), torch.from_numpy(sets.mask))
-        tags = tags.reshape(-1, TAGS)[origin]
-    return Messages(codec.pack(slots, torch.from_numpy(sets.sizes).to(slots.device)), sets.sizes, tags)
+        slots, _, origin = codec.arrange(codec.clipped(slots), torch.from_numpy(sets.mask))
+        tags = tags.reshape(-1, TAGS).take(origin, axis=0, mode="wrap")
+    return Messages(codec.pack(slots, beside(slots, sets.sizes)), sets.sizes, tags)
 
 
-def receive(codec: Codec, messages: Messages) -> Sets:
-    """Decode each message once, however many agents hear it."""
-    slots, _ = codec.unpack(messages.z, torch.from_numpy(messages.sizes).to(messages.z.device))
-    return Sets(slots, messages.sizes, raised(messages.tags, HOPS, 1))
-
-
-def clipped(codec: Codec, objects: Tensor) -> Tensor:
-    """`objects` [rows, n, width] within the codec's range, which a decoded value can just overstep."""
-    low, high = torch.from_numpy(np.tile(codec.bounds(), objects.shape[1])).to(objects.device)
-    return objects.flatten(1).clamp(low, high).view(objects.shape)
+def receive(codec: Codec, messages: Messages, delay: int = 0) -> Sets:
+    """Decode each message once, however many agents hear it. It took `delay` steps to come."""
+    slots, _ = codec.unpack(messages.z, beside(messages.z, messages.sizes))
+    tags = raised(messages.tags, AGE, delay) if delay else messages.tags
+    return Sets(slots, messages.sizes, raised(tags, HOPS, 1))

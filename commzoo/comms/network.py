@@ -12,7 +12,7 @@ from commzoo.comms.merge import Inboxes, inboxes
 from commzoo.comms.message import Messages, receive, send
 from commzoo.comms.scheme import Scheme
 from commzoo.comms.sensor import Sensor
-from commzoo.comms.sets import AGE, Sets, raised
+from commzoo.comms.sets import Sets
 from commzoo.envs.rng import streams
 from commzoo.stateful import Stateful
 
@@ -123,13 +123,17 @@ class Network(Stateful):
     def surviving(self, rows: Array, links: Array) -> Array:
         """Let the agents in `rows` send one message each. Gives the `links` on which it is not lost."""
         self.ticks[rows] += 1
-        return links[:, self.channel.arrives(self.streams, links, self.ticks)] if self.channel.loss else links
+        if not self.channel.loss:
+            return links
+        return links.compress(self.channel.arrives(self.streams, links, self.ticks), axis=1)
 
     def _delivered(self, post: _Post, listening: Array) -> tuple[Sets, Inboxes]:
         """Decode a post for the agents in `listening`, which are sorted, as `post.rows` are."""
         z, sizes, tags = post.messages
         start, sender = inboxes(*post.links, self.size)
-        mail = Inboxes(np.r_[start[listening], start[-1]], np.searchsorted(post.rows, sender))
+        if len(listening) < self.size:
+            start = np.append(start[listening], start[-1])
+        mail = Inboxes(start, sender if len(post.rows) == self.size else np.searchsorted(post.rows, sender))
         if self.channel.noise:  # every receiver gets a copy of its own
             links = np.stack([sender, np.repeat(listening, np.diff(mail.start))])
             signal = self.codec.signal(z, torch.from_numpy(sizes))[mail.source]
@@ -137,4 +141,4 @@ class Network(Stateful):
             sizes, tags = sizes[mail.source], tags[mail.source]
             z = self.codec.from_signal(signal, torch.from_numpy(sizes))
             mail = Inboxes(mail.start, np.arange(len(sizes)))
-        return receive(self.codec, Messages(z, sizes, raised(tags, AGE, self.channel.delay))), mail
+        return receive(self.codec, Messages(z, sizes, tags), self.channel.delay), mail

@@ -12,11 +12,12 @@ from commzoo.comms.merge import Inboxes, Merged
 from commzoo.comms.message import receive, send
 from commzoo.comms.scheme import Scheme
 from commzoo.comms.sensor import Sensor
-from commzoo.comms.sets import AGE, MAX_TAG, Sets, raised
+from commzoo.comms.sets import AGE, MAX_TAG, Sets
 from commzoo.errors import UsageError
 from commzoo.options import Between, checked
 
 Array = np.ndarray
+_Delay = Annotated[int, Between(0, MAX_TAG)]
 _ONE_MESSAGE = Inboxes(np.array([0, 1]), np.array([0]))
 
 
@@ -77,10 +78,9 @@ class Node:
         """Merge a teammate's message, which took `delay` steps to come. A refused one changes nothing."""
         if not isinstance(data, bytes | bytearray | memoryview):
             raise UsageError(f"a message must be bytes, not {type(data).__name__}")
-        delay = checked("delay", delay, Annotated[int, Between(0, MAX_TAG)])
-        heard = receive(self._codec, self._knowledge.wire.read(bytes(data), max(self._sent - 1, 0)))
-        older = heard._replace(tags=raised(heard.tags, AGE, delay))
-        self._keep(self._knowledge.add(self._held, older, _ONE_MESSAGE, self._centre))
+        delay = checked("delay", delay, _Delay)
+        heard = receive(self._codec, self._knowledge.wire.read(bytes(data), max(self._sent - 1, 0)), delay)
+        self._keep(self._knowledge.add(self._held, heard, _ONE_MESSAGE, self._centre))
 
     def known(self) -> Array:
         """float32 [n, width]"""

@@ -41,7 +41,7 @@ class Quantiser:
 
     def __init__(self, codec: Codec, payload: Array) -> None:
         self.payload = _checked_payload(np.asarray(payload), checked_codec(codec).capacity)
-        self.device, self.latent = codec.shift.device, codec.latent
+        self.device, self.latent, self.longest = codec.shift.device, codec.latent, int(self.payload.max())
         self._sizes = np.array([codec.signal_size(count) for count in range(codec.capacity + 1)])
         self._mean = to_numpy(codec.signal_mean).copy()
         spread = to_numpy(codec.signal_spread).astype(np.float64)
@@ -56,22 +56,22 @@ class Quantiser:
         self.error = self._estimated_error(codec)
 
     def pack(self, signal: Tensor | Array, count: Tensor | Array) -> Array:
-        """Signals [sets, latent] -> uint8 [sets, payload.max()], zero past each row's `used[count]`."""
+        """Signals [sets, latent] -> uint8 [sets, longest], zero past each row's `used[count]`."""
         values = np.ascontiguousarray(_array(signal), np.float32)
         counts = self._checked_counts(count, values, self.latent, "signals")
         if not np.isfinite(values).all():
             raise UsageError("a signal holds NaN or infinity")
-        data = np.zeros((len(values), self.payload.max()), np.uint8)
+        data = np.zeros((len(values), self.longest), np.uint8)
         _pack(values, counts, self._sizes, self._mean, self._step, self._top, self.bits, data)
         return data
 
     def unpack(self, data: Array, count: Tensor | Array) -> Tensor:
-        """uint8 [sets, payload.max()] -> signals, which are finite whatever the bytes are."""
+        """uint8 [sets, longest] -> signals, which are finite whatever the bytes are."""
         data = np.ascontiguousarray(data)
         if data.dtype != np.uint8:
             raise UsageError(f"packed signals must be uint8, not {data.dtype}")
-        counts = self._checked_counts(count, data, self.payload.max(), "packed signals")
-        signal = self._mean[counts]
+        counts = self._checked_counts(count, data, self.longest, "packed signals")
+        signal = self._mean.take(counts, axis=0)
         _unpack(data, counts, self._sizes, self._step, self._top, self.bits, signal)
         return torch.from_numpy(signal).to(self.device)
 
@@ -79,8 +79,8 @@ class Quantiser:
         """The kernels check no index, so these checks guard memory."""
         counts, capacity = _array(count), len(self.payload) - 1
         if counts.ndim != 1 or rows.shape != (len(counts), columns):
-            raise UsageError(f"{name} must have shape {[counts.size, int(columns)]}, not {list(rows.shape)}")
-        if counts.size and (counts.dtype.kind not in "iu" or counts.min() < 0 or counts.max() > capacity):
+            raise UsageError(f"{name} must have shape {[counts.size, columns]}, not {list(rows.shape)}")
+        if counts.size and (counts.dtype.kind not in "iu" or counts.astype(np.uint64).max() > capacity):
             raise UsageError(f"counts must be whole numbers from 0 to {capacity}")
         return np.ascontiguousarray(counts, np.int64)
 

@@ -11,7 +11,6 @@ from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import add_remaining_self_loops, to_dense_batch
 
 from commzoo.comms.codecs import Codec
-from commzoo.comms.message import clipped
 from commzoo.comms.scheme import Rounds, checked_links
 from commzoo.options import checked
 
@@ -59,4 +58,4 @@ class Reencoding(MessagePassing):
             agent, earlier, later = compared.nonzero(as_tuple=True)
             same = self.filter(objects[agent, earlier], objects[agent, later]) > 0
             kept = present.index_put((agent[same], later[same]), present.new_zeros(()))
-        return self.codec.encode(clipped(self.codec, objects), kept & (kept.cumsum(1) <= self.codec.capacity))
+        return self.codec.encode(self.codec.clipped(objects), kept & (kept.cumsum(1) <= self.codec.capacity))

@@ -13,7 +13,7 @@ from commzoo.comms.bridge import to_numpy
 from commzoo.comms.codecs import CODECS, Codec, codec_class
 from commzoo.comms.filter import DuplicateFilter
 from commzoo.comms.merge import Tolerance, inboxes, merge
-from commzoo.comms.message import clipped, receive, send
+from commzoo.comms.message import receive, send
 from commzoo.comms.sets import HOPS, Sets, raised
 from commzoo.errors import UsageError, unknown
 from commzoo.options import Between, checked
@@ -55,7 +55,7 @@ class Scheme(nn.Module):
             if hop:
                 heard = receive(codec, send(codec, held))
             held = merge(held, heard, mail, tolerance, codec.capacity).sets
-        return codec.encode(clipped(codec, held.objects), torch.from_numpy(held.mask)) if rounds else z
+        return codec.encode(codec.clipped(held.objects), torch.from_numpy(held.mask)) if rounds else z
 
     forward = fuse
 

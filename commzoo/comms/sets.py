@@ -7,7 +7,7 @@ import torch
 from numba import njit
 from torch import Tensor
 
-from commzoo.comms.bridge import to_numpy
+from commzoo.comms.bridge import beside, to_numpy
 
 Array = np.ndarray
 
@@ -49,7 +49,7 @@ class Sets(NamedTuple):
     def where(self, keep: Array) -> "Sets":
         """Only the objects that `keep` [rows, n] marks, whatever `sizes` says, moved to the front."""
         objects, sizes, tags = _compact(to_numpy(self.objects), self.tags, np.ascontiguousarray(keep, bool))
-        return Sets(torch.from_numpy(objects).to(self.objects.device), sizes, tags)
+        return Sets(beside(self.objects, objects), sizes, tags)
 
 
 @njit(cache=True, nogil=True)
@@ -68,8 +68,11 @@ def _compact(objects: Array, tags: Array, keep: Array) -> tuple[Array, Array, Ar
     return kept, sizes, kept_tags
 
 
+@njit(cache=True, nogil=True)
 def raised(tags: Array, column: int, amount: int) -> Array:
     """A copy of `tags` with `amount` added to one column, up to the most that a byte holds."""
-    tags = tags.copy()
-    tags[..., column] = np.minimum(tags[..., column] + amount, MAX_TAG)
-    return tags
+    result = tags.copy()
+    flat = result.reshape(-1, TAGS)
+    for i in range(len(flat)):
+        flat[i, column] = min(flat[i, column] + amount, MAX_TAG)
+    return result

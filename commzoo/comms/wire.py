@@ -5,9 +5,10 @@ import zlib
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from commzoo import storage
-from commzoo.comms.bridge import to_numpy
+from commzoo.comms.bridge import beside, to_numpy
 from commzoo.comms.message import Messages
 from commzoo.comms.quantiser import Quantiser
 from commzoo.comms.scheme import Scheme
@@ -51,11 +52,10 @@ class Wire:
 
     def carried(self, messages: Messages, hop: int) -> Messages:
         """What `read(write(...), hop)` gives for every row, without making the bytes of any."""
-        z, count = messages.z, torch.from_numpy(messages.sizes)
+        z = messages.z
         if self.quantiser:
-            packed = self.quantiser.pack(self.codec.signal(z, count), count)
-            z = self.codec.from_signal(self.quantiser.unpack(packed, count), count)
-        return Messages(z, messages.sizes, self._assumed(messages.tags.copy(), hop))
+            z = self._latents(self._payloads(z, messages.sizes), messages.sizes)
+        return Messages(z, messages.sizes, self._assumed(messages.tags, hop))
 
     def write(self, messages: Messages, row: int = 0) -> bytes:
         z, size = messages.z[row : row + 1], int(messages.sizes[row])
@@ -63,8 +63,7 @@ class Wire:
         for column in self._columns:
             tags[_TAGS[column][0]] = messages.tags[row, :size, column]
         if self.quantiser:
-            count = torch.tensor([size])
-            payload = self.quantiser.pack(self.codec.signal(z, count), count)[0, : self.quantiser.used[size]]
+            payload = self._payloads(z, np.array([size]))[0, : self.quantiser.used[size]]
         else:
             payload = to_numpy(z).astype("<f4")
         body = _HEADER.pack(0, VERSION << 12 | size)[4:] + tags.tobytes() + payload.tobytes()
@@ -78,12 +77,20 @@ class Wire:
             tags[0, :size, column] = np.frombuffer(data, self._tag, size, _HEADER.size)[_TAGS[column][0]]
         payload = data[_HEADER.size + size * self._tag.itemsize :]
         if self.quantiser:
-            padded = bytearray(payload.ljust(self.quantiser.payload.max(), b"\0"))
-            count = torch.tensor([size])
-            z = self.codec.from_signal(self.quantiser.unpack(np.array([padded], np.uint8), count), count)
+            padded = bytearray(payload.ljust(self.quantiser.longest, b"\0"))
+            z = self._latents(np.array([padded], np.uint8), np.array([size]))
         else:
             z = torch.from_numpy(np.frombuffer(payload, "<f4").astype(np.float32))[None]
         return Messages(self.codec.checked_latents(z), np.array([size]), self._assumed(tags, hop))
+
+    def _payloads(self, z: Tensor, sizes: Array) -> Array:
+        assert self.quantiser
+        return self.quantiser.pack(self.codec.signal(z, beside(z, sizes)), sizes)
+
+    def _latents(self, payloads: Array, sizes: Array) -> Tensor:
+        assert self.quantiser
+        signal = self.quantiser.unpack(payloads, sizes)
+        return self.codec.from_signal(signal, beside(signal, sizes))
 
     def _checked_size(self, data: bytes) -> int:
         if len(data) < _HEADER.size:
@@ -106,5 +113,6 @@ class Wire:
     def _assumed(self, tags: Array, hop: int) -> Array:
         """Where hops do not travel, a receiver knows only that no copy has crossed more than `hop` links."""
         if HOPS not in self._columns:
+            tags = tags.copy()
             tags[..., HOPS] = hop
         return tags

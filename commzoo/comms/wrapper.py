@@ -63,9 +63,10 @@ class Talking(BaseParallelWrapper):
         flat = latent_observations(network.codec, sensor.frame, own, known.objects.numpy(), known.mask)
         counts = {key: (values * present).tolist() for key, values in info.items()}
         observations, infos = dict(observations), dict(infos)
-        for row in np.flatnonzero(elements.present(observations)):
-            agent = elements.agents[row]
-            observations[agent] = flat[row, self._columns[agent]]
+        for row, agent in enumerate(elements.agents):
+            if agent not in observations:
+                continue
+            observations[agent] = flat[row].take(self._columns[agent])
             infos[agent] = {**infos.get(agent, {}), **{key: values[row] for key, values in counts.items()}}
         return observations, infos
 

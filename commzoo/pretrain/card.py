@@ -4,7 +4,6 @@ import numpy as np
 import torch
 
 from commzoo.comms.codecs.matching import matched
-from commzoo.comms.message import clipped
 from commzoo.comms.scheme import Scheme
 from commzoo.pretrain.codec import draw
 from commzoo.pretrain.fusion import ROUNDS, draw_scenes, pairs, true_rounds
@@ -30,7 +29,7 @@ def measure(scheme: Scheme, source: Objects, noise: np.ndarray, rng: np.random.G
         verdicts.append(scheme.filter(a, b) > 0)
         labels.append(same)
     same = torch.cat(labels)
-    views = codec.encode(clipped(codec, scenes.views.objects), torch.from_numpy(scenes.views.mask))
+    views = codec.encode(codec.clipped(scenes.views.objects), torch.from_numpy(scenes.views.mask))
     fused = codec.count(scheme.fuse(views, torch.from_numpy(scenes.links), ROUNDS - 1))
     right = (torch.cat(verdicts) == same).double()
     return {

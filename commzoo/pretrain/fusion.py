@@ -12,7 +12,6 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from commzoo.comms.bridge import to_numpy
 from commzoo.comms.codecs import Codec
 from commzoo.comms.merge import Tolerance, inboxes, merge
-from commzoo.comms.message import clipped
 from commzoo.comms.sets import Sets
 from commzoo.errors import UsageError
 from commzoo.pretrain.scenes import NEAREST_MISS, Objects, Scenes, make_scenes, with_near_misses
@@ -48,7 +47,7 @@ def true_rounds(codec: Codec, scenes: Scenes) -> Iterator[Round]:
     objects, mask, ids = scenes.views.objects.to(codec.scale.device), scenes.views.mask, scenes.ids
     for _ in range(ROUNDS):
         with torch.no_grad():
-            slots, count, origin = codec.arrange(clipped(codec, objects), torch.from_numpy(mask))
+            slots, count, origin = codec.arrange(codec.clipped(objects), torch.from_numpy(mask))
             ids = np.where(origin < 0, -1, ids.ravel()[origin])
             decoded = codec.unpack(codec.pack(slots, count), count)[0] if learns else slots
         yield Round(codec.standardise(slots, count), count, decoded, ids)

@@ -4,14 +4,15 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from commzoo.comms.bridge import chosen_rows, to_numpy
+from commzoo.comms.bridge import beside, chosen_rows, to_numpy
 from commzoo.comms.codecs import ranking
+from commzoo.comms.codecs.by_count import Rescaling
 from commzoo.comms.codecs.memo import remembered
 from commzoo.errors import UsageError
 from commzoo.options import Between, Options
@@ -32,14 +33,6 @@ class CodecSettings(Options):
     """Most elements in a set."""
     latent: Annotated[int, Between(2, 2**16)] = 96
     """Numbers in a latent."""
-
-
-class _Scaling(NamedTuple):
-    """By count, [capacity + 1, capacity * width], and zero in empty slots. Flat, as short rows are slow."""
-
-    shift: Tensor
-    scale: Tensor
-    inverse: Tensor
 
 
 class Codec(nn.Module, ABC):
@@ -157,13 +150,12 @@ class Codec(nn.Module, ABC):
         mask = torch.ones(x.shape[:-1], dtype=torch.bool) if mask is None else _real_tensor("the mask", mask)
         if mask.dtype != torch.bool and not ((mask == 0) | (mask == 1)).all():
             raise UsageError("the mask must hold only true and false, or 1 and 0")
-        if mask.shape != x.shape[:-1]:
+        *sets, n, _ = x.shape
+        if mask.shape != (*sets, n):
             raise UsageError(f"the mask must have shape {list(x.shape[:-1])}, not {list(mask.shape)}")
-        shape = (x.shape[:-2].numel(), x.shape[-2])
-        values, present = (
-            to_numpy(x.float()).reshape(*shape, self.width),
-            to_numpy(mask.bool()).reshape(shape),
-        )
+        shape = (math.prod(sets), n)
+        values = to_numpy(x.float()).reshape(*shape, self.width)
+        present = to_numpy(mask.bool()).reshape(shape)
         order = np.empty(shape, np.float32)
         fault, where = ranking.project(values, present, *self._projection(), self.capacity, order)
         if fault:
@@ -171,11 +163,11 @@ class Codec(nn.Module, ABC):
         if keys is not None:
             order = to_numpy(keys.float().nan_to_num()).reshape(shape)
         slots = np.zeros((shape[0], self.capacity, self.width), np.float32)
-        index, count = np.full(slots.shape[:2], -1), np.empty(shape[0], np.int64)
+        index, count = np.empty(slots.shape[:2], np.int64), np.empty(shape[0], np.int64)
         ranking.rank(values, present, order, slots, index, count)
         if keys is None:
             self.refine_order(slots, index, count)
-        return chosen_rows([x], index, slots), torch.from_numpy(count).to(x.device), index
+        return chosen_rows([x], index, slots), beside(x, count), index
 
     def refine_order(self, slots: np.ndarray, index: np.ndarray, count: np.ndarray) -> None:
         """A codec with an order of its own permutes the sorted `slots` and their `index`, in place."""
@@ -187,15 +179,12 @@ class Codec(nn.Module, ABC):
     def unpack(self, z: Tensor, count: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Latents [sets, latent] -> slots in their own units, and counts (read from `z` unless given)."""
         count = self.count(z) if count is None else count
-        shift, scale, _ = self._scaling()
-        slots = shift.index_select(0, count)
-        slots.addcmul_(self.read(z, count).flatten(1), scale.index_select(0, count))
+        slots = self._scaling()[1](self.read(z, count).flatten(1), count)
         return slots.view(-1, self.capacity, self.width), count
 
     def standardise(self, slots: Tensor, count: Tensor) -> Tensor:
         """Slots in their own units -> standardised slots, zero past each count."""
-        shift, _, inverse = self._scaling()
-        return (slots.flatten(1) - shift[-1]).mul_(inverse.index_select(0, count)).view(slots.shape)
+        return self._scaling()[0](slots.flatten(1), count).view_as(slots)
 
     def own_units(self, standardised: Tensor) -> Tensor:
         return torch.addcmul(self.shift, standardised, self.scale)
@@ -206,6 +195,12 @@ class Codec(nn.Module, ABC):
     def bounds(self) -> np.ndarray:
         """[2, width]: the least and greatest value of each column that `encode` accepts."""
         return self._projection()[2].copy()
+
+    def clipped(self, x: Tensor) -> Tensor:
+        """Elements [sets, n, width] within `bounds`, which a decoded value can just overstep."""
+        if x.is_cpu and not x.requires_grad and ranking.within(to_numpy(x), self._projection()[2]):
+            return x
+        return x.flatten(1).clamp(*beside(x, np.tile(self.bounds(), x.shape[1]))).view_as(x)
 
     def as_tensor(self, name: str, values: Any) -> Tensor:
         """A tensor, an array or nested lists, on this codec's device."""
@@ -220,10 +215,13 @@ class Codec(nn.Module, ABC):
         return z
 
     @remembered("shift", "scale")
-    def _scaling(self) -> _Scaling:
+    def _scaling(self) -> tuple[Rescaling, Rescaling]:
+        """To standardised slots and back. Both zero the empty slots. Flat, as short rows are slow."""
         shift, scale = self._checked_units()
-        columns = shift, scale, 1 / scale
-        return _Scaling(*((self.filled[:, :, None] * column).flatten(1) for column in columns))
+        shift, scale, inverse = (
+            (self.filled[:, :, None] * each).flatten(1) for each in (shift, scale, 1 / scale)
+        )
+        return Rescaling(minus=shift[-1], times=inverse), Rescaling(times=scale, plus=shift)
 
     @remembered("shift", "scale", "direction")
     def _projection(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,11 +1,21 @@
 """Codecs that spend a latent's first number on the count, which is therefore always right."""
 
 from abc import abstractmethod
+from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from commzoo.comms.codecs.base import COUNT_STEP, Codec, rounded_count
+from commzoo.comms.codecs.by_count import Inset, Rescaling
+from commzoo.comms.codecs.memo import remembered
+
+
+class _Layout(NamedTuple):
+    to_latent: Inset
+    to_numbers: Inset
+    to_signal: Inset
+    used: Rescaling
 
 
 class Counted(Codec):
@@ -20,24 +30,35 @@ class Counted(Codec):
         """The inverse of `numbers`."""
 
     def write(self, slots: Tensor, count: Tensor) -> Tensor:
-        return self._joined(self.numbers(slots, count), count)
+        return self._layout().to_latent(self.numbers(slots, count), count)
 
     def count(self, z: Tensor) -> Tensor:
         return rounded_count(z[:, 0] / COUNT_STEP, self.capacity)
 
     def read(self, z: Tensor, count: Tensor) -> Tensor:
-        return self.slots(z[:, 1 : 1 + self.signal_size(self.capacity)], count)
+        return self.slots(self._layout().to_numbers(z, count), count)
 
     def signal(self, z: Tensor, count: Tensor) -> Tensor:
-        return nn.functional.pad(z[:, 1:], (0, 1))
+        return self._layout().to_signal(z, count)
 
     def from_signal(self, signal: Tensor, count: Tensor) -> Tensor:
-        used = torch.arange(self.latent - 1, device=signal.device) < self.width * count[:, None]
-        return self._joined(signal[:, :-1] * used, count)
+        layout = self._layout()
+        return layout.to_latent(layout.used(signal, count), count)
 
     def signal_size(self, count: int) -> int:
         return min(count * self.width, self.latent - 1)
 
-    def _joined(self, numbers: Tensor, count: Tensor) -> Tensor:
-        spare = numbers.new_zeros(len(numbers), self.latent - 1 - numbers.shape[1])
-        return torch.cat([COUNT_STEP * count[:, None], numbers, spare], 1)
+    @remembered("filled")
+    def _layout(self) -> _Layout:
+        counts, columns = (
+            self.filled.sum(1, keepdim=True),
+            torch.arange(self.latent, device=self.filled.device),
+        )
+        cardinality = COUNT_STEP * counts * (columns == 0)
+        zeros = torch.zeros_like(cardinality)
+        return _Layout(
+            Inset(into=cardinality, at=1),
+            Inset(into=zeros[:, : self.signal_size(self.capacity)].clone(), skip=1),
+            Inset(into=zeros, skip=1),
+            Rescaling(times=(columns < self.width * counts).float()),
+        )

@@ -53,8 +53,7 @@ class SetPca(Counted):
         self.direction = self.axes[1, :, 0].clone()
 
     def refine_order(self, slots: np.ndarray, index: np.ndarray, count: np.ndarray) -> None:
-        second = to_numpy(self.axes[1, :, min(1, self.width - 1)] / self.scale)
-        ranking.sort_groups(slots, index, count, to_numpy(self.shift), second)
+        ranking.sort_groups(slots, index, count, *self._second_projection())
 
     def numbers(self, slots: Tensor, count: Tensor) -> Tensor:
         return (self._folded()[0] if self._folds(slots) else self._analyse)(slots.flatten(1), count)
@@ -102,6 +101,10 @@ class SetPca(Counted):
         coefficients = expected.index_select(0, count).scatter_add_(1, kept.index_select(0, count), numbers)
         waves = _rotated(coefficients.view(-1, self.capacity, self.width), self.axes.mT)
         return torch.baddbmm(self.centre, self.cosines.index_select(0, count).mT, waves).flatten(1)
+
+    @remembered("shift", "scale", "axes")
+    def _second_projection(self) -> tuple[np.ndarray, np.ndarray]:
+        return to_numpy(self.shift), to_numpy(self.axes[1, :, min(1, self.width - 1)] / self.scale)
 
     def _folds(self, x: Tensor) -> bool:
         small = self.capacity**2 * self.width * self.signal_size(self.capacity) <= _MOST_FOLDED

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from commzoo.comms.codecs.base import COUNT_STEP, LIMIT, Codec, check_table, rounded_count
+from commzoo.comms.codecs.by_count import Product, Rescaling
 from commzoo.comms.codecs.memo import remembered
 
 _WEIGHTS = "value", "output", "keys", "queries"
@@ -65,14 +66,13 @@ class Pisa(Codec):
         return encoder.flatten(0, 1), decoder.flatten(0, 1)
 
     def write(self, slots: Tensor, count: Tensor) -> Tensor:
-        return self._with_count(slots.flatten(1), self.matrices()[0], count)
+        return self._maps()[0](slots.flatten(1), count)
 
     def count(self, z: Tensor) -> Tensor:
         return rounded_count(z[:, 0] / COUNT_STEP, self.capacity)
 
     def read(self, z: Tensor, count: Tensor) -> Tensor:
-        slots = nn.functional.linear(self._without_count(z, count), self.matrices()[1])
-        return slots.view(-1, self.capacity, self.width)
+        return self._maps()[1](z, count).view(-1, self.capacity, self.width)
 
     def loss(self, slots: Tensor, count: Tensor) -> Tensor:
         """The cardinality term cancels exactly, so it is left out, and with it its rounding error."""
@@ -81,19 +81,25 @@ class Pisa(Codec):
 
     def signal(self, z: Tensor, count: Tensor) -> Tensor:
         """The latent less its cardinality term, in a basis where n elements fill n * width numbers."""
-        return (self._without_count(z, count) @ self._signal_basis()[1]).mul_(
-            self.used.index_select(0, count)
-        )
+        to_signal, _, used = self._signal_maps()
+        return used(to_signal(z, count), count)
 
     def from_signal(self, signal: Tensor, count: Tensor) -> Tensor:
-        return self._with_count(signal * self.used.index_select(0, count), self._signal_basis()[0], count)
+        _, to_latent, used = self._signal_maps()
+        return to_latent(used(signal, count), count)
 
     def signal_size(self, count: int) -> int:
         return count * self.width if self.exact else min(count * self.width, self.latent - 1)
 
     @remembered(*_WEIGHTS)
-    def _signal_basis(self) -> tuple[Tensor, Tensor]:
-        """[latent, latent]: rows that span the latents of ever larger sets, and their inverse.
+    def _maps(self) -> tuple[Product, Product]:
+        encoder, decoder = self.matrices()
+        write = Product(matrix=encoder, plus=self.cardinality)
+        return write, Product(minus=self.cardinality, matrix=decoder.T, wanted=self.width)
+
+    @remembered(*_WEIGHTS)
+    def _signal_maps(self) -> tuple[Product, Product, Rescaling]:
+        """To and from a basis whose rows span the latents of ever larger sets; and zeroing what is unused.
 
         Where all slots fit, those are the encoder's own rows: the signal is then the standardised slots,
         and no error in it is amplified. Otherwise they are the same rows, made orthonormal in turn.
@@ -104,10 +110,8 @@ class Pisa(Codec):
             basis = nn.functional.pad((q * r.diagonal().sgn().add(0.5).sgn()).T, (1, 0))
         spare = self.latent - len(basis)
         inverse = nn.functional.pad(torch.linalg.pinv(basis), (0, spare))
-        return nn.functional.pad(basis, (0, 0, 0, spare)).float(), inverse.float()
-
-    def _with_count(self, numbers: Tensor, matrix: Tensor, count: Tensor) -> Tensor:
-        return self.cardinality.index_select(0, count).addmm_(numbers, matrix)
-
-    def _without_count(self, z: Tensor, count: Tensor) -> Tensor:
-        return z - self.cardinality.index_select(0, count)
+        return (
+            Product(minus=self.cardinality, matrix=inverse.float(), wanted=self.width),
+            Product(matrix=nn.functional.pad(basis, (0, 0, 0, spare)).float(), plus=self.cardinality),
+            Rescaling(times=self.used),
+        )

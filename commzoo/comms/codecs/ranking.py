@@ -3,8 +3,11 @@
 import numpy as np
 from numba import njit
 
+from commzoo.comms.lanes import below, filled, load, ones, store
+
 Array = np.ndarray
 FINE, TOO_MANY, NOT_FINITE, TOO_LARGE = range(4)
+_BLOCK = 16  # keys that one instruction compares
 
 
 @njit(cache=True, inline="always")
@@ -21,32 +24,42 @@ def rank(x: Array, mask: Array, keys: Array, slots: Array, index: Array, count: 
     """Sort each set of `x` [sets, n, width] by `keys` [sets, n], ties by value, and drop its padding.
 
     Fills `slots` [sets, capacity, width], which arrives zeroed, `index` [sets, capacity] with each
-    slot's row of the flattened `x`, which arrives as -1, and `count` [sets]. Sets must fit.
+    slot's row of the flattened `x` or -1, and `count` [sets]. Sets must fit.
     """
     n, width = x.shape[1], x.shape[2]
-    present, key = np.empty(n + 1, np.int64), np.empty(n + 16, np.float32)
+    present, key = np.empty(n + 1, np.int64), np.empty(n + _BLOCK, np.float32)
+    index.fill(-1)
     for s in range(len(x)):
         size = 0
         for i in range(n):
             present[size], key[size] = i, keys[s, i]
             size += mask[s, i]
-        for k in range(16):
-            key[size + k] = np.nan
+        store(key, (size,), filled(np.nan, _BLOCK))
         for a in range(size):
-            # Counting in blocks of fixed length compiles to a few vector instructions, with no branch.
-            below, equal, mine = np.int32(0), np.int32(0), key[a]
-            for block in range(0, size, 16):
-                for k in range(16):
-                    other = key[np.uint64(block + k)]
-                    below, equal = np.int32(below + (other < mine)), np.int32(equal + (other == mine))
-            place, i = np.int64(below), present[a]
-            if equal > 1:
+            place, above, mine, i = 0, 0, key[a], np.uint64(present[a])
+            for block in range(0, size, _BLOCK):
+                others = load(key, (block,), _BLOCK)
+                place, above = (
+                    place + ones(below(others, mine)),
+                    above + ones(below(filled(mine, _BLOCK), others)),
+                )
+            if place + above + 1 < size:
                 for b in range(size):
-                    place += key[b] == mine and _goes_first(x, s, present[b], i)
-            index[s, place] = s * n + i
+                    place += key[b] == mine and _goes_first(x, s, present[b], present[a])
+            index[s, np.uint64(place)] = s * n + present[a]
             for c in range(width):
-                slots[s, place, c] = x[s, i, c]
+                slots[s, np.uint64(place), c] = x[s, i, c]
         count[s] = size
+
+
+@njit(cache=True, nogil=True)
+def within(x: Array, bounds: Array) -> bool:
+    """Whether all of `x` lies in the range that every column's `bounds` share, as it mostly does."""
+    low, high, outside = bounds[0].max(), bounds[1].min(), np.int32(0)
+    flat = x.ravel()
+    for i in range(len(flat)):
+        outside = np.int32(outside | (not low <= flat[i]) | (flat[i] > high))
+    return not outside
 
 
 @njit(cache=True, nogil=True)
@@ -96,10 +109,10 @@ def sort_groups(slots: Array, index: Array, count: Array, shift: Array, directio
         for group in range(groups):
             start, stop = group * size // groups, (group + 1) * size // groups
             for i in range(start, stop):
-                below = 0
+                rank_in_group = 0
                 for j in range(start, stop):
-                    below += (key[j] < key[i]) | ((key[j] == key[i]) & (j < i))
-                place = stop - 1 - below if group % 2 else start + below
+                    rank_in_group += (key[j] < key[i]) | ((key[j] == key[i]) & (j < i))
+                place = stop - 1 - rank_in_group if group % 2 else start + rank_in_group
                 index[s, place] = rows[i]
                 for c in range(width):
                     slots[s, place, c] = before[i, c]

@@ -1,0 +1,175 @@
+"""The arithmetic of linear codecs, whose offsets and gains depend on each set's count.
+
+Torch has to gather a row of each table for each set, and multiplies empty slots like any other. So where
+no gradient is wanted, on the CPU, kernels do the same sums in one pass.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from numba import njit
+from numba.cpython.unsafe.numbers import leading_zeros
+from torch import Tensor
+
+from commzoo.comms.bridge import to_numpy
+from commzoo.comms.grouping import grouped
+from commzoo.comms.lanes import below, filled, load, magnitude, multiply_add, store
+
+Array = np.ndarray
+_SETS, _COLUMNS = 4, 32  # the product's kernel takes this many at once; torch serves other shapes
+_LONGEST = 192  # a larger matrix leaves the cache, and BLAS does better
+_LEAST = np.finfo(np.float32).smallest_subnormal
+_SHARED = 2048  # sets from which several of torch's threads beat a kernel's one
+
+
+def _kernel_serves(x: Tensor, count: Tensor, table: Tensor) -> bool:
+    plain = x.is_cpu and x.dtype is table.dtype is torch.float32 and count.dtype is torch.int64
+    tracked = torch.jit.is_tracing() or (torch.is_grad_enabled() and (x.requires_grad or table.requires_grad))
+    return plain and not tracked and (x.shape[0] < _SHARED or torch.get_num_threads() == 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rescaling:
+    """(x - minus) * times[count] + plus[count], for x [sets, n]. The tables are [counts, n]."""
+
+    minus: Tensor | None = None
+    times: Tensor
+    plus: Tensor | None = None
+
+    def __call__(self, x: Tensor, count: Tensor) -> Tensor:
+        if _kernel_serves(x, count, self.times):
+            return torch.from_numpy(_rescaled(to_numpy(x), to_numpy(count), *self._arrays))
+        x, times = x if self.minus is None else x - self.minus, self.times.index_select(0, count)
+        return x * times if self.plus is None else self.plus.index_select(0, count).addcmul_(x, times)
+
+    @cached_property
+    def _arrays(self) -> tuple[Array, Array, Array]:
+        times = to_numpy(self.times)
+        minus = np.zeros_like(times[0]) if self.minus is None else to_numpy(self.minus)
+        # Adding -0 changes nothing, not even the sign of a zero.
+        return minus, times, np.full_like(times, -0.0) if self.plus is None else to_numpy(self.plus)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Product:
+    """(x - minus[count]) @ matrix + plus[count], with at least one of the two tables.
+
+    With `wanted`, results past the first `wanted * count` may be left out.
+    """
+
+    minus: Tensor | None = None
+    matrix: Tensor
+    plus: Tensor | None = None
+    wanted: int | None = None
+
+    def __call__(self, x: Tensor, count: Tensor) -> Tensor:
+        if self._fits and x.shape[0] >= _SETS and _kernel_serves(x, count, self.matrix):
+            return torch.from_numpy(_product(to_numpy(x), to_numpy(count), *self._arrays))
+        x = x if self.minus is None else x - self.minus.index_select(0, count)
+        return (
+            x @ self.matrix if self.plus is None else self.plus.index_select(0, count).addmm_(x, self.matrix)
+        )
+
+    @cached_property
+    def _fits(self) -> bool:
+        return max(self.matrix.shape) <= _LONGEST and not any(n % _COLUMNS for n in self.matrix.shape)
+
+    @cached_property
+    def _arrays(self) -> tuple[Array, Array, Array, Array]:
+        (inputs, outputs), counts = (
+            self.matrix.shape,
+            max(len(t) for t in (self.minus, self.plus) if t is not None),
+        )
+        minus, plus = (
+            np.zeros((counts, size), np.float32) if table is None else to_numpy(table)
+            for table, size in ((self.minus, inputs), (self.plus, outputs))
+        )
+        wanted = np.full(counts, outputs) if self.wanted is None else self.wanted * np.arange(counts)
+        matrix = self.matrix.detach().clone(memory_format=torch.contiguous_format)  # torch aligns its memory
+        return minus, matrix.numpy(), plus, wanted
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inset:
+    """into[count], with x[:, skip:] written over it from column `at` on, as far as it goes."""
+
+    into: Tensor
+    at: int = 0
+    skip: int = 0
+
+    def __call__(self, x: Tensor, count: Tensor) -> Tensor:
+        size = min(x.shape[1] - self.skip, self.into.shape[1] - self.at)
+        if _kernel_serves(x, count, self.into):
+            arrays = map(to_numpy, (x, count, self.into))
+            return torch.from_numpy(_inset(*arrays, self.at, self.skip, size))
+        into = self.into.index_select(0, count)
+        return torch.cat([into[:, : self.at], x.narrow(1, self.skip, size), into[:, self.at + size :]], 1)
+
+
+@njit(cache=True, nogil=True)
+def _check(x: Array, count: Array, counts: int, columns: int) -> None:
+    if x.shape != (len(count), columns):
+        raise IndexError("the sets do not fit their counts")
+    for n in count:
+        if not 0 <= n < counts:
+            raise IndexError("a count is out of range")
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"})
+def _rescaled(x: Array, count: Array, minus: Array, times: Array, plus: Array) -> Array:
+    _check(x, count, *times.shape)
+    out = np.empty(x.shape, np.float32)
+    whole = x.shape[1] - x.shape[1] % _COLUMNS
+    for s in range(len(x)):
+        n = count[s]
+        for k in range(0, whole, _COLUMNS):
+            moved = load(x, (s, k), _COLUMNS) - load(minus, (k,), _COLUMNS)
+            store(
+                out, (s, k), multiply_add(moved, load(times, (n, k), _COLUMNS), load(plus, (n, k), _COLUMNS))
+            )
+        for k in range(whole, x.shape[1]):
+            out[s, k] = (x[s, k] - minus[k]) * times[n, k] + plus[n, k]
+    return out
+
+
+@njit(cache=True, nogil=True)
+def _inset(x: Array, count: Array, into: Array, at: int, skip: int, size: int) -> Array:
+    _check(x, count, len(into), x.shape[1])
+    out = np.empty((len(x), into.shape[1]), np.float32)
+    for s in range(len(x)):
+        n = count[s]
+        for k in range(out.shape[1]):
+            out[s, k] = into[n, k]
+        for k in range(size):
+            out[s, np.uint64(at + k)] = x[s, np.uint64(skip + k)]
+    return out
+
+
+@njit(cache=True, nogil=True)
+def _product(x: Array, count: Array, minus: Array, matrix: Array, plus: Array, wanted: Array) -> Array:
+    """Each sum runs through its terms in order, so a set's result does not depend on its company."""
+    _check(x, count, *minus.shape)
+    out, rows = np.empty((len(x), matrix.shape[1]), np.float32), np.empty((_SETS, len(matrix)), np.float32)
+    order = grouped(count, np.arange(len(x)), len(minus))[1]  # so that those taken together are as full
+    for start in range(0, len(x), _SETS):
+        first, inputs, outputs = min(start, len(x) - _SETS), 0, 0
+        for r in range(_SETS):
+            s = order[first + r]
+            outputs = max(outputs, wanted[count[s]])
+            for i in range(0, len(matrix), _COLUMNS):
+                values = load(x, (s, i), _COLUMNS) - load(minus, (count[s], i), _COLUMNS)
+                store(rows, (r, i), values)
+                nonzero = below(magnitude(values), _LEAST) ^ ((1 << _COLUMNS) - 1)
+                inputs = max(inputs, i + 64 - leading_zeros(nonzero) if nonzero else 0)
+        for k in range(0, out.shape[1], _COLUMNS):
+            a = b = c = d = filled(0, _COLUMNS)
+            for i in range(inputs if k < outputs else 0):
+                weights = load(matrix, (i, k), _COLUMNS)
+                a, b = multiply_add(weights, rows[0, i], a), multiply_add(weights, rows[1, i], b)
+                c, d = multiply_add(weights, rows[2, i], c), multiply_add(weights, rows[3, i], d)
+            for r, total in enumerate((a, b, c, d)):
+                s = order[first + r]
+                store(out, (s, k), total + load(plus, (count[s], k), _COLUMNS))
+    return out

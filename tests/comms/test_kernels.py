@@ -1,0 +1,46 @@
+"""The kernels that serve frozen codecs give what torch gives where gradients are wanted."""
+
+import pytest
+import torch
+
+from commzoo.comms.codecs import codec_class
+
+
+@pytest.mark.parametrize("sets", [3, 4, 7, 50])
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("pisa", {}),
+        ("pisa", {"latent": 64}),
+        ("pisa", {"latent": 128}),
+        ("pca", {"latent": 21}),
+        ("sort-pad", {}),
+    ],
+)
+def test_a_frozen_codec_computes_what_a_training_one_does(name, settings, sets):
+    torch.manual_seed(0)
+    codec = codec_class(name)(**settings).requires_grad_(False)
+    codec.shift, codec.scale = torch.randn(6), torch.rand(6) + 0.5
+    slots, count, _ = codec.arrange(
+        torch.randn(sets, 16, 6), torch.rand(sets, 16) < torch.rand(sets, 1) * 1.3
+    )
+    z = codec.pack(slots, count)
+    for method, x in [
+        (codec.pack, slots),
+        (lambda z, count: codec.unpack(z, count)[0], z),
+        (codec.signal, z),
+        (codec.from_signal, torch.randn_like(z)),
+    ]:
+        tracked = method(x.clone().requires_grad_(), count)
+        assert tracked.requires_grad
+        torch.testing.assert_close(method(x, count), tracked.detach(), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["pisa", "pca", "sort-pad"])
+@pytest.mark.parametrize("count", [[1, 2, 3, 17], [1, 2, 3, -1], [1, 2, 3]])
+def test_counts_that_would_lead_a_kernel_astray_are_refused(name, count):
+    codec = codec_class(name)().requires_grad_(False)
+    with pytest.raises(IndexError):
+        codec.unpack(torch.zeros(4, codec.latent), torch.tensor(count))
+    with pytest.raises(IndexError):
+        codec.pack(torch.zeros(4, 16, 6), torch.tensor(count))
