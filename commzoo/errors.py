@@ -8,6 +8,10 @@ class UsageError(ValueError):
     """Bad input. The message is one line that names the cause; the command line prints it bare."""
 
 
+def one_line(cause: object) -> str:
+    return " ".join(str(cause).split())
+
+
 def unknown(kind: str, name: object, valid: Iterable[str]) -> UsageError:
     """The error for a misspelt name, with the nearest valid one and all the others."""
     names = {choice.lower(): choice for choice in valid}

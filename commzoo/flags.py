@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NoReturn, get_args, get_origin, get_type_hints
 
 from commzoo.errors import UsageError, unknown
-from commzoo.options import Options, from_file, number
+from commzoo.options import Options, from_file, is_options, number
 
 # Fields that are typed without a flag. A config file may give them too, so the parser requires neither.
 _POSITIONALS = {"run": ("?", "[run] "), "runs": ("*", "run [run ...] "), "file": ("?", "file ")}
@@ -50,34 +50,33 @@ def _descriptions(config: type) -> Iterator[tuple[str, str]]:
                 yield ast.unparse(field.target), ast.literal_eval(after.value)
 
 
+def _form(name: str, hint: Any) -> dict[str, Any]:
+    """How argparse is to read a field's flag."""
+    kinds = {get_origin(each) or each for each in (hint, *get_args(hint))}
+    if dict in kinds:
+        return {"type": _pair, "nargs": "+", "action": "extend", "metavar": "NAME=VALUE"}
+    if bool in kinds and list not in kinds:
+        return {"action": argparse.BooleanOptionalAction}
+    form = {"type": str if kinds & {str, Path} else _literal, "metavar": name.upper()}
+    return form | {"nargs": "+"} if list in kinds else form
+
+
 def _add(parser: argparse.ArgumentParser, config: type, prefix: str = "") -> Iterator[str]:
+    """Yields the flags that it adds. Those of the class's own fields come before its bases'."""
     hints, descriptions = get_type_hints(config), dict(_descriptions(config))
-    for field in sorted(
-        fields(config), key=lambda field: field.name not in vars(config).get("__annotations__", {})
-    ):
+    own = inspect.get_annotations(config)
+    for field in sorted(fields(config), key=lambda field: field.name not in own):
         hint = hints[field.name]
-        if isinstance(hint, type) and issubclass(hint, Options):
+        if is_options(hint):
             yield from _add(parser, hint, f"{prefix}{field.name}.")
             continue
-        kinds = {get_origin(each) or each for each in (hint, *get_args(hint))}
-        form: dict[str, Any] = {
-            "type": str if kinds & {str, Path} else _literal,
-            "metavar": field.name.upper(),
-        }
-        if dict in kinds:
-            form = {"type": _pair, "nargs": "+", "action": "extend", "metavar": "NAME=VALUE"}
-        elif list in kinds:
-            form["nargs"] = "+"
-            form["type"] = str if hint in (list[str], list[Path]) else form["type"]
-        elif bool in kinds:
-            form = {"action": argparse.BooleanOptionalAction}
         default = "" if field.default in (MISSING, None) else f" (default: {field.default})"
-        form["help"] = (descriptions.get(field.name, "") + default).replace("%", "%%")
+        about = (descriptions.get(field.name, "") + default).replace("%", "%%")
         if field.name in _POSITIONALS:
-            parser.add_argument(field.name, nargs=_POSITIONALS[field.name][0], help=form["help"])
+            parser.add_argument(field.name, nargs=_POSITIONALS[field.name][0], help=about)
             continue
         flag = "--" + (prefix + field.name).replace("_", "-")
-        parser.add_argument(flag, **form)
+        parser.add_argument(flag, help=about, **_form(field.name, hint))
         yield flag
 
 

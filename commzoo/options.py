@@ -46,6 +46,10 @@ _ACCEPTED: dict[type, tuple[Any, str]] = {
 }
 
 
+def is_options(hint: Any) -> bool:
+    return isinstance(hint, type) and issubclass(hint, Options)
+
+
 def checked(name: str, value: Any, hint: Any) -> Any:
     """`value` as the plain type that `hint` names, or a UsageError about `name`."""
     origin, parts = get_origin(hint), get_args(hint)
@@ -67,7 +71,7 @@ def checked(name: str, value: Any, hint: Any) -> Any:
         several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
         return [checked(name, each, parts[0]) for each in (value if several else [value])]
     kind = origin or hint
-    if isinstance(kind, type) and issubclass(kind, Options):
+    if is_options(kind):
         return value if isinstance(value, kind) else kind.of(checked(name, value, dict))
     if kind not in _ACCEPTED:
         return value

@@ -12,7 +12,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from commzoo.errors import UsageError
+from commzoo.errors import UsageError, one_line
 
 if TYPE_CHECKING:  # a process that only follows a run does without torch
     import torch
@@ -156,4 +156,4 @@ def load_weights(module: "torch.nn.Module", path: Path) -> None:
     except FileNotFoundError:
         raise UsageError(f"{path} is missing") from None
     except RuntimeError as error:
-        raise UsageError(f"{path} does not fit its settings: {' '.join(str(error).split())}") from error
+        raise UsageError(f"{path} does not fit its settings: {one_line(error)}") from error

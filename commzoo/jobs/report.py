@@ -9,8 +9,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
-import numpy as np
-
 from commzoo import storage
 from commzoo.envs.registry import task_ids
 from commzoo.errors import UsageError
@@ -84,9 +82,9 @@ def _entry(folder: Path, config: Config, earlier: Mapping[str, Entry], bars: Bar
         options |= {k: DEFAULT_SCHEME for k in ("comms", "compared_with") if options.get(k) == "auto"}
     if twin := earlier.get(_identity(options)):
         raise UsageError(f"it has the options and the seed of {twin.name}, so it would count twice")
-    points = [(line["steps"], line["return"]) for line in run.metrics() if {"steps", "return"} <= set(line)]
+    curve = run.curve()
     figures = evaluation(run, config.episodes, config.allow, bars=bars)
-    return Entry(str(folder), options, figures, np.array(points, float).reshape(-1, 2).T, changed={})
+    return Entry(str(folder), options, figures, curve, changed={})
 
 
 def _evaluate_changes(entry: Entry, config: Config, bars: Bars, left_out: dict[str, str]) -> None:

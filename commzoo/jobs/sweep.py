@@ -15,13 +15,13 @@ from commzoo.jobs.evaluations import evaluation
 from commzoo.jobs.train import Config as Training
 from commzoo.jobs.train import animate, copy_inputs, job_for, train
 from commzoo.jobs.trained import code_in
-from commzoo.options import Between, Count, Options, from_file, overlaid
+from commzoo.options import Between, Count, Options, from_file, is_options, overlaid
 from commzoo.progress import progress_bar
 from commzoo.runs.cluster import Errand, Errands, connected
-from commzoo.runs.driver import Stopped, deferred_signals
 from commzoo.runs.folder import Run, claim
 from commzoo.runs.grid import cells
 from commzoo.runs.job import Job
+from commzoo.runs.signals import Stopped, deferred_signals
 from commzoo.runs.tracking import Tracker, Wandb
 
 FAILURES_FILE = "failures.log"
@@ -52,7 +52,7 @@ class Config(Options):
     def runs(self, out: Path) -> dict[str, dict[str, Any]]:
         """Each run's options. A misspelt name is refused now; a bad value fails only its own runs."""
         runs = cells(self.train, self.grid, self.cases)
-        tables = {k: v for k, v in get_type_hints(Training).items() if _is_options(v)}
+        tables = {k: v for k, v in get_type_hints(Training).items() if is_options(v)}
         for options in runs.values():
             Training.check_names(options)
             for name in options.keys() & tables:
@@ -63,10 +63,6 @@ class Config(Options):
                 )
         wandb = self.wandb.as_dict() | {"group": self.wandb.group or out.resolve().name}
         return {k: overlaid(v, {"out": out / k, "resume": out / k, "wandb": wandb}) for k, v in runs.items()}
-
-
-def _is_options(hint: Any) -> bool:
-    return isinstance(hint, type) and issubclass(hint, Options)
 
 
 def _work(folder: Path, options: Mapping[str, Any], film: bool) -> None:

@@ -13,6 +13,7 @@ from unittest.mock import patch
 from commzoo.errors import UsageError
 from commzoo.runs import parcels
 from commzoo.runs.folder import CHECKPOINT, Run
+from commzoo.runs.scratch import remove_abandoned
 
 MAX_LOSSES = 3  # of a run's worker, with no checkpoint between them: then it is the run that kills them
 
@@ -28,6 +29,7 @@ def connected(address: str | None) -> Iterator["Errands"]:
             import ray
         except ImportError:
             raise UsageError("a sweep needs Ray: install commzoo with the extra [ray]") from None
+        stack.callback(remove_abandoned)  # last of all: cancelling an errand kills its worker
         if ours := not ray.is_initialized():
             stack.callback(ray.shutdown)
             with patch.dict(os.environ, settings):

@@ -1,11 +1,9 @@
 """The one loop that runs a learner: it logs, saves, resumes, and stops cleanly on a signal."""
 
 import math
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -13,16 +11,9 @@ from commzoo import ranks
 from commzoo.errors import UsageError
 from commzoo.runs.checkpoint import Checkpoint, State
 from commzoo.runs.folder import CHECKPOINT, Run
+from commzoo.runs.signals import Stopped, deferred_signals
 
 Metrics = dict[str, float]
-
-
-class Stopped(KeyboardInterrupt):
-    """A signal has ended a run, which was saved first."""
-
-    def __init__(self, message: str, signal: int) -> None:
-        super().__init__(message)
-        self.signal = signal
 
 
 class Resumable(Protocol):
@@ -37,25 +28,6 @@ class Resumable(Protocol):
     def state(self) -> State: ...
 
     def restore(self, state: State) -> None: ...
-
-
-@contextmanager
-def deferred_signals() -> Iterator[list[int]]:
-    """Yields the signals that have come so far. A second Ctrl-C does not wait."""
-    received: list[int] = []
-
-    def note(number: int, frame: object) -> None:
-        if number == signal.SIGINT and number in received:
-            raise KeyboardInterrupt
-        received.append(number)
-
-    in_main = threading.current_thread() is threading.main_thread()  # no other may handle signals
-    before = {each: signal.signal(each, note) for each in (signal.SIGINT, signal.SIGTERM) if in_main}
-    try:
-        yield received
-    finally:
-        for each, handler in before.items():
-            signal.signal(each, signal.SIG_DFL if handler is None else handler)
 
 
 class Driver:

@@ -9,10 +9,10 @@ import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib.metadata import version
-from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from commzoo import storage
@@ -21,10 +21,12 @@ from commzoo.errors import UsageError
 FORMAT_VERSION = 1
 CHECKPOINT_VERSION = 1
 RECORD, METRICS, CHECKPOINT, RESULT = "run.json", "metrics.jsonl", "checkpoint.safetensors", "result.json"
+WANDB_FOLDER = "wandb"
+_NUMBERS = {int, float, bool}
 _PACKAGES = ("commzoo", "torch", "numba", "numpy")
 
 
-def versions() -> dict[str, str]:
+def _versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 
 
@@ -73,7 +75,7 @@ class Run:
         lock = claim(path)
         try:
             require_new(path)
-            content = {"job": job, "id": uuid.uuid4().hex, "config": config, "versions": versions()}
+            content = {"job": job, "id": uuid.uuid4().hex, "config": config, "versions": _versions()}
             storage.write_record(path / RECORD, "run", FORMAT_VERSION, content)
             run = cls(path, job)
         except BaseException:
@@ -83,26 +85,27 @@ class Run:
         return run
 
     def __enter__(self) -> Self:
-        self._hold()
-        return self
+        return self.hold()
 
     def __exit__(self, *error: object) -> None:
         if self._lock:
             self._lock.release()
         self._lock = None
 
-    def _hold(self) -> None:
+    def hold(self) -> Self:
+        """Take the folder's lock, unless this run has it."""
         self._lock = self._lock or claim(self.path)
+        return self
 
     def write(self, name: str, content: bytes) -> None:
         """Replace one of the run's files, in one step."""
-        self._hold()
+        self.hold()
         (self.path / name).parent.mkdir(exist_ok=True)
         storage.write_whole(self.path / name, content)
 
     def log(self, metrics: Mapping[str, float]) -> None:
         """Add a line. JSON has no NaN, so a figure that is missing or not finite is left out."""
-        self._hold()
+        self.hold()
         line = {k: v for k, v in metrics.items() if v is not None and math.isfinite(v)}
         with (self.path / METRICS).open("ab") as file:
             file.write(storage.as_json(line, indent=None))
@@ -121,15 +124,20 @@ class Run:
         for number, line in enumerate(self._lines()[first:stop], first + 1):
             try:
                 rows.append(dict(json.loads(line)))
-                if not all(isinstance(value, Real) for value in rows[-1].values()):
+                if not _NUMBERS.issuperset(map(type, rows[-1].values())):
                     raise TypeError("a metric is not a number")
             except (ValueError, TypeError) as error:
                 raise UsageError(f"{self.path / METRICS} is damaged in line {number}") from error
         return rows
 
+    def curve(self) -> np.ndarray:
+        """[2, points]: steps, and the return in training wherever one was logged."""
+        lines = (line for line in self.metrics() if "steps" in line and "return" in line)
+        return np.array([(line["steps"], line["return"]) for line in lines], float).reshape(-1, 2).T
+
     def sync_metrics(self) -> None:
         """Put the metrics on the disk, as they must be before a checkpoint counts them."""
-        self._hold()
+        self.hold()
         with (self.path / METRICS).open("ab") as file:
             os.fsync(file.fileno())
 
@@ -166,7 +174,7 @@ class Run:
 
     def discard(self, *added: str, keep_folder: bool) -> None:
         """Undo `create`, and remove the files and folders that were `added`. Anything else stays."""
-        self._hold()
+        self.hold()
         for path in (self.path / name for name in (*added, METRICS, RECORD)):
             shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
         self.__exit__()

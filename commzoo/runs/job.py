@@ -73,7 +73,7 @@ class Job(Generic[C]):
         kind.check_names(options)
         if ranks.launched() and not shared:
             raise UsageError(f"`commzoo {name}` runs in one process: start it without torchrun")
-        self.name, self.inputs = name, inputs
+        self.name, self.inputs, self._had_folder = name, inputs, True
         where = Keeping.of({key: options.get(key) for key in ("out", "resume")})
         if where.out and where.resume and where.out.resolve() != where.resume.resolve():
             raise UsageError("a run is resumed where it is: drop --out, or copy the folder first")
@@ -115,7 +115,7 @@ class Job(Generic[C]):
     def claim(self) -> Run:
         """The run, new or resumed, with its lock."""
         if self.resumed:
-            return Run(self.folder, self.name).__enter__()
+            return Run(self.folder, self.name).hold()
         self._had_folder = self.folder.exists()
         return Run.create(self.folder, self.name, self.config.as_dict() | {"resume": None})
 

@@ -4,13 +4,13 @@ from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import safetensors.numpy
 
 from commzoo import ranks, storage
-from commzoo.runs.folder import CHECKPOINT, RESULT, Run
+from commzoo.runs.folder import CHECKPOINT, RESULT, WANDB_FOLDER, Run
+from commzoo.runs.scratch import scratch_folder
 
 Parcel = dict[str, bytes]
 """By path within the run, in an order in which they can be written with a crash at any point."""
@@ -31,10 +31,11 @@ def packed(folder: Path, seen: dict[str, object] | None = None, ongoing: bool = 
     seen = {} if seen is None else seen
     paths = (path for path in folder.rglob("*") if not storage.is_scratch(path) and path.is_file())
     names = [path.relative_to(folder).as_posix() for path in paths]
+    names = [name for name in names if not name.startswith(f"{WANDB_FOLDER}/")]
     if ongoing:  # files that came after the listing would be missing from a run that looked whole
         names = [name for name in names if name != RESULT]
     parcel = {}
-    for name in sorted((name for name in names if not name.startswith("wandb/")), key=_place, reverse=True):
+    for name in sorted(names, key=_place, reverse=True):
         if seen.get(name) != (stamp := _stamp(folder / name)):
             seen[name], parcel[name] = stamp, (folder / name).read_bytes()
     return dict(reversed(parcel.items()))
@@ -54,11 +55,11 @@ def deliver(parcel: Parcel, run: Run) -> None:
 
 @contextmanager
 def _unpacked(parcel: Parcel) -> Iterator[Path]:
-    with TemporaryDirectory(prefix="commzoo-") as scratch:
+    with scratch_folder() as folder:
         for name, content in parcel.items():
-            Path(scratch, name).parent.mkdir(exist_ok=True)
-            Path(scratch, name).write_bytes(content)
-        yield Path(scratch)
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_bytes(content)
+        yield folder
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from commzoo.errors import one_line
 from commzoo.options import Options
 from commzoo.runs.folder import Run
 
@@ -27,8 +28,7 @@ class Wandb(Options):
 
 
 def warn(folder: Path, cause: object) -> None:
-    cause = " ".join(str(cause).split())
-    print(f"commzoo: W&B failed ({cause}); {folder} is not affected", file=sys.stderr, flush=True)
+    print(f"commzoo: W&B failed ({one_line(cause)}); {folder} is not affected", file=sys.stderr, flush=True)
 
 
 class Tracker:

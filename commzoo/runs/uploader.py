@@ -14,16 +14,15 @@ from typing import Any
 from filelock import FileLock
 
 from commzoo import storage
-from commzoo.runs.folder import RECORD, Run
+from commzoo.runs.folder import RECORD, WANDB_FOLDER, Run
 from commzoo.runs.tracking import PATIENCE, Wandb, warn
 
-FOLDER = "wandb"
 _POLL = 2.0  # seconds
 _ARTIFACTS = {"scheme": ("scheme.*", "scheme/scheme.*"), "basis": ("basis.*",), "policy": ("policy.*",)}
 
 
 def _start(run: Run, options: Wandb) -> Any:
-    folder = run.path / FOLDER
+    folder = run.path / WANDB_FOLDER
     # Offline means no network at all, and the client's error reports would use one.
     os.environ |= {"WANDB_MODE": options.mode, "WANDB_ERROR_REPORTING": "false", "WANDB_SILENT": "true"}
     os.environ |= {"WANDB_DATA_DIR": str(folder), "WANDB_CACHE_DIR": str(folder)}
@@ -70,8 +69,8 @@ def upload(run: Run, options: Wandb, ended: threading.Event) -> None:
     while not run.settled_lines():  # a job that is refused, or killed at once, leaves no empty run in W&B
         if ended.wait(_POLL) and not run.settled_lines():
             return
-    (run.path / FOLDER).mkdir(exist_ok=True)
-    with FileLock(run.path / FOLDER / storage.LOCK_FILE):  # that of a killed job may still be finishing
+    (run.path / WANDB_FOLDER).mkdir(exist_ok=True)
+    with FileLock(run.path / WANDB_FOLDER / storage.LOCK_FILE):  # that of a killed job may still be finishing
         client = _start(run, options)
         sent, known, last = 0, client.step if client.resumed else 0, False
         while not last:

@@ -11,8 +11,8 @@ import pytest
 from toy_learner import at, crash, walk
 
 from commzoo.errors import UsageError
-from commzoo.runs.driver import Stopped
 from commzoo.runs.folder import CHECKPOINT, METRICS, RESULT, Run
+from commzoo.runs.signals import Stopped
 
 
 @pytest.fixture(scope="module")

@@ -25,8 +25,8 @@ from commzoo.jobs.train import train
 from commzoo.pretrain import bases
 from commzoo.pretrain.recipe import Pretraining
 from commzoo.runs.checkpoint import Checkpoint
-from commzoo.runs.driver import Stopped
 from commzoo.runs.folder import CHECKPOINT, METRICS, RESULT, Run
+from commzoo.runs.signals import Stopped
 from scripts.check_runs import outcome
 
 SMALL = {"steps": 1500, "worlds": 4, "env_options": {"n_agents": 4, "max_cycles": 10}, "progress": False}

@@ -20,6 +20,7 @@ from commzoo.options import from_file
 from commzoo.runs import parcels
 from commzoo.runs.folder import METRICS, Run
 from commzoo.runs.grid import cells
+from commzoo.runs.scratch import scratch_folder
 
 needs_ray = pytest.mark.skipif(not find_spec("ray"), reason="needs the extra [ray]")
 SHARED = "[train]\nworlds = 4\ncheckpoint_seconds = 0\nenv_options = {n_agents = 4, max_cycles = 5}\n"
@@ -85,6 +86,7 @@ def with_ray(tmp_path):
             environment = os.environ | settings | more
             command = [sys.executable, *map(str, words)]
             done = subprocess.run(command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE, timeout=600)
+            assert not [*Path(scratch).glob("commzoo-*")], "a killed worker's copy of its run is left"
             return done.returncode, json.loads(done.stdout.splitlines()[-1])
 
         yield run
@@ -165,6 +167,22 @@ def test_a_parcel_that_is_cut_short_anywhere_leaves_a_run_that_resumes(tmp_path)
         with started(str(count)) as run:
             parcels.deliver(dict(list(parcel.items())[:count]), run)
         assert walk(resume=run.path)["place"] == expected and len(run.metrics()) == 6
+
+
+def test_a_scratch_folder_is_removed_once_its_owner_is_killed_and_not_before(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    (other := tmp_path / "commzoo-scratch-notes").mkdir()
+    code = "from commzoo.runs.scratch import *\nwith scratch_folder() as own: print(own, flush=True); input()"
+    settings, pipe = os.environ | {"TMPDIR": str(tmp_path)}, subprocess.PIPE
+    with subprocess.Popen([sys.executable, "-c", code], env=settings, stdin=pipe, stdout=pipe) as owner:
+        theirs = Path(owner.stdout.readline().decode().strip())
+        with scratch_folder() as ours:
+            assert theirs.is_dir() and theirs.is_relative_to(tmp_path)
+            owner.kill()
+            owner.wait()
+            with scratch_folder():
+                assert ours.is_dir() and not theirs.parent.exists()
+    assert [*tmp_path.iterdir()] == [other]
 
 
 @needs_ray
