@@ -1,5 +1,6 @@
 """The `commzoo` command: flags to jobs, and their results to text."""
 
+import gc
 import importlib
 import json
 import os
@@ -8,10 +9,11 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from importlib.metadata import version
+from types import ModuleType
 from typing import Any
 
 from commzoo import flags
-from commzoo.errors import UsageError, unknown
+from commzoo.errors import UsageError, one_line, unknown
 
 # command -> the module in commzoo.jobs, which has a call of its own name and a `Config`
 COMMANDS = {
@@ -33,15 +35,25 @@ def _as_text(result: Mapping[str, Any], indent: str = "") -> str:
         if isinstance(value, Mapping):
             lines += [f"{indent}{name}", _as_text(value, indent + "  ")] if value else []
         else:
-            lines.append(
-                f"{indent}{name:<{width}}  {value:.4g}"
-                if isinstance(value, float)
-                else f"{indent}{name:<{width}}  {value}"
-            )
+            lines.append(f"{indent}{name:<{width}}  {format(value, '.4g' * isinstance(value, float))}")
     return "\n".join(lines)
 
 
-def _answer(words: Sequence[str]) -> tuple[str, int]:
+def _job(name: str, own_process: bool) -> ModuleType:
+    """Imported only now, because torch is slow to import."""
+    if not own_process:
+        return importlib.import_module(f"commzoo.jobs.{name}")
+    # Libraries make some 300,000 objects that stay. Searching them for garbage, as they come and again at
+    # the exit, would take a third of a short command's time.
+    gc.disable()
+    try:
+        return _job(name, own_process=False)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _answer(words: Sequence[str], own_process: bool) -> tuple[str, int]:
     """The text to print, and the exit status."""
     if not words or words[0] in ("-h", "--help"):
         commands = {name: about for name, (_, about) in COMMANDS.items()}
@@ -51,7 +63,7 @@ def _answer(words: Sequence[str]) -> tuple[str, int]:
     if words[0] not in COMMANDS:
         raise unknown("command", words[0], COMMANDS)
     name, about = COMMANDS[words[0]]
-    job = importlib.import_module(f"commzoo.jobs.{name}")  # only now, because torch is slow to import
+    job = _job(name, own_process)
     options = flags.parse(job.Config, words[1:], f"commzoo {words[0]}", about)
     as_json = options.pop("json", False)
     with redirect_stdout(sys.stderr):  # whatever an env prints is no part of the result
@@ -65,10 +77,10 @@ def main(words: Sequence[str] | None = None) -> int:
     if "" not in sys.path:
         sys.path.append("")  # so that module:Name finds a file in the current folder
     try:
-        text, status = _answer(sys.argv[1:] if words is None else words)
+        text, status = _answer(sys.argv[1:] if words is None else words, own_process=words is None)
         print(text, end="\n" if text else "")
     except (UsageError, OSError) as error:
-        print(f"commzoo: {' '.join(str(error).split())}", file=sys.stderr)
+        print(f"commzoo: {one_line(error)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt as stop:
         print(f"commzoo: {str(stop) or 'interrupted'}", file=sys.stderr)

@@ -4,15 +4,23 @@ Every rank must make the same calls, in the same order. Only numbers and bytes p
 """
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-import torch.distributed as dist
-from torch import Tensor
 
 from commzoo.errors import UsageError
+
+if TYPE_CHECKING:  # a job that has one rank, and no use of its own for torch, starts sooner without it
+    from torch import Tensor
+
+
+def _group() -> Any:
+    """torch.distributed, if this process has joined others."""
+    dist = sys.modules.get("torch.distributed")
+    return dist if dist and dist.is_initialized() else None
 
 
 def launched() -> bool:
@@ -23,9 +31,12 @@ def launched() -> bool:
 @contextmanager
 def joined() -> Iterator[None]:
     """Join the ranks that torchrun started, unless the caller has."""
-    if dist.is_initialized() or not launched():
+    if _group() or not launched():
         yield
         return
+    import torch
+
+    dist = torch.distributed
     has_nccl = torch.cuda.is_available() and dist.is_nccl_available()
     dist.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo")
     try:
@@ -35,23 +46,25 @@ def joined() -> Iterator[None]:
 
 
 def rank() -> int:
-    return dist.get_rank() if dist.is_initialized() else 0
+    return dist.get_rank() if (dist := _group()) else 0
 
 
 def rank_count() -> int:
-    return dist.get_world_size() if dist.is_initialized() else 1
+    return dist.get_world_size() if (dist := _group()) else 1
 
 
-def summed(tensor: Tensor) -> Tensor:
+def summed(tensor: "Tensor") -> "Tensor":
     """The sum over all ranks, each of which must call this. `tensor` itself may be overwritten."""
     if rank_count() > 1:
-        dist.all_reduce(tensor)
+        _group().all_reduce(tensor)
     return tensor
 
 
-def average(tensors: Sequence[Tensor]) -> None:
+def average(tensors: Sequence["Tensor"]) -> None:
     """Replace each of `tensors` by its mean over all ranks, in one exchange."""
     if rank_count() > 1:
+        import torch
+
         means = summed(torch.cat([each.flatten() for each in tensors])) / rank_count()
         for each, mean in zip(tensors, means.split([each.numel() for each in tensors]), strict=True):
             each.copy_(mean.view_as(each))
@@ -59,9 +72,12 @@ def average(tensors: Sequence[Tensor]) -> None:
 
 def greatest(*numbers: int) -> list[int]:
     """Each of `numbers`, at its greatest over all ranks."""
+    if rank_count() == 1:
+        return [*map(int, numbers)]
+    import torch
+
     values = torch.tensor(numbers, dtype=torch.int64)
-    if rank_count() > 1:
-        dist.all_reduce(values, dist.ReduceOp.MAX)
+    torch.distributed.all_reduce(values, torch.distributed.ReduceOp.MAX)
     return values.tolist()
 
 
@@ -69,6 +85,8 @@ def answer_of(sender: int, work: Callable[[], bytes | None]) -> bytes:
     """Do `work` on one rank, and give all its answer. If it is refused there, all stop for that reason."""
     if rank_count() == 1:
         return work() or b""
+    import torch
+
     content, failed = b"", False
     if rank() == sender:
         try:
@@ -78,7 +96,7 @@ def answer_of(sender: int, work: Callable[[], bytes | None]) -> bytes:
     size, refused = greatest(len(content), failed)
     buffer = np.frombuffer(content.ljust(size), np.uint8).copy()
     if size:
-        dist.broadcast(torch.from_numpy(buffer), sender)
+        torch.distributed.broadcast(torch.from_numpy(buffer), sender)
     if refused:
         raise UsageError(buffer.tobytes().decode())
     return buffer.tobytes()
