@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint check-wheel install benchmark benchmark-trainers trainers
+.PHONY: demo test lint check-wheel install speed benchmark benchmark-trainers trainers
 
 demo: install
 	$(BIN)/commzoo demo
@@ -17,6 +17,9 @@ lint: install
 
 check-wheel: install
 	$(BIN)/python scripts/check_wheel.py
+
+speed: install
+	$(BIN)/python -m scripts.speed
 
 install: .venv/installed
 
