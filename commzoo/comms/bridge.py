@@ -1,6 +1,7 @@
 """Crossing between tensors and the Numba kernels that choose rows."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +11,10 @@ from torch import Tensor
 def to_numpy(tensor: Tensor) -> np.ndarray:
     direct = tensor.is_cpu and not tensor.requires_grad  # forcing takes twice as long
     return np.ascontiguousarray(tensor.numpy(force=not direct))
+
+
+def as_array(values: Any) -> np.ndarray:
+    return to_numpy(values) if isinstance(values, Tensor) else np.asarray(values)
 
 
 def beside(other: Tensor, array: np.ndarray) -> Tensor:

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from commzoo.comms.codecs import Codec
 from commzoo.comms.codecs.base import checked_codec
-from commzoo.comms.codecs.matching import matched
+from commzoo.comms.codecs.matching import aligned, matched
 from commzoo.errors import UsageError
 
 
@@ -41,8 +41,7 @@ class SetHead(nn.Module):
             raise UsageError(f"give one set for each row of features, not {list(x.shape[:-2])} sets")
         slots, count, _ = codec.arrange(x, mask)
         decoded, slots = codec.standardise(self._slots(rows, count), count), codec.standardise(slots, count)
-        if match or not codec.keeps_slots:
-            decoded = matched(decoded, slots, count)
+        decoded = matched(decoded, slots, count) if match else aligned(codec, decoded, slots, count)
         miscount = torch.nn.functional.cross_entropy(self.count_logits(rows), count, reduction="sum")
         return codec.squared_error(decoded, slots, count) + miscount / max(len(rows), 1)
 

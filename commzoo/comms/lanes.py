@@ -1,15 +1,17 @@
 """Short float32 vectors for Numba kernels, held in the processor's vector registers.
 
-Numba unrolls a short loop into scalar code, and keeps the sums of a long one in memory.
-`Lanes` are values: `+` and `-` work lane by lane and round as scalars do, and a float32 on
-the right stands for itself in every lane. LLVM splits them to suit any processor. No index is checked.
+Numba unrolls a short loop into scalar code, and keeps the sums of a long one in memory. `Lanes` are
+values: `+` and `-` work lane by lane and round as scalars do, and a number on the right stands for
+itself in every lane. LLVM splits them to suit any processor. No index is checked.
 """
 
 import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+import numba
+import numpy as np
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
@@ -29,37 +31,30 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, kind, kind.vector)
 
 
-def _holds_lanes(array: Any) -> bool:
-    return array.layout == "C" and array.dtype == types.float32
+def _primitive(plain: Callable[..., Any]) -> Callable[..., Any]:
+    """A Numba intrinsic that does what `plain` does, which takes its place under NUMBA_DISABLE_JIT."""
+    return (lambda _: plain) if numba.config.DISABLE_JIT else intrinsic(prefer_literal=True)
+
+
+def _span(array: np.ndarray, index: tuple[int, ...], count: int) -> np.ndarray:
+    return array[index[:-1]][index[-1] :][:count]
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, count: int) -> Any:
     """Of `count` numbers of an array from an index on, which are an intrinsic's first two arguments."""
     kind, index = signature.args[:2]
+    if kind.layout != "C" or kind.dtype != types.float32:
+        raise TypeError(f"lanes need a contiguous float32 array, not {kind}")
     parts = zip(cgutils.unpack_tuple(builder, values[1]), index, strict=True)
     place = [context.cast(builder, part, of, types.intp) for part, of in parts]
     array = context.make_array(kind)(context, builder, values[0])
     first = cgutils.get_item_pointer(context, builder, kind, array, place)
-    return builder.bitcast(first, ir.VectorType(ir.FloatType(), count).as_pointer())
+    return builder.bitcast(first, Lanes(count).vector.as_pointer())
 
 
-@intrinsic(prefer_literal=True)
-def load(_: Any, array: Any, index: Any, count: Any) -> Any:
-    """A constant `count` of numbers of a float32 array, along its last axis from a tuple `index`."""
-    lanes = Lanes(count.literal_value)
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values, lanes.count), align=4)
-
-    return (lanes(array, index, count), build) if _holds_lanes(array) else None
-
-
-@intrinsic
-def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, signature, values, lanes.count), align=4)
-
-    return (types.void(array, index, lanes), build) if _holds_lanes(array) else None
+def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), values)
 
 
 def _spread(builder: Any, value: Any, lanes: Lanes) -> Any:
@@ -69,29 +64,16 @@ def _spread(builder: Any, value: Any, lanes: Lanes) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(_INT, lanes.count)(None))
 
 
-@intrinsic(prefer_literal=True)
-def filled(_: Any, value: Any, count: Any) -> Any:
-    """`value` in each of a constant `count` of lanes."""
-    lanes = Lanes(count.literal_value)
-    return lanes(types.float32, count), lambda _, builder, __, values: _spread(builder, values[0], lanes)
-
-
-def _lanewise(emit: Callable[..., Any], lanes: Lanes, *others: Any, result: Any = None) -> Any:
-    """An intrinsic's signature and code, where `emit(builder, *vectors)` gives the result."""
+def _lanewise(emit: Callable[..., Any] | str, lanes: Lanes, *others: Any, result: Any = None) -> Any:
+    """An intrinsic's signature and code. `emit` takes the builder and the vectors, or names a function."""
 
     def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        return emit(builder, *(_spread(builder, value, lanes) for value in values))
+        vectors = [_spread(builder, value, lanes) for value in values]
+        if isinstance(emit, str):
+            return _call(builder, f"{emit}.v{lanes.count}f32", lanes.vector, *vectors)
+        return emit(builder, *vectors)
 
     return (result or lanes)(lanes, *(each if each == lanes else types.float32 for each in others)), build
-
-
-def _call(name: str) -> Callable[..., Any]:
-    def emit(builder: Any, *vectors: Any) -> Any:
-        kind = ir.FunctionType(vectors[0].type, [each.type for each in vectors])
-        full_name = f"llvm.{name}.v{vectors[0].type.count}f32"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, full_name), vectors)
-
-    return emit
 
 
 def _define(symbol: Callable[..., Any], emit: Callable[..., Any]) -> None:
@@ -103,18 +85,53 @@ _define(operator.add, ir.IRBuilder.fadd)
 _define(operator.sub, ir.IRBuilder.fsub)
 
 
-@intrinsic
+@_primitive(lambda array, index, count: _span(array, index, count).copy())
+def load(_: Any, array: Any, index: Any, count: Any) -> Any:
+    """A constant `count` of numbers, along the array's last axis from a tuple `index`."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values, count.literal_value), align=4)
+
+    return Lanes(count.literal_value)(array, index, count), build
+
+
+@_primitive(lambda array, index, lanes: np.copyto(_span(array, index, len(lanes)), lanes))
+def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature, values, lanes.count), align=4)
+
+    return types.void(array, index, lanes), build
+
+
+@_primitive(lambda array, index: None)
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring the 16 or so numbers around `index` into the cache, and do not wait for them."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, values, 1), cgutils.voidptr_t)
+        _call(builder, "prefetch.p0", ir.VoidType(), address, *map(_INT, (1, 3, 1)))  # write, keep, data
+
+    return types.void(array, index), build
+
+
+@_primitive(lambda value, count: np.full(count, value, np.float32))
+def filled(_: Any, value: Any, count: Any) -> Any:
+    lanes = Lanes(count.literal_value)
+    return lanes(types.float32, count), lambda _, builder, __, values: _spread(builder, values[0], lanes)
+
+
+@_primitive(abs)
 def magnitude(_: Any, a: Any) -> Any:
-    return _lanewise(_call("fabs"), a)
+    return _lanewise("fabs", a)
 
 
-@intrinsic
+@_primitive(lambda a, b, c: a * b + c)
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """a * b + c, rounded once where the processor can."""
-    return _lanewise(_call("fmuladd"), a, b, c)
+    """Rounded once, where the processor can."""
+    return _lanewise("fmuladd", a, b, c)
 
 
-@intrinsic
+@_primitive(lambda a, b: sum(1 << k for k in np.flatnonzero(a < b).tolist()))
 def below(_: Any, a: Any, b: Any) -> Any:
     """An int64 whose bit k says whether a < b in lane k."""
 
@@ -125,7 +142,21 @@ def below(_: Any, a: Any, b: Any) -> Any:
     return _lanewise(emit, a, b, result=types.int64)
 
 
-@intrinsic
-def ones(_: Any, bits: Any) -> Any:
-    """How many bits of an int64 are set."""
-    return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
+def _of_bits(emit: Callable[[Any, Any], Any]) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, values: emit(builder, values[0])
+
+
+@_primitive(lambda bits: int(bits).bit_count())
+def bit_count(_: Any, bits: Any) -> Any:
+    return _of_bits(ir.IRBuilder.ctpop)
+
+
+@_primitive(lambda bits: int(bits).bit_length())
+def bit_length(_: Any, bits: Any) -> Any:
+    return _of_bits(lambda builder, bits: builder.sub(bits.type(64), builder.ctlz(bits, cgutils.false_bit)))
+
+
+@_primitive(lambda bits: int(bits & -bits).bit_length() - 1)
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set. There must be one."""
+    return _of_bits(lambda builder, bits: builder.cttz(bits, cgutils.true_bit))

@@ -37,9 +37,6 @@ class Linked(Informed):
         assert isinstance(self.observation_space, spaces.Dict)
         self.observation_space["hears"] = spaces.Box(0, 1, (self.rounds, self.n_agents), np.bool_)
 
-    def links_in_use(self, view: View) -> Array:
-        return self._in_reach(view)[:, : None if self.rounds else 0]
-
     def _observe(self, view: View, worlds: Array, fresh: bool) -> tuple[dict, dict[str, Array]]:
         obs, info = super()._observe(view, worlds, fresh)
         rows, links = self._among(view, worlds)

@@ -14,11 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import njit
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from commzoo.comms.bridge import chosen_rows, to_numpy
 from commzoo.comms.grouping import grouped
-from commzoo.comms.lanes import below, load, magnitude, ones
+from commzoo.comms.lanes import below, bit_count, load, lowest_bit, magnitude
 from commzoo.comms.sets import AGE, HOPS, SENSORS, TAGS, Sets
 from commzoo.envs.task import WIDTH
 
@@ -181,7 +180,7 @@ def _merge(
                     close = below(magnitude(load(x, (0, block), _BLOCK) - sent[m, j, 0]), gate)
                     close &= (1 << min(before - block, _BLOCK)) - 1
                     while close:
-                        k = np.uint64(block + trailing_zeros(close))
+                        k = np.uint64(block + lowest_bit(close))
                         close &= close - 1
                         steps, cost = np.float32(abs(tags[k, AGE] - age)), np.float32(0)
                         h = np.uint64(min(tags[k, HOPS] + hops, last))
@@ -195,7 +194,7 @@ def _merge(
                     size += 1
                 else:
                     matched_by[best] = letter
-                    theirs, mine = max(ones(sensors), 1), max(ones(tags[best, SENSORS]), 1)
+                    theirs, mine = max(bit_count(sensors), 1), max(bit_count(tags[best, SENSORS]), 1)
                     if (age == tags[best, AGE]) & (sensors != 0) & (sensors & tags[best, SENSORS] == 0):
                         share = np.float32(theirs / (theirs + mine))
                         for c in range(width):

@@ -7,7 +7,7 @@ import torch
 from numba import njit
 from torch import Tensor
 
-from commzoo.comms.bridge import to_numpy
+from commzoo.comms.bridge import as_array, to_numpy
 from commzoo.comms.codecs import Codec
 from commzoo.comms.codecs.base import checked_codec
 from commzoo.errors import UsageError
@@ -57,7 +57,7 @@ class Quantiser:
 
     def pack(self, signal: Tensor | Array, count: Tensor | Array) -> Array:
         """Signals [sets, latent] -> uint8 [sets, longest], zero past each row's `used[count]`."""
-        values = np.ascontiguousarray(_array(signal), np.float32)
+        values = np.ascontiguousarray(as_array(signal), np.float32)
         counts = self._checked_counts(count, values, self.latent, "signals")
         if not np.isfinite(values).all():
             raise UsageError("a signal holds NaN or infinity")
@@ -77,7 +77,7 @@ class Quantiser:
 
     def _checked_counts(self, count: Tensor | Array, rows: Array, columns: int, name: str) -> Array:
         """The kernels check no index, so these checks guard memory."""
-        counts, capacity = _array(count), len(self.payload) - 1
+        counts, capacity = as_array(count), len(self.payload) - 1
         if counts.ndim != 1 or rows.shape != (len(counts), columns):
             raise UsageError(f"{name} must have shape {[counts.size, columns]}, not {list(rows.shape)}")
         if counts.size and (counts.dtype.kind not in "iu" or counts.astype(np.uint64).max() > capacity):
@@ -126,10 +126,6 @@ def _cautious(spread: Array, bits: int) -> tuple[Array, Array]:
             break
         chosen, allowed = (raised, shares), min(allowed, 1.05 * error + _NEGLIGIBLE * len(spread))
     return chosen
-
-
-def _array(values: Tensor | Array) -> Array:
-    return to_numpy(values) if isinstance(values, Tensor) else np.asarray(values)
 
 
 def _checked_payload(payload: Array, capacity: int) -> Array:

@@ -11,7 +11,8 @@ from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import add_remaining_self_loops, to_dense_batch
 
 from commzoo.comms.codecs import Codec
-from commzoo.comms.scheme import Rounds, checked_links
+from commzoo.comms.links import checked_links
+from commzoo.comms.scheme import Rounds
 from commzoo.options import checked
 
 

@@ -12,6 +12,7 @@ from commzoo import storage
 from commzoo.comms.bridge import to_numpy
 from commzoo.comms.codecs import CODECS, Codec, codec_class
 from commzoo.comms.filter import DuplicateFilter
+from commzoo.comms.links import checked_links
 from commzoo.comms.merge import Tolerance, inboxes, merge
 from commzoo.comms.message import receive, send
 from commzoo.comms.sets import HOPS, Sets, raised
@@ -70,7 +71,7 @@ class Scheme(nn.Module):
 
     def save(self, folder: str | Path) -> None:
         """Write `scheme.json` and `scheme.safetensors`. A scheme already in `folder` is never replaced."""
-        folder = Path(folder)
+        folder = Path(folder).expanduser()
         if (folder / "scheme.json").exists():
             raise UsageError(f"{folder} already holds a scheme; nothing was overwritten")
         kind = type(self.codec)
@@ -83,16 +84,6 @@ class Scheme(nn.Module):
         folder.mkdir(parents=True, exist_ok=True)
         storage.save_weights(self, folder / "scheme.safetensors")
         storage.write_record(folder / "scheme.json", "scheme", FORMAT_VERSION, record)
-
-
-def checked_links(links: Any, rows: int) -> np.ndarray:
-    """`links` as int64 [2, edges], all of whose ends are among `rows`."""
-    links = to_numpy(links) if isinstance(links, Tensor) else np.asarray(links)
-    if links.ndim != 2 or len(links) != 2 or (links.size and links.dtype.kind not in "iu"):
-        raise UsageError(f"links must be integers of shape [2, edges], not {links.dtype} {list(links.shape)}")
-    if links.size and not 0 <= links.min() <= links.max() < rows:
-        raise UsageError(f"links name rows {links.min()} to {links.max()}, but there are {rows} agents")
-    return np.ascontiguousarray(links, np.int64)
 
 
 def shipped() -> list[str]:

@@ -29,6 +29,10 @@ class Sensor(NamedTuple):
         """Whether objects and `self` both start with a position, so that "nearest" has a meaning."""
         return self.frame.get(0) == 0 and self.frame.get(1) == 1
 
+    def centre(self, own: np.ndarray) -> np.ndarray | None:
+        """Each agent's place [rows, 2], from its `self` [rows, s], if there is one."""
+        return own[:, :2] if self.placed else None
+
 
 def columns(name: str, values: Sequence[float] | float, width: int) -> np.ndarray:
     """One number for all columns or one for each, as [width]. Infinity becomes merely huge."""

@@ -1,6 +1,6 @@
 """`wrap`: frozen communication for any trainer, as flat observations."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, overload
 
@@ -11,8 +11,9 @@ from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 from commzoo.comms.channel import Channel
 from commzoo.comms.elements import Elements, Roster
-from commzoo.comms.informed import Informed, Latents, latent_observations, latent_space
+from commzoo.comms.informed import Informed
 from commzoo.comms.knowledge import Messaging
+from commzoo.comms.latents import Latents, latent_observations, latent_space
 from commzoo.comms.links import Links, in_reach, links_of
 from commzoo.comms.network import Network
 from commzoo.comms.scheme import Scheme, load
@@ -57,7 +58,7 @@ class Talking(BaseParallelWrapper):
         elements, network = self.elements, self.network
         present, sensor = elements.present(self._roster.present), elements.sensor
         own, objects, mask = elements.read(observations, present)
-        links, centre = links_of(self.env, self._links, present), own[:, :2] if sensor.placed else None
+        links, centre = links_of(self.env, self._links, present), sensor.centre(own)
         links = in_reach(network.channel, links, centre, getattr(self.env.unwrapped, "batch", None))
         known, info = network.step(objects, mask, links, centre)
         flat = latent_observations(network.codec, sensor.frame, own, known.objects.numpy(), known.mask)
@@ -79,7 +80,7 @@ def wrap(
     env: Any,
     scheme: Scheme | str | Path,
     *,
-    links: Callable[[ParallelEnv], Any] | None = None,
+    links: Links | None = None,
     rounds: int = 3,
     memory: int = 0,
     channel: Channel | Mapping[str, Any] | None = None,

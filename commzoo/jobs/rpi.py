@@ -5,7 +5,7 @@ from collections.abc import Container
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import gymnasium
 import numpy as np
@@ -18,16 +18,17 @@ from commzoo.envs.mazes.layout import WALL, Layout
 from commzoo.envs.mazes.maze import NAMED
 from commzoo.envs.mazes.mdp import Mdp
 from commzoo.errors import UsageError, unknown
-from commzoo.options import Between, Count, Seed, imported, refuse_code
+from commzoo.options import Count, Seed, imported, refuse_code
 from commzoo.pretrain import bases
+from commzoo.pretrain.bases.basis import RECORD, VECTORS
 from commzoo.pretrain.bases.graph import true_graph
+from commzoo.pretrain.bases.method import Dim
 from commzoo.pretrain.bases.sampling import MAX_SAMPLES, discrete_spaces
 from commzoo.runs.folder import Run
 from commzoo.runs.job import Job, Keeping
 
 _EPISODES, _HORIZON = 1000, 200  # for envs that publish no table, and no time limit
 _ENOUGH_GOALS, _ENOUGH_SAMPLES = 20, 400_000  # either one ends the default sampling
-_BASIS_RECORD, _BASIS_VECTORS = "basis.json", "basis.safetensors"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +41,7 @@ class Config(Keeping):
     """The env's options; a maze has `chance` and `max_cycles`."""
     basis: str = "geodesic"
     """A name from `commzoo list`, `module:Name`, or a folder that `--out` wrote."""
-    dim: Annotated[int, Between(1, 1000)] | None = None
+    dim: Dim | None = None
     """The size of a state's vector (default: a fifth of the states, from 20 to 100)."""
     basis_options: dict[str, Any] = field(default_factory=dict)
     """The basis's own options, such as p=1 q=4."""
@@ -182,14 +183,14 @@ def _new_basis(config: Config, env: gymnasium.Env) -> tuple[bases.Basis, bases.S
 
 def _basis(config: Config, env: gymnasium.Env, run: Run | None) -> tuple[bases.Basis, bases.Samples]:
     """The basis, and the task's samples. A run's copy of the basis is its checkpoint."""
-    if run and (run.path / _BASIS_RECORD).exists():
+    if run and (run.path / RECORD).exists():
         return bases.load(run.path), _task_samples(config, env)
     if config.basis_is_saved:
         basis, samples = _saved_basis(config, env), _task_samples(config, env)
     else:
         basis, samples = _new_basis(config, env)
     if run:
-        (run.path / _BASIS_VECTORS).unlink(missing_ok=True)  # a kill may have come between the two files
+        (run.path / VECTORS).unlink(missing_ok=True)  # a kill may have come between the two files
         basis.save(run.path)
     return basis, samples
 
@@ -219,7 +220,7 @@ def _measure(env: gymnasium.Env, policy: LinearPolicy, seed: int) -> dict[str, A
 
 def rpi(**options: Any) -> dict[str, Any]:
     """How the learned policy does beside the best possible one. With `out`, the basis is kept."""
-    job = Job("rpi", Config, options, Config.resolved, inputs=(_BASIS_RECORD, _BASIS_VECTORS))
+    job = Job("rpi", Config, options, Config.resolved, inputs=(RECORD, VECTORS))
     if job.result:
         return job.repeat()
     config, learner = job.config, job.config.make_learner()

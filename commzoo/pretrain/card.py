@@ -3,23 +3,21 @@
 import numpy as np
 import torch
 
-from commzoo.comms.codecs.matching import matched
+from commzoo.comms.codecs.matching import aligned
 from commzoo.comms.scheme import Scheme
 from commzoo.pretrain.codec import draw
 from commzoo.pretrain.fusion import ROUNDS, draw_scenes, pairs, true_rounds
-from commzoo.pretrain.scenes import Objects
+from commzoo.pretrain.scenes import Source
 
 
 @torch.no_grad()
-def measure(scheme: Scheme, source: Objects, noise: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
+def measure(scheme: Scheme, source: Source, noise: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
     """The codec's round trip, and the filter on every pair that links bring together, near misses too."""
     codec = scheme.codec
     numbers = codec.capacity * codec.width
     slots, count, _ = codec.arrange(*draw(codec, source, rng, int(np.clip(2**21 // numbers, 64, 20_000))))
     z, mask = codec.pack(slots, count), codec.mask(count)
-    decoded, _ = codec.unpack(z, count)
-    if not codec.keeps_slots:
-        decoded = matched(decoded, slots, count)
+    decoded = aligned(codec, codec.unpack(z, count)[0], slots, count)
     sent, got = slots[mask].double(), decoded[mask].double()
 
     scenes = draw_scenes(source, codec, noise, int(np.clip(2**19 // (numbers * codec.capacity), 2, 200)), rng)

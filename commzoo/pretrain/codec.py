@@ -1,6 +1,5 @@
 """Fitting a codec to a source of sets: `prepare`, then any gradient training, then `calibrate`."""
 
-import time
 from collections.abc import Callable
 
 import numpy as np
@@ -9,15 +8,16 @@ from torch import Tensor
 
 from commzoo.comms.codecs import Codec
 from commzoo.comms.codecs.base import Sampler
-from commzoo.comms.codecs.matching import matched
+from commzoo.comms.codecs.matching import aligned
 from commzoo.errors import UsageError
-from commzoo.pretrain.scenes import Objects
+from commzoo.pretrain.descent import descend
+from commzoo.pretrain.scenes import Source, shuffled_places
 
 _POOL_NUMBERS = 2**24  # drawn from the source at once
 _SAMPLE_NUMBERS = 2**20  # in the slots of one sample
 
 
-def prepare(codec: Codec, source: Objects, rng: np.random.Generator) -> None:
+def prepare(codec: Codec, source: Source, rng: np.random.Generator) -> None:
     """Do the codec's closed-form fitting, if it has any. `shift` and `scale` must be set already."""
     if type(codec).fit is not Codec.fit:
         with torch.no_grad():
@@ -25,7 +25,7 @@ def prepare(codec: Codec, source: Objects, rng: np.random.Generator) -> None:
 
 
 @torch.no_grad()
-def calibrate(codec: Codec, source: Objects, rng: np.random.Generator, sets: int = 2048) -> None:
+def calibrate(codec: Codec, source: Source, rng: np.random.Generator, sets: int = 2048) -> None:
     """Measure a trained codec's `error`, and the means and spreads that a quantiser needs.
 
     `sets` is the most that are drawn of each count.
@@ -37,14 +37,13 @@ def calibrate(codec: Codec, source: Objects, rng: np.random.Generator, sets: int
         codec.signal_mean[n] = signal.mean(0)
         codec.signal_spread[n] = (signal - codec.signal_mean[n]).square().mean(0).sqrt()
         decoded, _ = codec.unpack(codec.from_signal(signal, count), count)
-        if not codec.keeps_slots:
-            decoded = matched(decoded, slots, count)
+        decoded = aligned(codec, decoded, slots, count)
         codec.error[n] = ((decoded - slots).square().sum((0, 1)) / count.sum().clamp(min=1)).sqrt()
 
 
 def train_codec(
     codec: Codec,
-    source: Objects,
+    source: Source,
     rng: np.random.Generator,
     *,
     steps: int | None = None,
@@ -62,41 +61,7 @@ def train_codec(
     return descend(codec, loss, steps=steps, seconds=seconds, learning_rate=learning_rate, report=report)
 
 
-def descend(
-    model: torch.nn.Module,
-    loss: Callable[[], Tensor],
-    *,
-    steps: int | None = None,
-    seconds: float | None = None,
-    learning_rate: float,
-    report: Callable[[int, float], None] = lambda step, loss: None,
-) -> int:
-    """Adam on `loss()`, which draws its own batch, until either budget is spent. Returns the steps taken.
-
-    The rate warms up, holds for half the budget, and falls to zero along a cubic.
-    """
-    budgets = [budget for budget in (steps, seconds) if budget is not None]
-    if not budgets or not all(0 < budget < np.inf for budget in budgets):
-        raise UsageError("training needs a positive, finite number of steps or of seconds")
-    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    if not parameters:
-        return 0
-    optimiser = torch.optim.Adam(parameters, learning_rate, betas=(0.9, 0.99), fused=True)
-    step, start = 0, time.process_time()
-    while (spent := max(step / (steps or np.inf), (time.process_time() - start) / (seconds or np.inf))) < 1:
-        step += 1
-        optimiser.param_groups[0]["lr"] = learning_rate * min(1, step / 20, (2 - 2 * spent) ** 3)
-        value = loss()
-        optimiser.zero_grad()
-        # The logarithm keeps the gradient alive while the error falls through many orders of magnitude.
-        (value + 1e-15).log().backward()
-        torch.nn.utils.clip_grad_norm_(parameters, 5.0, foreach=True)
-        optimiser.step()
-        report(step, value.item())
-    return step
-
-
-def draw(codec: Codec, source: Objects, rng: np.random.Generator, sets: int) -> tuple[Tensor, Tensor]:
+def draw(codec: Codec, source: Source, rng: np.random.Generator, sets: int) -> tuple[Tensor, Tensor]:
     """Sets from `source` as `codec.encode` takes them: elements, clipped to its range, and their mask."""
     objects, sizes = source(rng, sets)
     if objects.ndim != 3 or objects.shape[2] != codec.width:
@@ -112,7 +77,7 @@ def _as_sent(codec: Codec, x: Tensor, mask: Tensor | None, rng: np.random.Genera
     return codec.arrange(x, mask, keys)[:2]
 
 
-def _sampler(codec: Codec, source: Objects, rng: np.random.Generator, most_sets: int) -> Sampler:
+def _sampler(codec: Codec, source: Source, rng: np.random.Generator, most_sets: int) -> Sampler:
     """Sets of every count, since an agent may know any part of what the source shows whole.
 
     They are random subsets of its sets, or, beyond the largest of those, are made of unrelated elements.
@@ -132,8 +97,7 @@ def _sampler(codec: Codec, source: Objects, rng: np.random.Generator, most_sets:
         if not len(large):
             return elements[torch.from_numpy(rng.integers(len(elements), size=(sets, count)))]
         chosen = np.resize(rng.permutation(large), sets)
-        absent = np.arange(x.shape[1]) >= sizes[chosen, None]
-        places = np.argsort(rng.random(absent.shape) + absent, axis=1)[:, :count]
+        places = shuffled_places(sizes[chosen], x.shape[1], rng)[:, :count]
         return elements[torch.from_numpy(first[chosen, None] + places)]
 
     return sample

@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
+from commzoo.comms.codecs.base import MAX_CAPACITY, MAX_LATENT, MAX_WIDTH
 from commzoo.comms.elements import Elements, Roster
 from commzoo.comms.informed import Ideal
 from commzoo.envs.adapters.parallel import TaskEnv
@@ -18,18 +19,18 @@ from commzoo.envs.policies import RandomPolicy
 from commzoo.envs.rng import streams
 from commzoo.envs.task import Task
 from commzoo.errors import UsageError
-from commzoo.pretrain.scenes import Objects, gaussian
+from commzoo.pretrain.scenes import Source, gaussian, shuffled_places
 
 Array = np.ndarray
 CAPACITY = 16  # unless the data or the user says otherwise
 MAX_NUMBERS = 2**28  # in a file's sets: 1 GiB of float32
-MAX_WIDTH, MAX_CAPACITY, MAX_SET_NUMBERS = 4096, 1024, 2**16 - 1
+MAX_SET_NUMBERS = MAX_LATENT - 1  # a latent may spend one number on the count
 _PLAYED_STEPS = 2000
 
 
 class Data(NamedTuple):
     name: str
-    source: Objects
+    source: Source
     capacity: int
     shift: Array  # [width]
     scale: Array
@@ -73,10 +74,9 @@ def from_sets(name: str, objects: Array, mask: Array, capacity: int | None) -> D
     def draw(rng: np.random.Generator, sets: int) -> tuple[Array, Array]:
         """One stored set's elements in random order, and after them those of unrelated sets."""
         chosen = rng.integers(len(sizes), size=sets)
-        absent = np.arange(slots) >= sizes[chosen, None]
-        places = np.argsort(rng.random(absent.shape) + absent, axis=1)
+        places = shuffled_places(sizes[chosen], slots, rng)
         unrelated = rng.integers(len(elements), size=places.shape)
-        rows = np.where(absent, unrelated, first[chosen, None] + places)
+        rows = np.where(places < sizes[chosen, None], first[chosen, None] + places, unrelated)
         return elements[rows], rng.integers(0, slots + 1, sets)
 
     shift = elements.mean(0, np.float64)

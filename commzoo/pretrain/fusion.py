@@ -14,13 +14,12 @@ from commzoo.comms.codecs import Codec
 from commzoo.comms.merge import Tolerance, inboxes, merge
 from commzoo.comms.sets import Sets
 from commzoo.errors import UsageError
-from commzoo.pretrain.scenes import NEAREST_MISS, Objects, Scenes, make_scenes, with_near_misses
+from commzoo.pretrain.descent import logarithm
+from commzoo.pretrain.scenes import NEAREST_MISS, Scenes, Source, make_scenes, with_near_misses
 
 Array = np.ndarray
 ROUNDS = 3
-_JITTER = (
-    0.0003  # added to copies, in units of scale, so that the filter forgives float32 rounding far from 0
-)
+_JITTER = 0.0003  # added to copies, in units of scale, so that the filter forgives rounding far from 0
 _SCENES = 24  # in a batch
 _FULL_SETS = 96  # added to each batch of the codec
 _PAIRS = 12_288  # at most, from each round of a batch
@@ -43,13 +42,12 @@ def true_rounds(codec: Codec, scenes: Scenes) -> Iterator[Round]:
     teach the filter to be as loose on small sets as it has to be on full ones.
     """
     mail, by_identity = inboxes(*scenes.links, len(scenes.ids)), Tolerance.of(np.array([0.5]))
-    learns = any(True for _ in codec.parameters())
     objects, mask, ids = scenes.views.objects.to(codec.scale.device), scenes.views.mask, scenes.ids
     for _ in range(ROUNDS):
         with torch.no_grad():
             slots, count, origin = codec.arrange(codec.clipped(objects), torch.from_numpy(mask))
             ids = np.where(origin < 0, -1, ids.ravel()[origin])
-            decoded = codec.unpack(codec.pack(slots, count), count)[0] if learns else slots
+            decoded = codec.unpack(codec.pack(slots, count), count)[0] if codec.learns else slots
         yield Round(codec.standardise(slots, count), count, decoded, ids)
         named = Sets.untagged(torch.from_numpy(ids[..., None]).float(), to_numpy(count))
         union, origin, _ = merge(named, named, mail, by_identity, codec.capacity)
@@ -71,7 +69,7 @@ def pairs(layer: Round, links: Array) -> tuple[Tensor, Tensor, Tensor]:
     return a, b, same.to(flat.device)
 
 
-def draw_scenes(source: Objects, codec: Codec, noise: Array, count: int, rng: np.random.Generator) -> Scenes:
+def draw_scenes(source: Source, codec: Codec, noise: Array, count: int, rng: np.random.Generator) -> Scenes:
     """Scenes from `source`, with near misses that lie just beyond what `noise` [width] can explain."""
     objects, sizes = source(rng, count)
     least_gap = NEAREST_MISS * to_numpy(codec.scale) + 12 * noise
@@ -88,7 +86,7 @@ class FusionTraining:
         self,
         codec: Codec,
         filter: torch.nn.Module,
-        source: Objects,
+        source: Source,
         noise: Array,
         steps: int,
         rng: np.random.Generator,
@@ -116,8 +114,7 @@ class FusionTraining:
         losses = {"filter_loss": total.item()}
         if self._weights:
             loss = self._codec_loss(layers)
-            # The logarithm keeps the gradient alive while the error falls through twelve orders of magnitude.
-            total, losses["codec_loss"] = total + (loss + 1e-15).log(), loss.item()
+            total, losses["codec_loss"] = total + logarithm(loss), loss.item()
         if not math.isfinite(sum(losses.values())):
             raise UsageError(f"a loss is not finite at step {self.done + 1}: {losses}")
         # The filter can only tighten once the codec is accurate, so its rate falls last.
@@ -153,7 +150,7 @@ class FusionTraining:
 
 
 def train_fusion(
-    codec: Codec, filter: torch.nn.Module, source: Objects, noise: Array, steps: int, rng: np.random.Generator
+    codec: Codec, filter: torch.nn.Module, source: Source, noise: Array, steps: int, rng: np.random.Generator
 ) -> None:
     """A whole `FusionTraining` in one call."""
     training = FusionTraining(codec, filter, source, noise, steps, rng)

@@ -4,17 +4,18 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import torch
 from pettingzoo import ParallelEnv
 
 from commzoo.comms.codecs import Codec, codec_class
+from commzoo.comms.codecs.base import Capacity
 from commzoo.comms.scheme import Scheme
 from commzoo.comms.sensor import columns
 from commzoo.errors import UsageError
-from commzoo.options import Between, Count, Options, Seed, imported
+from commzoo.options import Count, Options, Seed, imported
 from commzoo.pretrain.card import measure
 from commzoo.pretrain.codec import calibrate, prepare
 from commzoo.pretrain.data import Data, from_env
@@ -32,7 +33,7 @@ class Recipe(Options):
     `auto` is `pisa` for a latent that holds a full set, else `pca`."""
     latent: Count | None = None
     """Numbers in a message. Default: just enough for a full set, so 96 for 16 objects of 6 numbers."""
-    capacity: Annotated[int, Between(1, 1024)] | None = None
+    capacity: Capacity | None = None
     """Most objects in a message. Default: the data's largest set, or 16."""
     noise: list[float] | None = None
     """Sensor noise that the filter learns to forgive: one deviation, or one for each column.
@@ -63,8 +64,7 @@ class Pretraining:
         codec.shift.copy_(torch.from_numpy(data.shift))
         codec.scale.copy_(torch.from_numpy(data.scale))
         self.scheme, self._linear = Scheme(codec), name == "pisa"
-        learns = any(True for _ in codec.parameters())
-        self.steps = recipe.steps or (400 if not learns else 1000 if data.capacity <= 4 else 2000)
+        self.steps = recipe.steps or (400 if not codec.learns else 1000 if data.capacity <= 4 else 2000)
         self._begin()
 
     def _begin(self) -> None:

@@ -9,7 +9,7 @@ import torch
 from commzoo.comms.sets import Sets
 
 Array = np.ndarray
-Objects = Callable[[np.random.Generator, int], tuple[Array, Array]]
+Source = Callable[[np.random.Generator, int], tuple[Array, Array]]
 """A source of data: (rng, sets) -> float32 [sets, capacity, width] and how many rows of each count."""
 
 MAX_AGENTS = 16
@@ -26,7 +26,7 @@ class Scenes(NamedTuple):
     objects: Sets  # one row for each scene: the truth
 
 
-def gaussian(capacity: int, width: int, shift: Array | float = 0.0, scale: Array | float = 1.0) -> Objects:
+def gaussian(capacity: int, width: int, shift: Array | float = 0.0, scale: Array | float = 1.0) -> Source:
     """0 to `capacity` elements from N(shift, scale^2)."""
 
     def draw(rng: np.random.Generator, sets: int) -> tuple[Array, Array]:
@@ -34,6 +34,11 @@ def gaussian(capacity: int, width: int, shift: Array | float = 0.0, scale: Array
         return objects.astype(np.float32), rng.integers(0, capacity + 1, sets)
 
     return draw
+
+
+def shuffled_places(sizes: Array, slots: int, rng: np.random.Generator) -> Array:
+    """[sets, slots]: the places that each set fills, in random order, and then the others."""
+    return np.argsort(rng.random((len(sizes), slots)) + (np.arange(slots) >= sizes[:, None]), axis=1)
 
 
 def with_near_misses(objects: Array, least_gap: Array, rng: np.random.Generator, share: float) -> Array:

@@ -1,6 +1,7 @@
 """The pictures of docs/graph-results.md. Lines are means over seeds, and bands are 95% intervals."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from matplotlib import colormaps
@@ -20,7 +21,9 @@ from commzoo.envs.mazes.walking import MOVES
 from commzoo.pretrain import bases
 from scripts.graph_paper import mazes, tasks
 from scripts.graph_paper.results import REWARD, Results, interval
+from scripts.plots import log_axis, with_legend
 
+_legend = partial(with_legend, loc="outside right center")
 _STYLES: dict[str, tuple[str, str]] = {
     **{arm: (colour, "-") for arm, colour in zip(mazes.LEARNED, PALETTE, strict=False)},
     **{f"task {task}": (colour, "-") for task, colour in zip(tasks.TASKS, PALETTE[4:], strict=True)},
@@ -44,18 +47,6 @@ def _line(axes: Axes, name: str, x: Sequence[int], values: np.ndarray) -> None:
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def _log_axis(axes: Axes, ticks: Sequence[int]) -> None:
-    axes.set_xscale("log")
-    axes.set_xticks(ticks, list(map(str, ticks)))
-    axes.minorticks_off()
-
-
-def _legend(figure: Figure) -> Figure:
-    lines = {line.get_label(): line for axes in figure.axes for line in axes.lines}
-    figure.legend(lines.values(), lines, frameon=False, loc="outside right center")
-    return figure
-
-
 def dimension(results: Results) -> Figure:
     figure = Figure(figsize=(9, 5.4), layout="constrained")
     for row, learner in zip(
@@ -67,7 +58,7 @@ def dimension(results: Results) -> Figure:
                 _line(axes, arm, mazes.DIMS, np.transpose(steps))
             axes.axhline(MazeEnv(maze).mdp.least_steps(100), color=INK, lw=0.8, ls="-.", label="optimal")
             axes.set(title=f"{maze}, {learner}", xlabel="dimension", ylabel="mean steps", ylim=(0, 102))
-            _log_axis(axes, [3, 5, 10, 20, 30, 50, 70])
+            log_axis(axes, [3, 5, 10, 20, 30, 50, 70])
             axes.label_outer()
     return _legend(figure)
 
@@ -141,7 +132,7 @@ def transfer(results: Results) -> Figure:
         labels = ("state2vec", "dimension"), ("state2vec, d = 50", "episodes"), ("task a", "dimension")
         for axes, (title, along) in zip(row, labels, strict=True):
             axes.set(title=f"{title}, {learner}", xlabel=along, ylabel="return", ylim=(-5, 103))
-            _log_axis(axes, tasks.EPISODES if along == "episodes" else tasks.DIMS)
+            log_axis(axes, [5, 10, 20, 50, 100] + [300] * (along == "episodes"))
             axes.label_outer()
     return _legend(figure)
 

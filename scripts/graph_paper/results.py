@@ -1,7 +1,5 @@
 """Every experiment's results, seed by seed, kept on disk so that an interrupted run resumes."""
 
-import json
-import time
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -11,22 +9,15 @@ import numpy as np
 from scipy.stats import bootstrap
 
 from commzoo.envs.mazes.mdp import Score
-from commzoo.storage import write_whole
 from scripts.graph_paper import mazes, tasks
+from scripts.kept import kept
 
 TUNING_SEEDS = range(100, 104)
 SUCCESS, REWARD = (Score._fields.index(name) for name in ("success", "reward"))
 
 
 def _each(folder: Path, name: str, experiment: Callable[[int], Any], seeds: Iterable[int]) -> list[Any]:
-    results = []
-    for seed in seeds:
-        path, start = folder / f"{name}-{seed}.json", time.process_time()
-        if not path.exists():
-            write_whole(path, json.dumps(experiment(seed)).encode())
-            print(f"{path.stem}: {time.process_time() - start:.0f} CPU seconds", flush=True)
-        results.append(json.loads(path.read_text()))
-    return results
+    return [kept(folder / f"{name}-{seed}.json", partial(experiment, seed)) for seed in seeds]
 
 
 class Results:

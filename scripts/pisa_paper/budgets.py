@@ -13,7 +13,7 @@ from torch import Tensor
 
 from commzoo.comms.codecs import Codec, codec_class
 from commzoo.pretrain.codec import calibrate, prepare
-from commzoo.pretrain.scenes import Objects
+from commzoo.pretrain.scenes import Source
 from scripts.pisa_paper import digit_sets, random_sets
 from scripts.pisa_paper.measure import through_bytes
 from scripts.pisa_paper.store import Store
@@ -81,7 +81,7 @@ def _min_max(x: Tensor, budget: int) -> float:
     return min(((found - share) * span).square().mean().item() for found in (ends, middles))
 
 
-def _closed_form(build: Callable[..., Codec], source: Objects) -> dict[str, Codec]:
+def _closed_form(build: Callable[..., Codec], source: Source) -> dict[str, Codec]:
     """Both get a latent that loses nothing, so that the quantiser alone decides what is sent."""
     plain = build("sort-pad")
     codecs = {"sort-pad": plain, "pca": build("pca", latent=plain.latent)}

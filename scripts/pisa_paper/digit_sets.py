@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from commzoo.comms.codecs import Codec, codec_class
-from commzoo.pretrain.codec import descend
+from commzoo.pretrain.descent import descend
 from commzoo.pretrain.mnist import digits
-from commzoo.pretrain.scenes import Objects
+from commzoo.pretrain.scenes import Source
 from scripts.pisa_paper.store import Store
 from scripts.pisa_paper.training import TEST_SEED, TRAINING_SEED, best_rate, fitted
 
@@ -21,7 +21,7 @@ CODECS = {"pisa-mlp": {"hidden": 256}, "pca": {}}
 JOINT_SHARE = 1 / 4  # of the training budget
 
 
-def sets_of(elements: np.ndarray) -> Objects:
+def sets_of(elements: np.ndarray) -> Source:
     """0 to CAPACITY of `elements` [n, width], drawn independently."""
 
     def draw(rng: np.random.Generator, sets: int) -> tuple[np.ndarray, np.ndarray]:

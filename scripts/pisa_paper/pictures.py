@@ -1,6 +1,7 @@
 """The pictures of docs/pisa-paper.md."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor
 from commzoo.comms.algebra import interpolate
 from commzoo.comms.codecs import Codec
 from scripts.pisa_paper.training import TEST_SEED
+from scripts.plots import log_axis, with_legend
 
 STYLES = {
     "pisa": ("#0072B2", "o"),
@@ -27,6 +29,7 @@ STYLES = {
     "pisa-deepsets": ("#332288", "D"),
 }
 FLOOR = 1e-7  # below this, a curve shows only float32 rounding
+_legend = partial(with_legend, loc="outside lower center", ncols=5)
 
 
 def _grid(rows: int, columns: int, width: float, height: float) -> tuple[Figure, np.ndarray]:
@@ -43,32 +46,24 @@ def _curves(axes: Axes, x: Sequence[float], errors: Mapping[str, Sequence[float]
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def _legend(figure: Figure) -> None:
-    lines = {str(line.get_label()): line for axes in figure.axes for line in axes.lines}
-    figure.legend(lines.values(), lines, loc="outside lower center", ncols=5, frameon=False)
-
-
 def by_size(panels: Mapping[str, Mapping[str, Sequence[float]]]) -> Figure:
     figure, grid = _grid(1, len(panels), 3.7, 4.2)
     for axes, (title, errors) in zip(grid[0], panels.items(), strict=True):
         _curves(axes, range(1, 17), errors, title)
         axes.set(xlabel="elements in the set", xticks=[1, 4, 8, 12, 16], ylim=(FLOOR / 2, 2))
     grid[0, 0].set_ylabel(f"MSE (drawn no lower than {FLOOR:g})")
-    _legend(figure)
-    return figure
+    return _legend(figure)
 
 
 def by_bytes(curves: Mapping[str, Mapping[str, Sequence[float]]]) -> Figure:
     figure, grid = _grid(2, 3, 3.7, 3.2)
     for axes, (title, curve) in zip(grid.flat, curves.items(), strict=True):
         _curves(axes, curve["bytes"], {name: curve[name] for name in curve if name != "bytes"}, title)
-        axes.set(xscale="log", xlabel="bytes for a full set")
-        axes.set_xticks(curve["bytes"], [f"{size:,}" for size in curve["bytes"]])
-        axes.minorticks_off()
+        axes.set_xlabel("bytes for a full set")
+        log_axis(axes, curve["bytes"])
     for axes in grid[:, 0]:
         axes.set_ylabel("standardised MSE")
-    _legend(figure)
-    return figure
+    return _legend(figure)
 
 
 def _circles(axes: Axes, x: Tensor, filled: bool = True) -> None:

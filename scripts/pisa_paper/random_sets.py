@@ -1,7 +1,7 @@
 """Section 4.1 of the paper: 0 to 16 elements from N(0, I6)."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,36 +18,16 @@ from scripts.pisa_paper.training import TEST_SEED, best_rate, fitted
 SOURCE = gaussian(16, 6)
 
 
-class Method(NamedTuple):
-    codec: str
-    latents: tuple[int, ...]
-    loss: str | None = None
-
-    def build(self, latent: int) -> Codec:
-        return codec_class(self.codec)(latent=latent, **({"loss": self.loss} if self.loss else {}))
-
-
-METHODS = {
-    "pisa": Method("pisa", (96, 48)),
-    "pca": Method("pca", (96, 48)),
-    "pisa-mlp": Method("pisa-mlp", (96, 48)),
-    "gru": Method("gru", (96, 48)),
-    "dspn": Method("dspn", (96, 48)),
-    "tspn": Method("tspn", (96, 48)),
-    "dspn-chamfer": Method("dspn", (96,), "chamfer"),
-    "tspn-chamfer": Method("tspn", (96,), "chamfer"),
-    "sort-pad": Method("sort-pad", (97,)),
-    "pisa-unranked": Method("pisa-unranked", (96,)),
-    "pisa-hungarian": Method("pisa-hungarian", (96,)),
-    "pisa-deepsets": Method("pisa-deepsets", (96,)),
-}
+def build(name: str, latent: int) -> Codec:
+    """`name` is a codec's, with `-chamfer` after it for that loss."""
+    codec = name.removesuffix("-chamfer")
+    return codec_class(codec)(latent=latent, **({} if codec == name else {"loss": "chamfer"}))
 
 
 def trained(store: Store, name: str, latent: int) -> tuple[Codec, dict[str, Any]]:
-    """The learning rate is searched once for each method, at its largest latent."""
-    method = METHODS[name]
-    rate = partial(best_rate, store, name, partial(method.build, method.latents[0]), SOURCE)
-    return fitted(store, f"{name}-{latent}", partial(method.build, latent), SOURCE, rate)
+    """The learning rate is searched once for each method, at a latent of 96."""
+    rate = partial(best_rate, store, name, partial(build, name, 96), SOURCE)
+    return fitted(store, f"{name}-{latent}", partial(build, name, latent), SOURCE, rate)
 
 
 def fresh_sets(codec: Codec, sets: int) -> tuple[Tensor, Tensor]:

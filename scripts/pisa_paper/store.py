@@ -1,6 +1,5 @@
-"""Results on disk, so that an interrupted run resumes."""
+"""Scores and trained models on disk, so that an interrupted run resumes."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any, TypeVar
 from torch import nn
 
 from commzoo import storage
+from scripts.kept import kept
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -20,12 +20,7 @@ class Store:
     """CPU seconds for each gradient-trained model. Each budget has a folder of its own."""
 
     def result(self, name: str, compute: Callable[[], Any]) -> Any:
-        """What `compute` returned, as JSON holds it. It runs only if no earlier run finished it."""
-        path = self._path(name, ".json")
-        if not path.exists():
-            storage.write_whole(path, json.dumps(compute()).encode())
-            print(f"finished {name}", flush=True)
-        return json.loads(path.read_text())
+        return kept(self._path(name, ".json"), compute)
 
     def trained(self, name: str, model: M, train: Callable[[M], Any]) -> tuple[M, Any]:
         """`model`, frozen, with the weights that `train` gave it, and what `train` returned."""

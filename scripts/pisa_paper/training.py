@@ -8,7 +8,7 @@ import torch
 
 from commzoo.comms.codecs import Codec
 from commzoo.pretrain.codec import calibrate, draw, prepare, train_codec
-from commzoo.pretrain.scenes import Objects
+from commzoo.pretrain.scenes import Source
 from scripts.pisa_paper.measure import round_trip
 from scripts.pisa_paper.store import Store
 
@@ -25,7 +25,7 @@ def seeded(build: Build, seed: int) -> Codec:
     return build()
 
 
-def best_rate(store: Store, name: str, build: Build, source: Objects) -> float:
+def best_rate(store: Store, name: str, build: Build, source: Source) -> float:
     """The one of RATES with the least error after a short run, on a seed that no reported figure uses."""
 
     def error(rate: float) -> float:
@@ -38,14 +38,14 @@ def best_rate(store: Store, name: str, build: Build, source: Objects) -> float:
 
 
 def fitted(
-    store: Store, name: str, build: Build, source: Objects, rate: Callable[[], float]
+    store: Store, name: str, build: Build, source: Source, rate: Callable[[], float]
 ) -> tuple[Codec, dict[str, Any]]:
     """A trained and calibrated codec, with its steps and learning rate if it has parameters."""
 
     def train(codec: Codec) -> dict[str, Any]:
         notes, rng = {}, np.random.default_rng(TRAINING_SEED)
         prepare(codec, source, rng)
-        if list(codec.parameters()):
+        if codec.learns:
             notes["rate"] = rate()
             torch.manual_seed(TRAINING_SEED)
             notes["steps"] = train_codec(

@@ -1,9 +1,15 @@
 """The kernels that serve frozen codecs give what torch gives where gradients are wanted."""
 
+import runpy
+
+import numba
 import pytest
 import torch
+from plain import chain
 
-from commzoo.comms.codecs import codec_class
+from commzoo import comms
+from commzoo.comms import lanes, merge
+from commzoo.comms.codecs import by_count, codec_class, ranking
 
 
 @pytest.mark.parametrize("sets", [3, 4, 7, 50])
@@ -44,3 +50,21 @@ def test_counts_that_would_lead_a_kernel_astray_are_refused(name, count):
         codec.unpack(torch.zeros(4, codec.latent), torch.tensor(count))
     with pytest.raises(IndexError):
         codec.pack(torch.zeros(4, 16, 6), torch.tensor(count))
+
+
+def test_the_kernels_also_run_as_plain_python(monkeypatch):
+    """As NUMBA_DISABLE_JIT has them, without the seconds that another process would take."""
+    scheme, generator = comms.load("pisa-96"), torch.Generator().manual_seed(0)
+    x = torch.randn(12, 6, generator=generator).expand(5, -1, -1)
+    mask = torch.rand(5, 12, generator=generator) < 0.4
+    compiled = scheme.fuse(scheme.codec.encode(x, mask), chain(5), 2)
+    monkeypatch.setattr(numba.config, "DISABLE_JIT", True)
+    plain = runpy.run_path(lanes.__file__)
+    for module in merge, ranking, by_count:
+        for name, value in vars(module).items():
+            if value is getattr(lanes, name, ...) and not name.startswith("_"):
+                monkeypatch.setattr(module, name, plain[name])
+            elif hasattr(value, "py_func"):
+                monkeypatch.setattr(module, name, value.py_func)
+    found = scheme.fuse(scheme.codec.encode(x, mask), chain(5), 2)
+    torch.testing.assert_close(found, compiled, atol=1e-4, rtol=0)

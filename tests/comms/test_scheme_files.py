@@ -104,3 +104,10 @@ def test_a_damaged_file_is_refused(folder, name, damage):
     (folder / name).write_bytes(damage((folder / name).read_bytes()))
     with pytest.raises(UsageError, match="damaged"):
         comms.load(folder)
+
+
+def test_a_scheme_is_saved_where_load_looks_for_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    comms.load("pisa-48").save("~/mine")
+    assert comms.load("~/mine").codec.latent == 48

@@ -92,6 +92,7 @@ def test_a_users_env_and_basis(monkeypatch):
         ("--maze missing.txt", "cannot read layout"),
         ("--maze three_room --basis struc2vec", "at most 1,000 states"),
         ("--maze three_room --basis graphwave", "at most 2,000 states"),
+        ("--maze three_room --basis node2vec --basis-options walks=100", "lower the basis's walks"),
         ("--env CartPole-v1", "needs Discrete observations"),
         ("--maze two_room --env-options layout=obstacles", "set the same thing"),
         ("--maze two_room --dim 10 --basis-options dim=30", "set the same thing"),

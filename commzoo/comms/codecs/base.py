@@ -19,19 +19,21 @@ from commzoo.options import Between, Options
 
 LIMIT = 100.0  # how far from a column's `shift` a value may lie, in units of its `scale`
 COUNT_STEP = 0.125  # what each element adds to a latent's count coordinate; it keeps that near unit scale
+MAX_WIDTH, MAX_CAPACITY, MAX_LATENT = 4096, 1024, 2**16
 _LARGEST_TABLE = 2**28  # numbers, so a gigabyte
 
+Capacity = Annotated[int, Between(1, MAX_CAPACITY)]
 Sampler = Callable[[int], Tensor]
 """count -> standardised sets of just that size, [sets, count, width], with elements in random order."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class CodecSettings(Options):
-    width: Annotated[int, Between(1, 4096)] = 6
+    width: Annotated[int, Between(1, MAX_WIDTH)] = 6
     """Numbers in an element."""
-    capacity: Annotated[int, Between(1, 1024)] = 16
+    capacity: Capacity = 16
     """Most elements in a set."""
-    latent: Annotated[int, Between(2, 2**16)] = 96
+    latent: Annotated[int, Between(2, MAX_LATENT)] = 96
     """Numbers in a latent."""
 
 
@@ -76,6 +78,11 @@ class Codec(nn.Module, ABC):
         self.register_buffer("error", torch.zeros(self.capacity + 1, self.width))
         self.register_buffer("signal_mean", torch.zeros(self.capacity + 1, self.latent))
         self.register_buffer("signal_spread", torch.ones(self.capacity + 1, self.latent))
+
+    @property
+    def learns(self) -> bool:
+        """Whether there are weights for gradients to train, frozen or not."""
+        return any(True for _ in self.parameters())
 
     @abstractmethod
     def write(self, slots: Tensor, count: Tensor) -> Tensor:

@@ -10,12 +10,11 @@ from functools import cached_property
 import numpy as np
 import torch
 from numba import njit
-from numba.cpython.unsafe.numbers import leading_zeros
 from torch import Tensor
 
 from commzoo.comms.bridge import to_numpy
 from commzoo.comms.grouping import grouped
-from commzoo.comms.lanes import below, filled, load, magnitude, multiply_add, store
+from commzoo.comms.lanes import below, bit_length, filled, load, magnitude, multiply_add, store
 
 Array = np.ndarray
 _SETS, _COLUMNS = 4, 32  # the product's kernel takes this many at once; torch serves other shapes
@@ -162,7 +161,7 @@ def _product(x: Array, count: Array, minus: Array, matrix: Array, plus: Array, w
                 values = load(x, (s, i), _COLUMNS) - load(minus, (count[s], i), _COLUMNS)
                 store(rows, (r, i), values)
                 nonzero = below(magnitude(values), _LEAST) ^ ((1 << _COLUMNS) - 1)
-                inputs = max(inputs, i + 64 - leading_zeros(nonzero) if nonzero else 0)
+                inputs = max(inputs, i + bit_length(nonzero) if nonzero else 0)
         for k in range(0, out.shape[1], _COLUMNS):
             a = b = c = d = filled(0, _COLUMNS)
             for i in range(inputs if k < outputs else 0):

@@ -7,7 +7,7 @@ import torch
 from numba import njit
 from torch import Tensor, nn
 
-from commzoo.comms.bridge import to_numpy
+from commzoo.comms.bridge import beside, to_numpy
 from commzoo.comms.codecs.neural import MatchingSettings, Neural, summed
 
 _KNOTS = 21
@@ -46,7 +46,7 @@ class SortPooled(Neural):
     def ranked_weights(self, features: Tensor, count: Tensor, table: Tensor) -> Tensor:
         """The weight of each of `features` [filled slots, latent]. Weighing in place saves the sort."""
         rows = _table_rows(to_numpy(features), to_numpy(count), self.capacity)
-        return table.gather(0, torch.from_numpy(rows).to(table.device))
+        return table.gather(0, beside(table, rows))
 
 
 @njit(cache=True, nogil=True)

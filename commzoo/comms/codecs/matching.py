@@ -5,7 +5,8 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from commzoo.comms.bridge import to_numpy
+from commzoo.comms.bridge import beside, to_numpy
+from commzoo.comms.codecs.base import Codec
 
 
 def pair_costs(decoded: Tensor, slots: Tensor) -> Tensor:
@@ -20,7 +21,12 @@ def matched(decoded: Tensor, slots: Tensor, count: Tensor) -> Tensor:
     order = np.tile(np.arange(slots.shape[1]), (len(slots), 1))
     for row, cost, n in zip(order, costs, count.tolist(), strict=True):
         row[:n] = linear_sum_assignment(cost[:n, :n])[1]
-    return decoded.take_along_dim(torch.from_numpy(order).to(decoded.device)[..., None], 1)
+    return decoded.take_along_dim(beside(decoded, order)[..., None], 1)
+
+
+def aligned(codec: Codec, decoded: Tensor, slots: Tensor, count: Tensor) -> Tensor:
+    """What `codec` has `decoded`, row for row with `slots`: matched only if it may have moved them."""
+    return decoded if codec.keeps_slots else matched(decoded, slots, count)
 
 
 def chamfer(decoded: Tensor, slots: Tensor, mask: Tensor) -> Tensor:

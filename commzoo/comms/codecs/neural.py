@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from commzoo.comms.codecs.base import COUNT_STEP, Codec, CodecSettings, rounded_count
-from commzoo.comms.codecs.matching import chamfer, matched
+from commzoo.comms.codecs.matching import aligned, chamfer
 from commzoo.options import Between
 
 _COUNT_WEIGHT = 0.01  # a count that is off by 0.1 then weighs as much as a squared error of 1e-4
@@ -72,9 +72,7 @@ class Neural(Codec):
     def set_error(self, decoded: Tensor, slots: Tensor, count: Tensor) -> Tensor:
         if getattr(self.settings, "loss", None) == "chamfer":
             return chamfer(decoded, slots, self.mask(count))
-        return self.squared_error(
-            decoded if self.keeps_slots else matched(decoded, slots, count), slots, count
-        )
+        return self.squared_error(aligned(self, decoded, slots, count), slots, count)
 
     def count_term(self, count: Tensor) -> Tensor:
         return COUNT_STEP * count[:, None] * self.cardinality

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from commzoo.comms.lanes import below, filled, load, ones, store
+from commzoo.comms.lanes import below, bit_count, filled, load, store
 
 Array = np.ndarray
 FINE, TOO_MANY, NOT_FINITE, TOO_LARGE = range(4)
@@ -36,19 +36,19 @@ def rank(x: Array, mask: Array, keys: Array, slots: Array, index: Array, count: 
             size += mask[s, i]
         store(key, (size,), filled(np.nan, _BLOCK))
         for a in range(size):
-            place, above, mine, i = 0, 0, key[a], np.uint64(present[a])
+            place, above, mine, row = 0, 0, key[a], np.uint64(present[a])
             for block in range(0, size, _BLOCK):
                 others = load(key, (block,), _BLOCK)
                 place, above = (
-                    place + ones(below(others, mine)),
-                    above + ones(below(filled(mine, _BLOCK), others)),
+                    place + bit_count(below(others, mine)),
+                    above + bit_count(below(filled(mine, _BLOCK), others)),
                 )
             if place + above + 1 < size:
                 for b in range(size):
                     place += key[b] == mine and _goes_first(x, s, present[b], present[a])
             index[s, np.uint64(place)] = s * n + present[a]
             for c in range(width):
-                slots[s, np.uint64(place), c] = x[s, i, c]
+                slots[s, np.uint64(place), c] = x[s, row, c]
         count[s] = size
 
 

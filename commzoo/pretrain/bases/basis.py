@@ -17,7 +17,7 @@ from commzoo.pretrain.bases.sampling import discrete_spaces
 
 FORMAT_VERSION = 1
 MAX_NUMBERS = 40_000_000
-_RECORD, _VECTORS = "basis.json", "basis.safetensors"
+RECORD, VECTORS = "basis.json", "basis.safetensors"
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,12 +64,12 @@ class Basis:
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write two files in `folder`, which must not hold a basis already."""
         path = Path(folder).expanduser()
-        if (path / _RECORD).exists() or (path / _VECTORS).exists() or path.is_file():
+        if (path / RECORD).exists() or (path / VECTORS).exists() or path.is_file():
             storage.require_unused(path)
         path.mkdir(parents=True, exist_ok=True)
-        storage.save_weights(_holder(torch.tensor(self.vectors)), path / _VECTORS)
+        storage.save_weights(_holder(torch.tensor(self.vectors)), path / VECTORS)
         content = {"shape": self.vectors.shape, "card": self.card}
-        storage.write_record(path / _RECORD, "basis", FORMAT_VERSION, content)
+        storage.write_record(path / RECORD, "basis", FORMAT_VERSION, content)
 
 
 def _holder(vectors: torch.Tensor) -> torch.nn.Module:
@@ -81,10 +81,10 @@ def _holder(vectors: torch.Tensor) -> torch.nn.Module:
 def load(folder: str | os.PathLike[str]) -> Basis:
     """The basis that `Basis.save`, or `commzoo rpi --out`, wrote."""
     path = Path(folder).expanduser()
-    record = storage.read_record(path / _RECORD, "basis", FORMAT_VERSION, "shape", "card")
+    record = storage.read_record(path / RECORD, "basis", FORMAT_VERSION, "shape", "card")
     try:
         vectors, card = torch.empty(record["shape"], dtype=torch.float64), dict(record["card"])
     except (TypeError, ValueError, RuntimeError):
-        raise UsageError(f"{path / _RECORD} is damaged: its shape or its card is not one") from None
-    storage.load_weights(_holder(vectors), path / _VECTORS)
+        raise UsageError(f"{path / RECORD} is damaged: its shape or its card is not one") from None
+    storage.load_weights(_holder(vectors), path / VECTORS)
     return Basis(vectors.numpy(), card)

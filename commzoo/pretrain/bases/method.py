@@ -13,6 +13,8 @@ from commzoo.options import Between, Options, Seed
 from commzoo.pretrain.bases.basis import MAX_NUMBERS, Basis
 from commzoo.pretrain.bases.graph import sampled_graph
 
+Dim = Annotated[int, Between(1, 1000)]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Method(Options, ABC):
@@ -24,7 +26,7 @@ class Method(Options, ABC):
     uses_graph: ClassVar[bool] = True
     """Whether the graph's edges and weights bear on the vectors."""
 
-    dim: Annotated[int, Between(1, 1000)] = 20
+    dim: Dim = 20
     seed: Seed = 0
 
     @abstractmethod

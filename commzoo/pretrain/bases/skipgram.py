@@ -7,12 +7,13 @@ from typing import Annotated
 import numpy as np
 from numba import njit
 
+from commzoo.comms.lanes import prefetch
 from commzoo.envs.rng import integer, random, streams
 from commzoo.errors import UsageError
 from commzoo.options import Between, Count, Fraction
 from commzoo.pretrain.bases.method import Method
 
-MAX_TOKENS = 100_000_000
+MAX_TOKENS = 25_000_000
 _STEEPEST: float = 20.0  # keeps exp finite
 _NOISE_SLOTS = 16  # for each word, on average, in the table that negatives are drawn from
 
@@ -42,6 +43,7 @@ def _epoch(
     rates: np.ndarray,
     rng: np.ndarray,
 ) -> None:
+    drawn = np.empty(negatives * 2 * len(weights), np.int64)
     for walk in range(len(spans)):
         (start, stop), rate = spans[walk], rates[walk]
         for at in range(start, stop):
@@ -50,12 +52,18 @@ def _epoch(
                 reach += 1
             low, high = max(start, at - reach * backwards), min(stop, at + reach + 1)
             word, pairs = words[tokens[at]], high - low - 1
+            groups = (pairs + sharing - 1) // sharing
+            # Negatives lie anywhere in memory, and on a large graph waiting for each is most of the work.
+            for k in range(negatives * groups):
+                drawn[k] = noise[integer(rng, len(noise))]
+            for k in range(negatives * groups):
+                for c in range(0, contexts.shape[1], 16):
+                    prefetch(contexts, (drawn[k], c))
             for other in range(low, high):
                 if other != at:
                     _nudge(word, contexts[tokens[other]], 1.0, rate)
-            groups = (pairs + sharing - 1) // sharing
-            for _ in range(negatives * groups):
-                _nudge(word, contexts[noise[integer(rng, len(noise))]], 0.0, rate * pairs / groups)
+            for k in range(negatives * groups):
+                _nudge(word, contexts[drawn[k]], 0.0, rate * pairs / groups)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,7 +118,7 @@ class WalkGram(SkipGram):
         if states * self.walks * self.length > MAX_TOKENS:
             raise UsageError(
                 f"{self.walks:,} walks of {self.length:,} from each of {states:,} states "
-                f"exceed the limit of {MAX_TOKENS:,} steps"
+                f"exceed the limit of {MAX_TOKENS:,} steps; lower the basis's walks or length"
             )
 
     def from_paths(self, paths: np.ndarray, nodes: int) -> np.ndarray:
