@@ -143,17 +143,25 @@ def checksum(tensors: Mapping[str, "torch.Tensor"]) -> str:
     return _digest(_as_arrays(tensors))
 
 
+def save_arrays(arrays: Mapping[str, np.ndarray], path: Path) -> None:
+    write_whole(path, pack("weights", _WEIGHTS_VERSION, arrays))
+
+
+def load_arrays(path: Path) -> dict[str, np.ndarray]:
+    try:
+        return unpack(path.read_bytes(), path, "weights", _WEIGHTS_VERSION)[0]
+    except FileNotFoundError:
+        raise UsageError(f"{path} is missing") from None
+
+
 def save_weights(module: "torch.nn.Module", path: Path) -> None:
-    write_whole(path, pack("weights", _WEIGHTS_VERSION, _as_arrays(module.state_dict())))
+    save_arrays(_as_arrays(module.state_dict()), path)
 
 
 def load_weights(module: "torch.nn.Module", path: Path) -> None:
     import torch
 
     try:
-        arrays, _ = unpack(path.read_bytes(), path, "weights", _WEIGHTS_VERSION)
-        module.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
-    except FileNotFoundError:
-        raise UsageError(f"{path} is missing") from None
+        module.load_state_dict({name: torch.tensor(array) for name, array in load_arrays(path).items()})
     except RuntimeError as error:
         raise UsageError(f"{path} does not fit its settings: {one_line(error)}") from error

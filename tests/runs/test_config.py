@@ -85,11 +85,21 @@ def test_the_examples_are_valid():
     assert len({repr(train.Config.of(each).resolved()) for each in config.runs(config.out).values()}) == 60
 
 
-def test_help_loads_none_of_the_slow_libraries():
-    code = "import sys; from commzoo.cli import main; main(['--help']); print(*sys.modules)"
-    loaded = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, check=True, text=True
-    ).stdout.split()
-    assert "commzoo.flags" in loaded and not {"torch", "numba", "scipy", "matplotlib", "ray", "wandb"} & {
-        *loaded
-    }
+@pytest.mark.parametrize(
+    ("words", "needless"),
+    [
+        ("--help", {"torch", "numba", "scipy"}),
+        ("rpi --maze two_room --walks 9 --learner lspi --out run", {"torch"}),
+    ],
+)
+def test_a_command_loads_no_slow_library_that_it_can_do_without(tmp_path, words, needless):
+    code = "import sys; from commzoo.cli import main; assert not main(); print(*sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", code, *words.split()], cwd=tmp_path, text=True)
+    loaded = set(output.splitlines()[-1].split())
+    assert "commzoo.flags" in loaded and not loaded & {*needless, "matplotlib", "ray", "wandb"}
+
+
+def test_listing_does_without_pyg(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch_geometric.nn", None)
+    monkeypatch.delitem(sys.modules, "commzoo.pretrain.bases.vgae", raising=False)
+    assert main(["list"]) == 0

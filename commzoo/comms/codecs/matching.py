@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from commzoo.comms.bridge import beside, to_numpy
@@ -17,6 +16,8 @@ def pair_costs(decoded: Tensor, slots: Tensor) -> Tensor:
 
 def matched(decoded: Tensor, slots: Tensor, count: Tensor) -> Tensor:
     """`decoded`, with each set's first `count` rows in the order nearest to `slots` (Hungarian method)."""
+    from scipy.optimize import linear_sum_assignment  # slow to import, and shipped schemes never match
+
     costs = to_numpy(pair_costs(decoded.detach().double(), slots.detach().double()).nan_to_num())
     order = np.tile(np.arange(slots.shape[1]), (len(slots), 1))
     for row, cost, n in zip(order, costs, count.tolist(), strict=True):

@@ -7,7 +7,6 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-import torch
 from scipy import sparse
 
 from commzoo import storage
@@ -67,15 +66,9 @@ class Basis:
         if (path / RECORD).exists() or (path / VECTORS).exists() or path.is_file():
             storage.require_unused(path)
         path.mkdir(parents=True, exist_ok=True)
-        storage.save_weights(_holder(torch.tensor(self.vectors)), path / VECTORS)
+        storage.save_arrays({"vectors": self.vectors}, path / VECTORS)
         content = {"shape": self.vectors.shape, "card": self.card}
         storage.write_record(path / RECORD, "basis", FORMAT_VERSION, content)
-
-
-def _holder(vectors: torch.Tensor) -> torch.nn.Module:
-    module = torch.nn.Module()
-    module.register_buffer("vectors", vectors)
-    return module
 
 
 def load(folder: str | os.PathLike[str]) -> Basis:
@@ -83,8 +76,10 @@ def load(folder: str | os.PathLike[str]) -> Basis:
     path = Path(folder).expanduser()
     record = storage.read_record(path / RECORD, "basis", FORMAT_VERSION, "shape", "card")
     try:
-        vectors, card = torch.empty(record["shape"], dtype=torch.float64), dict(record["card"])
-    except (TypeError, ValueError, RuntimeError):
+        shape, card = [int(size) for size in record["shape"]], dict(record["card"])
+    except (TypeError, ValueError):
         raise UsageError(f"{path / RECORD} is damaged: its shape or its card is not one") from None
-    storage.load_weights(_holder(vectors), path / VECTORS)
-    return Basis(vectors.numpy(), card)
+    vectors = storage.load_arrays(path / VECTORS).get("vectors")
+    if vectors is None or list(vectors.shape) != shape:
+        raise UsageError(f"{path / VECTORS} does not fit its settings: it has no vectors of shape {shape}")
+    return Basis(vectors, card)

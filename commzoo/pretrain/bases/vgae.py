@@ -6,7 +6,6 @@ from typing import Annotated
 import numpy as np
 import torch
 from scipy import sparse
-from torch_geometric.nn import VGAE, GCNConv
 
 from commzoo.envs.mazes.samples import Samples
 from commzoo.options import Between, Count, Fraction
@@ -15,6 +14,8 @@ from commzoo.pretrain.bases.method import Method
 
 class _Encoder(torch.nn.Module):
     def __init__(self, nodes: int, hidden: int, dim: int) -> None:
+        from torch_geometric.nn import GCNConv  # PyG takes seconds to import, and `commzoo list` reads this
+
         super().__init__()
         self.first = GCNConv(nodes, hidden, cached=True)
         self.second = GCNConv(hidden, 2 * dim, cached=True)  # means and log deviations in one pass
@@ -36,6 +37,8 @@ class Vgae(Method):
     learning_rate: Fraction = 0.01
 
     def embed(self, graph: sparse.csr_array, samples: Samples) -> np.ndarray:
+        from torch_geometric.nn import VGAE
+
         nodes, entries = graph.shape[0], graph.tocoo()
         edges, weights = torch.tensor(np.array(entries.coords)).long(), torch.tensor(entries.data).float()
         diagonal = torch.arange(nodes).expand(2, -1)
