@@ -14,6 +14,7 @@ from commzoo import ranks, storage
 from commzoo.agents.hierarchy.skills import Skills
 from commzoo.agents.trainer import Trainer
 from commzoo.comms.scheme import Scheme
+from commzoo.devices import device_named
 from commzoo.envs.task import Task
 from commzoo.errors import UsageError
 from commzoo.jobs.learning import Learning
@@ -23,7 +24,6 @@ from commzoo.jobs.teams import team_folder
 from commzoo.jobs.trained import SCHEME_FOLDER, code_in, refuse_imports, save_team
 from commzoo.options import refuse_code
 from commzoo.progress import progress_bar
-from commzoo.runs.devices import device_named
 from commzoo.runs.driver import Driver
 from commzoo.runs.folder import CHECKPOINT, Run
 from commzoo.runs.job import Checkpointing, Job

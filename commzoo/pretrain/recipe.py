@@ -14,6 +14,7 @@ from commzoo.comms.codecs import Codec, codec_class
 from commzoo.comms.codecs.base import Capacity
 from commzoo.comms.scheme import Scheme
 from commzoo.comms.sensor import columns
+from commzoo.devices import device_named
 from commzoo.errors import UsageError
 from commzoo.options import Count, Options, Seed, imported
 from commzoo.pretrain.card import measure
@@ -21,7 +22,6 @@ from commzoo.pretrain.codec import calibrate, prepare
 from commzoo.pretrain.data import Data, from_env
 from commzoo.pretrain.fusion import FusionTraining
 from commzoo.pretrain.scenes import gaussian
-from commzoo.runs.devices import device_named
 
 _LARGEST_PISA = 384  # beyond this its training takes minutes, and the closed-form codec is as exact
 

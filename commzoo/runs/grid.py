@@ -61,7 +61,7 @@ def cells(
     A name may be dotted, as `channel.loss`. Each table in `cases` is one more axis, whose values are named
     sets of options. Seeds vary slowest, so that a sweep that is cut short has compared everything a little.
     """
-    axes = _axes(*json.loads(storage.as_json([grid, cases or {}])))
+    axes = _axes(**json.loads(storage.as_json({"grid": grid, "cases": cases or {}})))
     if (count := math.prod(map(len, axes.values()))) > MAX_RUNS:
         raise UsageError(f"the grid has {count:,} runs, and the limit is {MAX_RUNS:,}")
     found: dict[str, dict[str, Any]] = {}
