@@ -74,7 +74,7 @@ def policies() -> None:
                 print(f"{path.stem} {name} {type(learner).__name__}: {steps:.2f} steps", flush=True)
 
 
-def scale(names: tuple[str, ...] = ("state2vec", "geodesic", "pvf"), dim: int = 100) -> None:
+def scale(names: tuple[str, ...] = ("state2vec", "geodesic", "pvf", "node2vec"), dim: int = 100) -> None:
     """CPU seconds for each basis on 15 x 15 rooms, and the whole process's peak memory so far."""
     grid = np.zeros((15 * 16 + 1,) * 2, np.uint8)
     build_rooms(grid, streams(0, 1)[0], 15)
@@ -84,7 +84,9 @@ def scale(names: tuple[str, ...] = ("state2vec", "geodesic", "pvf"), dim: int = 
     print(f"{samples.shape[0]:,} states, {len(samples):,} samples")
     for name in names:
         start = time.process_time()
-        bases.fit(name, samples, dim=dim)
+        bases.fit(
+            name, samples, dim=dim, **({"walks": 4} if name == "node2vec" else {})
+        )  # 5 is past its limit
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9  # Linux counts KiB
         print(f"{name}: {time.process_time() - start:.0f} s, peak {peak:.2f} GB", flush=True)
 

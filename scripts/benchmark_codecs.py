@@ -1,8 +1,6 @@
 """Time the frozen codecs and their pretraining on one thread, and print the tables of docs/codecs.md."""
 
-import statistics
 import time
-from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -12,20 +10,10 @@ from commzoo.comms.codecs import Codec, codec_class
 from commzoo.comms.quantiser import Quantiser
 from commzoo.pretrain.codec import calibrate, draw, prepare, train_codec
 from commzoo.pretrain.scenes import gaussian
+from scripts.timing import seconds
 
 SOURCE = gaussian(16, 6)
 MANY, FEW = 4096, 6
-
-
-def seconds(work: Callable[[], object], repeats: int) -> float:
-    """The median, after a call that compiles and warms up."""
-    work()
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
 
 
 def millions(took: float) -> str:
@@ -37,10 +25,11 @@ def frozen_row(name: str, codec: Codec) -> str:
     slots, count, _ = codec.arrange(x, mask)
     matrix, signal = torch.randn(96, codec.latent), codec.signal(codec.pack(slots, count), count)
     back, quantiser, few = matrix.T.contiguous(), Quantiser(codec, np.full(17, 49)), count[:FEW]
-    bare = seconds(lambda: x.flatten(1) @ matrix @ back, 40)
-    trip = seconds(lambda: codec.decode(codec.encode(x, mask)), 40)
-    small = seconds(lambda: codec.unpack(codec.pack(slots[:FEW], few), few), 400)
-    packed = seconds(lambda: quantiser.unpack(quantiser.pack(signal, count), count), 40)
+    z, y = torch.empty(MANY, codec.latent), torch.empty(MANY, 96)  # or page faults can double the bare time
+    bare = seconds(lambda: torch.mm(torch.mm(x.flatten(1), matrix, out=z), back, out=y))
+    trip = seconds(lambda: codec.decode(codec.encode(x, mask)))
+    small = seconds(lambda: codec.unpack(codec.pack(slots[:FEW], few), few))
+    packed = seconds(lambda: quantiser.unpack(quantiser.pack(signal, count), count))
     cells = millions(trip), f"{trip / bare:.1f}x", f"{1e6 * small:.0f} us", millions(packed)
     return f"| `{name}` | {' | '.join(cells)} |"
 
@@ -60,7 +49,7 @@ def pretraining_row(name: str, latent: int, steps: int) -> str:
     slots, count, _ = codec.arrange(*draw(codec, SOURCE, np.random.default_rng(1), 20_000))
     decoded, mask = codec.requires_grad_(False).unpack(codec.pack(slots, count))[0], codec.mask(count)
     correlation = np.corrcoef(decoded[mask].flatten(), slots[mask].flatten())[0, 1]
-    taken = f"{steps:,}" if list(codec.parameters()) else "none"
+    taken = f"{steps:,}" if codec.learns else "none"
     return f"| `{name}` | {latent} | {taken} | {took:.1f} | {correlation:.6f} |"
 
 

@@ -1,8 +1,6 @@
 """Time frozen fusion on one thread: a round against its two matrix products, scaling, and each interface."""
 
-import timeit
 import tracemalloc
-from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -10,14 +8,10 @@ import torch
 import commzoo
 from commzoo import comms
 from commzoo.comms.reencoding import PairClassifier, Reencoding
+from commzoo.jobs.setting import Setting
+from scripts.timing import seconds
 
 SCHEME = comms.load("pisa-96")
-
-
-def seconds(call: Callable[[], object]) -> float:
-    call()
-    number = max(int(0.05 / timeit.timeit(call, number=1)), 1)
-    return min(timeit.repeat(call, number=number, repeat=5)) / number
 
 
 def teams(agents: int, neighbours: int, share: float, rng: np.random.Generator) -> tuple[torch.Tensor, ...]:
@@ -89,8 +83,21 @@ def interfaces() -> None:
         print(f"a wrapped batch of 512, {label}: {rate / 1e3:.0f}k agent-steps a second")
 
 
+def training() -> None:
+    """A step of the batch that `commzoo train` uses, with resets and without the policy."""
+    tight = {"channel": {"budget": 11}}
+    for options in {"comms": "none"}, {}, {"env": "Track-v0"}, {"comms": "raw", **tight}:
+        setting, rng = Setting.of(options), np.random.default_rng(0)
+        worlds = setting.batch(setting.scheme(), 64)
+        worlds.reset(seed=0)
+        moves = rng.integers(9, size=(100, 64, worlds.n_agents))
+        took = seconds(lambda worlds=worlds, moves=moves: [worlds.step(each).reward for each in moves])
+        print(f"the trainer's batch of 64, {options}: {1e3 * took / len(moves):.2f} ms a step")
+
+
 if __name__ == "__main__":
     torch.set_num_threads(1)
     with torch.no_grad():
         rounds()
         interfaces()
+        training()
