@@ -6,7 +6,7 @@ compilation for small batches, and its OpenMP runtime aborts in a forked worker.
 
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import TypeVar
 
@@ -28,4 +28,8 @@ def in_parts(work: Callable[[int, int], T], size: int, parts: int) -> list[T]:
         return [work(0, size)]
     cuts = [size * part // parts for part in range(parts + 1)]
     others = [_pool().submit(work, cuts[part], cuts[part + 1]) for part in range(1, parts)]
-    return [work(0, cuts[1]), *(future.result() for future in others)]
+    try:
+        return [work(0, cuts[1]), *(future.result() for future in others)]
+    except BaseException:
+        wait(others)  # or they would still be writing to arrays that the caller goes on to use
+        raise

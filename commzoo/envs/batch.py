@@ -106,11 +106,15 @@ class Batch(Worlds):
         return view
 
     def restart(self, step: Step) -> View:
-        if step.ended.all():  # nothing to keep
-            return self._restart(step.ended, self._outputs())
-        obs, final = step.final_obs, step.final
-        arrays = (obs["self"], obs["objects"], obs["mask"], final.ids, final.state)
-        return self._restart(step.ended, tuple(array.copy() for array in arrays))
+        ended, final = step.ended, step.final
+        if ended.all():  # nothing to keep
+            return self._restart(ended, self._outputs())
+        arrays = (final.obs["self"], final.obs["objects"], final.obs["mask"], final.ids, final.state)
+        view = self._restart(ended, tuple(array.copy() for array in arrays))
+        # The other worlds keep their links: asking `hears` again could draw from their random streams.
+        kept = final.links.compress(~ended.repeat(self.n_agents)[final.links[1]], axis=1)
+        links = np.concatenate([kept, view.links], axis=1)
+        return view._replace(links=links.take(links[1].argsort(kind="stable"), axis=1))
 
     def advance(self, actions: Any) -> Step:
         if not self._started:

@@ -71,7 +71,7 @@ def kernel_for(kind: type[Task]) -> Callable[..., Array]:
     ) -> Array:
         """Step worlds `start` to `stop` or, if not `stepping`, reset those that `outcome` marks as ended.
 
-        Writes the `outputs` of the worlds that changed. Returns the links of all of them.
+        Writes the `outputs` of the worlds that changed, and returns their links, ordered by receiver.
         """
         numbers, bounds, radio_side = stored[0], borrowed(stored[1]), stored[2]
         agents, objects, hidden = borrowed(stored[3]), borrowed(stored[4]), borrowed(stored[5])
@@ -103,18 +103,19 @@ def kernel_for(kind: type[Task]) -> Callable[..., Array]:
                 _fill(world.hidden, 0)
                 reset(task, world)
                 clock[w] = 0
+            else:
+                continue
 
-            if stepping or terminated[w] or truncated[w]:
-                if w >= blanked:
-                    blanked = min(w + (_BLOCK if stepping else 1), stop)
-                    _fill(sensed[w:blanked], 0)
-                    _fill(mask[w:blanked], False)
-                    _fill(ids[w:blanked], -1)
-                sense(task, world, pairs, bounds, sensed[w], mask[w], ids[w])
-                _copy(world.agents, own[w])
-                _copy(world.agents, state[w])
-                _copy(world.objects, state[w, world.agents.size :])
-                state[w, -1] = clock[w] / task.max_cycles
+            if w >= blanked:
+                blanked = min(w + (_BLOCK if stepping else 1), stop)
+                _fill(sensed[w:blanked], 0)
+                _fill(mask[w:blanked], False)
+                _fill(ids[w:blanked], -1)
+            sense(task, world, pairs, bounds, sensed[w], mask[w], ids[w])
+            _copy(world.agents, own[w])
+            _copy(world.agents, state[w])
+            _copy(world.objects, state[w, world.agents.size :])
+            state[w, -1] = clock[w] / task.max_cycles
 
             served = 0
             while True:

@@ -3,6 +3,7 @@
 import multiprocessing
 import subprocess
 import sys
+import time
 from copy import deepcopy
 
 import numpy as np
@@ -12,6 +13,7 @@ from toy_tasks import SHIPPED, Counter, assert_in_spaces, assert_same, batch, le
 import commzoo
 from commzoo.envs.tally import Tally
 from commzoo.errors import UsageError
+from commzoo.threads import in_parts
 
 every_task = pytest.mark.parametrize("name", SHIPPED)
 both = pytest.mark.parametrize("talking", [False, True], ids=["bare", "comms"])
@@ -44,6 +46,15 @@ def test_only_the_worlds_that_ended_are_reset(talking):
         assert_same(world_of(step.view, untouched), world_of(step.final, untouched))
     assert step.final_state[1, 2] == 1 and step.state[1, 2] == 0
     assert step.state[1, 0] != first.state[1, 0] == step.final_state[1, 0]
+
+
+def test_a_reset_does_not_link_the_other_worlds_again():
+    """A `hears` that draws random numbers would make their episodes depend on the rest of the batch."""
+    worlds = batch(Counter, 3, radio_range=1.0)
+    worlds.reset(0)
+    step = worlds.advance([[0, 0, 0], [2, 0, 0], [0, 0, 0]])
+    worlds.agents[:, :2, :2] = (0, 0), (1, 1)  # out of range, if anyone were to look
+    assert worlds.restart(step).links.tolist() == [[0, 0, 1, 3, 3, 4, 6, 6, 7], [1, 2, 2, 4, 5, 5, 7, 8, 8]]
 
 
 def test_success_on_the_last_step_is_termination():
@@ -183,6 +194,20 @@ def test_bad_ids_sizes_and_seeds_are_refused():
     ]:
         with pytest.raises(UsageError, match=message):
             call()
+
+
+def test_an_error_is_raised_only_once_every_thread_has_stopped():
+    finished = []
+
+    def work(start, stop):
+        if start == 0:
+            raise UsageError("first part")
+        time.sleep(0.05)
+        finished.append(start)
+
+    with pytest.raises(UsageError, match="first part"):
+        in_parts(work, 2, 2)
+    assert finished == [1]
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
