@@ -14,13 +14,15 @@ NOT_RUNNING = "call reset() before step(), and again after each episode"
 @njit(cache=True)
 def _convert(given: np.ndarray, bounds: np.ndarray, whole: bool, actions: np.ndarray) -> int:
     """Copy `given` [rows, k] to `actions`. Returns the first row that is not allowed, or -1."""
-    for row in range(len(given)):
-        for k in range(given.shape[1]):
-            value = given[row, k]
-            if not bounds[0, k] <= value <= bounds[1, k] or (whole and value != int(value)):
-                return row
+    first_bad = len(given)
+    for k in range(given.shape[1]):
+        low, high = bounds[0, k], bounds[1, k]
+        for row in range(len(given)):  # with no branch or early exit, it runs on several rows at once
+            value = np.float64(given[row, k])
+            allowed = (low <= value) & (value <= high) & ((value == np.floor(value)) | (not whole))
+            first_bad = min(first_bad, len(given) if allowed else row)
             actions[row, k] = value
-    return -1
+    return first_bad if first_bad < len(given) else -1
 
 
 def numbers_shaped(values: Any, shape: tuple[int, ...], name: str = "actions") -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from gymnasium import spaces
 
-from commzoo.envs.compiler import compile_loop, numbers_of, rule
+from commzoo.envs.compiler import borrowed, compile_loop, numbers_of, rule
 from commzoo.envs.rng import streams
 from commzoo.envs.task import WIDTH, Task
 from commzoo.errors import UsageError
@@ -47,6 +47,7 @@ def _script_loop(kind: type[Task]) -> Callable[..., None]:
         numbers: Array, own: Array, objects: Array, mask: Array, memory: Array, rngs: Array, out: Array
     ) -> None:
         known = np.empty((objects.shape[1], WIDTH), np.float32)
+        own, memory, rngs, out = borrowed(own), borrowed(memory), borrowed(rngs), borrowed(out)
         for row in range(len(own)):
             count = 0
             for k in range(objects.shape[1]):

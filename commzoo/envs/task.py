@@ -72,6 +72,12 @@ class Task(Options, ABC):
         if not 1 <= self.object_count <= MAX_OBJECTS:
             raise UsageError(f"a world holds 1 to {MAX_OBJECTS:,} objects, not {self.object_count:,}")
 
+    def require_within_sense_range(self, *options: str) -> None:
+        """Refuse a value of these options beyond `sense_range`, which is as far as `nearby` looks."""
+        for name in options:
+            if (value := getattr(self, name)) > self.sense_range:
+                raise UsageError(f"sense_range ({self.sense_range}) must be at least {name} ({value})")
+
     @property
     @abstractmethod
     def object_count(self) -> int:

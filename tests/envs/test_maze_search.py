@@ -13,11 +13,11 @@ from plain_mazes import (
     cell_of,
     hidden_from,
     moves_from,
-    random_actions,
     sensed,
     stage,
 )
 from scipy.ndimage import label
+from toy_tasks import random_actions
 
 import commzoo
 from commzoo.agents.evaluation import play

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from plain_mazes import LEFT, RIGHT, STAY, cell_of, hidden_from, moves_from, random_actions, sensed, stage
+from plain_mazes import LEFT, RIGHT, STAY, cell_of, hidden_from, moves_from, sensed, stage
 from scipy.ndimage import label
+from toy_tasks import random_actions
 
 import commzoo
 from commzoo.envs.mazes.layout import FREE, GOAL, WALL

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from plain_mazes import random_actions, sensed
+from plain_mazes import sensed
+from toy_tasks import random_actions
 
 import commzoo
 from commzoo import comms

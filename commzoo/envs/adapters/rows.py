@@ -23,8 +23,8 @@ def stacked(arrays: Any) -> Any:
     return {key: stacked(array) for key, array in arrays.items()}
 
 
-def row_of(arrays: Any, row: int) -> Any:
-    """One row of what `stacked` gave. It is a copy, so that keeping it does not keep the whole batch."""
+def row_of(arrays: Any, row: int | tuple[int, int]) -> Any:
+    """One agent's part of an array, or of a dict of them. A copy, which does not keep the batch alive."""
     if isinstance(arrays, np.ndarray):
         return arrays[row].copy()
     return {key: array[row].copy() for key, array in arrays.items()}

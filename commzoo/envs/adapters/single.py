@@ -10,7 +10,7 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
 from commzoo.envs.actions import NOT_RUNNING, ActionCheck, numbers_shaped
-from commzoo.envs.adapters.rows import require_batch, row_of, stacked
+from commzoo.envs.adapters.rows import require_batch, row_of
 from commzoo.envs.policies import Policy, RandomPolicy, ScriptedPolicy
 from commzoo.envs.screen import Screen
 from commzoo.envs.task import Task
@@ -113,4 +113,4 @@ class SoloEnv(gymnasium.Env):
     def _observe(self, view: View) -> tuple[Any, dict[str, Any]]:
         self._screen.update(view)
         info = {key: values.item(self.agent) for key, values in view.info.items()}
-        return row_of(stacked(view.obs), self.agent), info
+        return row_of(view.obs, (0, self.agent)), info

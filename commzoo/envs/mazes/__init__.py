@@ -1,1 +1,1 @@
-"""Grids with walls: text layouts, generators, lines of sight, and agents that walk in them."""
+"""Grids with walls: layouts, generators, sight, teams that walk in them, and mazes for one agent."""

@@ -7,7 +7,7 @@ first CHART_SIZE numbers of the script's memory. A cell that was never felt is t
 import numpy as np
 from numba import njit
 
-from commzoo.envs.mazes.flood import flood
+from commzoo.envs.mazes.flood import clear_ranks, flood
 from commzoo.envs.mazes.layout import FREE, WALL
 from commzoo.envs.mazes.walking import AROUND, FEEL, FIRST_AROUND, MOVES, GridTask, cell_at
 from commzoo.envs.rng import random
@@ -26,8 +26,17 @@ def _slot(task: GridTask, row: int, column: int) -> tuple[int, int]:
     return row % _WRAP * _WRAP + column % _WRAP, _MARKS * (row * task.columns + column)
 
 
+@njit(inline="always")
+def within(task: GridTask, row: int, column: int, radius: int) -> tuple[range, range]:
+    """The rows and the columns within `radius` of a cell, less the grid's border."""
+    return (
+        range(max(row - radius, 1), min(row + radius + 1, task.rows - 1)),
+        range(max(column - radius, 1), min(column + radius + 1, task.columns - 1)),
+    )
+
+
 @njit
-def mark_at(task: GridTask, chart: np.ndarray, row: int, column: int) -> int:
+def _mark_at(task: GridTask, chart: np.ndarray, row: int, column: int) -> int:
     if not (0 < row < task.rows - 1 and 0 < column < task.columns - 1):
         return WALL
     slot, base = _slot(task, row, column)
@@ -37,7 +46,7 @@ def mark_at(task: GridTask, chart: np.ndarray, row: int, column: int) -> int:
 
 @njit
 def set_mark(task: GridTask, chart: np.ndarray, row: int, column: int, mark: int) -> None:
-    if mark_at(task, chart, row, column) != WALL:
+    if _mark_at(task, chart, row, column) != WALL:
         slot, base = _slot(task, row, column)
         chart[slot] = base + mark
 
@@ -62,14 +71,14 @@ def note(task: GridTask, me: np.ndarray, chart: np.ndarray, reach: float) -> Non
 def _survey(task: GridTask, me: np.ndarray, chart: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The flat window around the walker, its reachable cells nearest first, and their `flood` ranks."""
     row, column = cell_at(task, me[0], me[1])
-    window = np.empty((_SIDE, _SIDE), np.uint8)
+    window = np.full((_SIDE, _SIDE), WALL, np.uint8)
+    rows, columns = within(task, row, column, _RADIUS - 1)
+    for i in rows:
+        for j in columns:
+            window[i - row + _RADIUS, j - column + _RADIUS] = _mark_at(task, chart, i, j)
     order, rank = np.empty(window.size, np.int32), np.empty(window.size, np.int32)
-    for i in range(_SIDE):
-        for j in range(_SIDE):
-            rim = i % _WRAP == 0 or j % _WRAP == 0
-            window[i, j] = WALL if rim else mark_at(task, chart, row + i - _RADIUS, column + j - _RADIUS)
-            rank[i * _SIDE + j] = 0
-    count = flood(window, np.int64(_CENTRE), window.size, window.size, order, rank)
+    clear_ranks(window, rank)
+    count = flood(rank, np.int64(_SIDE), np.int64(_CENTRE), window.size, window.size, order)
     return window.reshape(window.size), order[:count], rank
 
 

@@ -5,16 +5,23 @@ from numba import njit
 
 from commzoo.envs.mazes.layout import WALL
 
+UNREACHED = 2**30  # the rank of an open cell before a search. That of a wall is 0
+
 
 @njit(cache=True)
-def flood(grid: np.ndarray, start: int, depth: int, enough: int, order: np.ndarray, rank: np.ndarray) -> int:
+def clear_ranks(grid: np.ndarray, rank: np.ndarray) -> None:
+    """Prepare `rank`, int32 with an entry for each cell, for a search of `grid`, whose border is wall."""
+    for cell in range(grid.size):
+        rank[cell] = UNREACHED * (grid.flat[cell] != WALL)
+
+
+@njit(cache=True)
+def flood(rank: np.ndarray, columns: int, start: int, depth: int, enough: int, order: np.ndarray) -> int:
     """Count the open cells within `depth` moves of `start`, or stop on having `enough`.
 
-    The grid's border must be wall. Cells are numbered row * columns + column. Lists them in `order`,
-    nearest first, and sets their `rank` to 1 + moves. Both are int32 with room for every cell, and
-    `rank` must arrive zeroed.
+    Cells are numbered row * columns + column. Lists them in `order`, nearest first, which has room for
+    every cell, and sets their `rank` to 1 + moves.
     """
-    cells, columns = grid.reshape(grid.size), grid.shape[1]
     order[0], rank[start] = start, 1
     done, count = 0, 1
     while done < count < enough:
@@ -24,9 +31,8 @@ def flood(grid: np.ndarray, start: int, depth: int, enough: int, order: np.ndarr
             break
         for offset in (1, -columns, -1, columns):
             neighbour = np.uint64(cell + offset)
-            new = (cells[neighbour] != WALL) & (rank[neighbour] == 0)  # no branch: a coin toss
-            order[np.uint64(count)] = neighbour
-            rank[neighbour] += further * new
-            count += new
+            before = rank[neighbour]  # no branch depends on it, as that would be a coin toss
+            order[np.uint64(count)], rank[neighbour] = neighbour, min(before, further)
+            count += further < before
         done += 1
     return count

@@ -22,7 +22,7 @@ def grow_maze(grid: np.ndarray, rng: np.ndarray, walls: float, leads_to: np.ndar
 
     Posts stand on even rows and columns. With probability `walls`, each inner post grows one wall to a
     neighbour. Following such walls ends at one post at most on the border, and never runs in a circle,
-    so they cut nothing off. `leads_to` is int32 scratch for each cell, zero before and after.
+    so they cut nothing off. `leads_to` is zeroed scratch, with an entry for each cell.
     """
     rows, columns = grid.shape
     _enclose(grid)
@@ -39,8 +39,6 @@ def grow_maze(grid: np.ndarray, rng: np.ndarray, walls: float, leads_to: np.ndar
                     end = leads_to[end]
             leads_to[post] = post + 2 * offset
             cells[post] = cells[post + offset] = cells[post + 2 * offset] = WALL
-    for cell in range(grid.size):
-        leads_to[cell] = 0
 
 
 @njit

@@ -9,8 +9,9 @@ from gymnasium import spaces
 from numba import njit
 
 from commzoo.envs.mazes.drawing import field_of_view
-from commzoo.envs.mazes.flood import flood
+from commzoo.envs.mazes.flood import UNREACHED, clear_ranks, flood
 from commzoo.envs.mazes.layout import HARD, MAX_SIDE, WALL
+from commzoo.envs.mazes.sight import blocked
 from commzoo.envs.rng import integer, random
 from commzoo.envs.task import Bounds, Task, World
 from commzoo.errors import UsageError
@@ -101,7 +102,7 @@ class GridTask(Task):
 
 @njit(inline="always")
 def scratch(world: World) -> tuple[np.ndarray, np.ndarray]:
-    """Two int32 arrays with an entry for each cell. Whoever uses the second leaves it zeroed."""
+    """Two int32 arrays with an entry for each cell. They arrive zeroed at a reset."""
     numbers = world.hidden.view(np.int32)
     return numbers[: world.grid.size], numbers[world.grid.size : 2 * world.grid.size]
 
@@ -129,19 +130,21 @@ def stand(task: GridTask, grid: np.ndarray, agents: np.ndarray, agent: int, row:
 
 
 @njit
-def start_near(task: GridTask, world: World, agent: int, item: int) -> None:
-    """Put an agent in a cell drawn evenly from those 1 to `distance` moves from an object."""
+def start_near(task: GridTask, world: World, sought: int) -> None:
+    """Put each agent i in a cell drawn evenly from those 1 to `distance` moves from object i mod `sought`."""
     order, rank = scratch(world)
-    row, column = cell_at(task, world.objects[item, 0], world.objects[item, 1])
-    # Drawing first lets the search stop early. A draw beyond the last cell in reach is made again.
-    pick = 1 + integer(world.rng, (task.rows - 2) * (task.columns - 2))
-    count = flood(world.grid, row * task.columns + column, task.distance, pick + 1, order, rank)
-    if pick >= count:
-        pick = 1 + integer(world.rng, count - 1)
-    for k in range(count):
-        rank[np.uint64(order[k])] = 0
-    row, column = divmod(order[pick], task.columns)
-    stand(task, world.grid, world.agents, agent, row, column)
+    clear_ranks(world.grid, rank)
+    for i in range(task.n_agents):
+        row, column = cell_at(task, world.objects[i % sought, 0], world.objects[i % sought, 1])
+        # Drawing first lets the search stop early. A draw beyond the last cell in reach is made again.
+        pick = 1 + integer(world.rng, (task.rows - 2) * (task.columns - 2))
+        count = flood(rank, task.columns, row * task.columns + column, task.distance, pick + 1, order)
+        if pick >= count:
+            pick = 1 + integer(world.rng, count - 1)
+        for k in range(count):
+            rank[np.uint64(order[k])] = UNREACHED
+        row, column = divmod(order[pick], task.columns)
+        stand(task, world.grid, world.agents, i, row, column)
 
 
 @njit(inline="always")
@@ -157,3 +160,12 @@ def walk(task: GridTask, world: World, agent: int, action: int) -> int:
     agents[agent, 2], agents[agent, 3] = right * moved, -down * moved
     stand(task, world.grid, agents, agent, row + down * moved, column + right * moved)
     return terrain if moved else WALL
+
+
+@njit(inline="always")
+def in_sight(world: World, agent: int, item: int) -> bool:
+    """Whether no wall stands between an agent and an object."""
+    agents, objects, arena = world.agents, world.objects, world.cells.arena
+    return not blocked(
+        world.grid, arena, agents[agent, 0], agents[agent, 1], objects[item, 0], objects[item, 1]
+    )

@@ -10,7 +10,6 @@ import numpy as np
 from commzoo.envs.cells import gap_squared, nearby
 from commzoo.envs.motion import OpenTask, glide, scatter, steer
 from commzoo.envs.task import Bounds, ObjectCount, TeamSize, World
-from commzoo.errors import UsageError
 from commzoo.options import Between, NonNegative
 
 if TYPE_CHECKING:
@@ -49,8 +48,7 @@ class Forage(OpenTask):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.reach > self.sense_range:
-            raise UsageError(f"sense_range ({self.sense_range}) must be at least reach ({self.reach})")
+        self.require_within_sense_range("reach")
 
     @property
     def object_count(self) -> int:

@@ -14,8 +14,7 @@ from commzoo.envs.mazes.chart import CHART_SIZE, explore, head_for, note
 from commzoo.envs.mazes.drawing import draw_grid
 from commzoo.envs.mazes.generators import grow_maze
 from commzoo.envs.mazes.layout import GOAL, PENALTY, WALL, Layout
-from commzoo.envs.mazes.sight import blocked
-from commzoo.envs.mazes.walking import WALKER_WIDTH, GridTask, place, scratch, start_near, walk
+from commzoo.envs.mazes.walking import WALKER_WIDTH, GridTask, in_sight, place, scratch, start_near, walk
 from commzoo.envs.rng import integer
 from commzoo.envs.task import Bounds, Cycles, TeamSize, World
 from commzoo.errors import UsageError
@@ -107,25 +106,20 @@ class MazeSearch(GridTask):
         edge = self.arena / 2
         return [-edge, -edge, 0, 0, 0, 0], [edge, edge, *self._last_name(), 1, 0]
 
-    def object_drift(self) -> list[float]:
-        """None: a goal never moves, and nobody senses it once it is reached."""
-        return [0] * 6
-
     def reset(self, world: World) -> None:
         sites, zeros = scratch(world)
         if self.generated:
             grow_maze(world.grid, world.rng, self.walls, zeros)
         count = 0
         for cell in range(world.grid.size):
-            sites[count], terrain = cell, world.grid.flat[cell]
+            sites[np.uint64(count)], terrain = cell, world.grid.flat[cell]
             count += terrain == GOAL if self.marked else terrain != WALL
         for i in range(self.n_agents):
             row, column = divmod(sites[integer(world.rng, count)], self.columns)
             place(self, world.objects, i, row, column)
             world.agents[i, NAME] = world.objects[i, OWNER] = i % _BASE
             world.agents[i, NAME + 1] = world.objects[i, OWNER + 1] = i // _BASE
-        for i in range(self.n_agents):  # apart, because this overwrites `sites`
-            start_near(self, world, i, i)
+        start_near(self, world, self.n_agents)
 
     def step(self, world: World, actions: np.ndarray, reward: np.ndarray) -> bool:
         agents, seeking = world.agents, 0
@@ -145,9 +139,7 @@ class MazeSearch(GridTask):
             item == agent and gap_squared(agents, agent, goals, item) > self.own_range**2
         ):
             return False
-        return not blocked(
-            world.grid, self.arena, agents[agent, 0], agents[agent, 1], goals[item, 0], goals[item, 1]
-        )
+        return in_sight(world, agent, item)
 
     def script(
         self, me: np.ndarray, known: np.ndarray, memory: np.ndarray, rng: np.ndarray, action: np.ndarray

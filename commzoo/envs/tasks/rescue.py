@@ -8,12 +8,11 @@ import numpy as np
 from numba import njit
 
 from commzoo.envs.cells import file_points, gap_squared, nearby
-from commzoo.envs.mazes.chart import CHART_SIZE, SEARCHED, explore, head_for, note, set_mark
+from commzoo.envs.mazes.chart import CHART_SIZE, SEARCHED, explore, head_for, note, set_mark, within
 from commzoo.envs.mazes.drawing import draw_grid, field_of_view
 from commzoo.envs.mazes.generators import build_rooms
 from commzoo.envs.mazes.layout import GOAL
-from commzoo.envs.mazes.sight import blocked
-from commzoo.envs.mazes.walking import WALKER_WIDTH, GridTask, cell_at, place, start_near, walk
+from commzoo.envs.mazes.walking import WALKER_WIDTH, GridTask, cell_at, in_sight, place, start_near, walk
 from commzoo.envs.rng import integer, random
 from commzoo.envs.task import Bounds, Cycles, TeamSize, World
 from commzoo.envs.tasks.signatures import MAX_SIGNED, signature, signature_bound
@@ -126,8 +125,8 @@ class Rescue(GridTask):
             world.grid[row, column], world.objects[j, EXIT] = GOAL, 1
         for j in range(self.n_victims):
             _put_in_room(self, world, j, integer(world.rng, rooms_down), integer(world.rng, rooms_across))
+        start_near(self, world, self.n_victims)
         for i in range(self.n_agents):
-            start_near(self, world, i, i % self.n_victims)
             world.agents[i, MEDIC] = i < self.n_victims
             _point_to_exit(self, world.agents, world.objects, i)
         file_points(world.cells, world.objects)
@@ -160,15 +159,13 @@ class Rescue(GridTask):
         return safe == self.n_victims
 
     def sees(self, world: World, agent: int, item: int) -> bool:
-        agents, things = world.agents, world.objects
-        faint = (agents[agent, MEDIC] > things[item, EXIT]) & (
-            gap_squared(agents, agent, things, item) > self.medic_range**2
+        agents, objects = world.agents, world.objects
+        faint = (agents[agent, MEDIC] > objects[item, EXIT]) & (
+            gap_squared(agents, agent, objects, item) > self.medic_range**2
         )
-        if faint | (things[item, STAGE] == SAFE):
+        if faint | (objects[item, STAGE] == SAFE):
             return False
-        return not blocked(
-            world.grid, self.arena, agents[agent, 0], agents[agent, 1], things[item, 0], things[item, 1]
-        )
+        return in_sight(world, agent, item)
 
     def script(
         self, me: np.ndarray, known: np.ndarray, memory: np.ndarray, rng: np.ndarray, action: np.ndarray
@@ -235,8 +232,8 @@ def _put_in_room(task: Rescue, world: World, j: int, down: int, across: int) -> 
 
 
 @njit
-def _lies_at(agents: np.ndarray, i: int, things: np.ndarray, j: int) -> bool:
-    return (gap_squared(agents, i, things, j) == 0) & (things[j, EXIT] == 0) & (things[j, STAGE] == LYING)
+def _lies_at(agents: np.ndarray, i: int, objects: np.ndarray, j: int) -> bool:
+    return (gap_squared(agents, i, objects, j) == 0) & (objects[j, EXIT] == 0) & (objects[j, STAGE] == LYING)
 
 
 @njit(forceinline=True)
@@ -251,10 +248,10 @@ def _count_scouts(task: Rescue, world: World) -> None:
 
 
 @njit(error_model="numpy")
-def _point_to_exit(task: Rescue, agents: np.ndarray, things: np.ndarray, i: int) -> None:
+def _point_to_exit(task: Rescue, agents: np.ndarray, objects: np.ndarray, i: int) -> None:
     row, column = cell_at(task, agents[i, 0], agents[i, 1])
     j = task.n_victims + int(row / task.wing_side) * task.wings_across + int(column / task.wing_side)
-    agents[i, TO_EXIT], agents[i, TO_EXIT + 1] = things[j, 0] - agents[i, 0], things[j, 1] - agents[i, 1]
+    agents[i, TO_EXIT], agents[i, TO_EXIT + 1] = objects[j, 0] - agents[i, 0], objects[j, 1] - agents[i, 1]
 
 
 @njit
@@ -264,9 +261,11 @@ def _rule_out(task: Rescue, me: np.ndarray, memory: np.ndarray, reach: float) ->
     exit_row, exit_column = cell_at(task, me[0] + me[TO_EXIT], me[1] + me[TO_EXIT + 1])
     period, time_left = task.room + 1, task.max_cycles - memory[_CLOCK]
     in_doorway = row % period == 0 or column % period == 0
-    for i in range(row - _LOOK, row + _LOOK + 1):
-        for j in range(column - _LOOK, column + _LOOK + 1):
-            same_room = not in_doorway and (i // period, j // period) == (row // period, column // period)
+    top, left = row - row % period, column - column % period  # of the walls of this room
+    rows, columns = within(task, row, column, _LOOK)
+    for i in rows:
+        for j in columns:
+            same_room = not in_doorway and top < i < top + period and left < j < left + period
             seen = same_room and ((i - row) ** 2 + (j - column) ** 2) * task.pitch**2 <= reach**2
             trip = abs(i - row) + abs(j - column) + abs(i - exit_row) + abs(j - exit_column)
             if seen or i % period == 0 or j % period == 0 or trip > time_left:

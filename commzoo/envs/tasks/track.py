@@ -12,7 +12,6 @@ from commzoo.envs.motion import OpenTask, glide, scatter, steer
 from commzoo.envs.rng import random, uniform
 from commzoo.envs.task import Bounds, Cycles, TeamSize, World
 from commzoo.envs.tasks.signatures import MAX_SIGNED, same_signature, signature, signature_bound
-from commzoo.errors import UsageError
 from commzoo.options import Between, Fraction, NonNegative
 
 if TYPE_CHECKING:
@@ -62,11 +61,7 @@ class Track(OpenTask):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("reach", "blind_range"):
-            if getattr(self, name) > self.sense_range:
-                raise UsageError(
-                    f"sense_range ({self.sense_range}) must be at least {name} ({getattr(self, name)})"
-                )
+        self.require_within_sense_range("reach", "blind_range")
 
     @property
     def object_count(self) -> int:
