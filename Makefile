@@ -28,6 +28,10 @@ install: .venv/installed
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e ".[dev]"
 	touch $@
 
+.PHONY: results
+results: install
+	$(BIN)/python -m scripts.results
+
 # The peers and the heavy trainers pin other versions of Gymnasium, so each group has its own venv.
 benchmark: .venv-peers/installed
 	.venv-peers/bin/python scripts/benchmark_envs.py
@@ -38,7 +42,7 @@ trainers: .venv-trainers/installed
 	.venv-trainers/bin/pytest -q tests/envs/test_adapters.py tests/envs/test_conformance.py
 
 benchmark-trainers: .venv-trainers/installed
-	.venv-trainers/bin/python scripts/benchmark_trainers.py
+	.venv-trainers/bin/python -m scripts.benchmark_trainers
 
 .venv-peers/installed: EXTRAS = jax==0.10.2 jaxmarl==0.2.0 mpe2==1.2.0 vmas==1.5.2
 .venv-trainers/installed: EXTRAS = benchmarl==1.5.2 "ray[rllib]==2.61.0" pytest vmas==1.5.2

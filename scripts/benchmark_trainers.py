@@ -7,10 +7,12 @@ Both sides have 4 agents in 256 worlds, a 128 x 128 actor and another as critic,
 import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
 from commzoo.jobs.learning import Learning
+from scripts.pages import rewrite
 
 AGENTS, WORLDS, ROLLOUT, HIDDEN, EPOCHS, MINIBATCH, UPDATES = 4, 256, 100, 128, 2, 4096, 5
 
@@ -23,7 +25,7 @@ def ours(**options: object) -> list[float]:
     return [(trainer.update(), time.perf_counter())[1] for _ in range(UPDATES + 1)]
 
 
-def benchmarl(central: bool) -> list[float]:
+def benchmarl(central: bool, one_value: bool = True) -> list[float]:
     from benchmarl.algorithms import IppoConfig, MappoConfig
     from benchmarl.environments import VmasTask
     from benchmarl.experiment import Callback, Experiment, ExperimentConfig
@@ -45,6 +47,7 @@ def benchmarl(central: bool) -> list[float]:
     config.max_n_iters, config.max_n_frames, config.prefer_continuous_actions = UPDATES + 1, None, False
     config.evaluation, config.render, config.create_json, config.loggers = False, False, False, []
     algorithm = (MappoConfig if central else IppoConfig).get_from_yaml()
+    algorithm.share_param_critic = one_value
     with tempfile.TemporaryDirectory() as config.save_folder:
         Experiment(task, algorithm, model, seed=0, config=config, callbacks=[Clock()]).run()
     return moments
@@ -56,12 +59,13 @@ def rate(run: Callable[..., list[float]], **options: object) -> float:
 
 if __name__ == "__main__":
     peer = [rate(benchmarl, central=central) for central in (False, True)]
+    peer.append(rate(benchmarl, central=True, one_value=False))
     rows = {"BenchMARL, no messages": peer}
     for comms in ("none", "pisa-96"):
         for reader in ("latent", "set"):
             rates = [rate(ours, agent=agent, comms=comms, reader=reader) for agent in ("ppo", "mappo")]
-            rows[f"`--comms {comms} --reader {reader}`"] = rates
-    print("| | IPPO | MAPPO |\n| --- | --- | --- |")
+            rows[f"`--comms {comms} --reader {reader}`"] = [*rates, rates[1]]
+    table = [["", "IPPO", "MAPPO, one critic", "MAPPO, a critic for each agent"]]
     for name, rates in rows.items():
-        cells = (f"{a / 1e3:,.0f}k ({a / b:.1f}x)" for a, b in zip(rates, peer, strict=True))
-        print(f"| {name} | {' | '.join(cells)} |")
+        table.append([name, *(f"{a / 1e3:,.0f}k ({a / b:.1f}x)" for a, b in zip(rates, peer, strict=True))])
+    rewrite(Path("docs/speed.md"), {"trainers": table})

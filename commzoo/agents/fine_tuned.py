@@ -25,7 +25,7 @@ class FineTuned(SetReader):
         self.knowledge = Knowledge(deepcopy(scheme), messaging, senses.sensor)
         self.codec = self.knowledge.codec.requires_grad_()
 
-    def pretrained(self) -> list[nn.Parameter]:
+    def scheme_weights(self) -> list[nn.Parameter]:
         return list(self.codec.parameters())
 
     def prepare(self, obs: Mapping[str, np.ndarray]) -> Inputs:
@@ -36,7 +36,7 @@ class FineTuned(SetReader):
         own, hears, knowledge = inputs[0], inputs[4], self.knowledge
         me, objects, mask = (each.numpy() for each in inputs[1:4])
         held, _ = knowledge.sensed(objects, mask, np.arange(len(me)) % hears.shape[2])
-        centre = me[:, :2] if self.senses.sensor.placed else None
+        centre = self.senses.sensor.centre(me)
         for hop in range(hears.shape[1]):
             heard = receive(self.codec, knowledge.wire.carried(send(self.codec, held), hop))
             held = knowledge.add(held, heard, inboxes(*links_in(hears[:, hop]).numpy(), len(me)), centre).sets

@@ -77,23 +77,23 @@ class Actor(nn.Module):
 
 
 class Critic(nn.Module):
-    """Values from an actor's features. With a `state_size` it is central, and sees the world's state too."""
+    """Values from an actor's features. With a `state_size` it is central, and sees the world's state too.
+
+    Then its MLP reads the state, once for each team, and an agent's features join in the second layer.
+    """
 
     def __init__(self, size: int, hidden: int, state_size: int = 0) -> None:
         super().__init__()
-        self.mlp = _mlp(size, hidden, 1, 1.0)
-        self.central = nn.Linear(state_size, hidden, bias=False) if state_size else None
+        self.mlp, self.central = _mlp(state_size or size, hidden, 1, 1.0), state_size > 0
+        self.own = nn.Linear(size, hidden, bias=False) if self.central else None
         self.states = Normaliser(state_size)
         # It works in units of its recent targets, so that the rewards' own do not matter.
         self.values = Normaliser(1, floor=1e-12, least_share=0.2)
 
     def forward(self, features: Tensor, states: Tensor) -> Tensor:
         """[rows]. `states` [teams, state_size] serve equally many consecutive rows each."""
-        first, *rest = self.mlp
-        hidden = first(features)
-        if self.central:
-            shared = self.central(self.states(states))
-            hidden = hidden + shared.repeat_interleave(len(features) // len(states), dim=0)
-        for layer in rest:
-            hidden = layer(hidden)
-        return self.values.undo(hidden)[:, 0]
+        if self.own is None:
+            return self.values.undo(self.mlp(features))[:, 0]
+        shared = self.mlp[:3](self.states(states))
+        hidden = self.own(features).unflatten(0, (len(states), -1)) + shared[:, None]
+        return self.values.undo(self.mlp[-1](hidden.relu_().flatten(0, 1)))[:, 0]

@@ -24,10 +24,10 @@ class PPO(Options):
     """Default: 2 on a task, and 6 on other envs, whose samples cost more."""
     minibatch: Annotated[int, Between(2)] | None = None
     """Agent-steps. Default: 1,024 on a task, and 128 on other envs."""
-    learning_rate: Annotated[float, Between(0, 1)] = 5e-3
+    learning_rate: Fraction = 5e-3
     """At the start; it falls linearly to zero."""
-    scheme_rate: Annotated[float, Between(0, 1)] = 1e-5
-    """The learning rate of a scheme that is fine-tuned."""
+    scheme_rate: Fraction | None = None
+    """The learning rate of messages. Default: 0.001 if they are learned from reward, 1e-5 if fine-tuned."""
     decay: Annotated[float, Between(0, 100)] = 0.5
     """Weight decay of the `latent` reader's linear map, as in AdamW."""
     discount: Fraction = 0.95
@@ -94,7 +94,7 @@ def update(
         advantages=(samples.advantages - gains.mean()) / (gains.std(correction=0) + 1e-8)
     )
     critic.values.observe(samples.targets[chose, None])
-    together = actor.reader.talks or critic.central is not None
+    together = actor.reader.talks or critic.central
     found = strands(chose.view(ppo.rollout, -1, members), actor.cell is not None, together)
     losses = []
     for rows in _minibatches(found, ppo, generator):

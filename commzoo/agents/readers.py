@@ -48,13 +48,15 @@ class Reader(nn.Module, ABC):
     """Of the first of the prepared inputs."""
     talks = False
     """Whether `forward` passes messages, and so needs the rows of whole teams, one team after another."""
+    scheme_rate = 1e-5
+    """The default of `PPO.scheme_rate`."""
 
     @abstractmethod
     def prepare(self, obs: Mapping[str, Array]) -> Inputs:
         """Observations with one row for each agent -> tensors with one row for each agent."""
 
-    def pretrained(self) -> list[nn.Parameter]:
-        """The parameters that learn at `PPO.scheme_rate`."""
+    def scheme_weights(self) -> list[nn.Parameter]:
+        """The parameters that make and read messages, which learn at `PPO.scheme_rate`."""
         return []
 
     def decayed(self) -> list[nn.Parameter]:

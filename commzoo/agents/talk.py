@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from commzoo.agents.readers import Inputs, Senses, SetReader
 
 Array = np.ndarray
+_VOICE = 0.3  # the thoughts' spread, so that they do not drown what the agent senses itself
 
 
 def links_in(hears: Tensor) -> Tensor:
@@ -26,6 +27,7 @@ class Talk(SetReader):
     """
 
     talks = True
+    scheme_rate = 1e-3
     shuffled = False
     """As in `Network`."""
 
@@ -34,10 +36,17 @@ class Talk(SetReader):
         self.think, self.speak = nn.Linear(self.size, hidden), nn.Linear(hidden, message)
         self.listen = nn.Linear(hidden + message, hidden)
         self.size += hidden
+        for layer in self.think, self.speak, self.listen:  # torch's default fades a message at each hop
+            nn.init.orthogonal_(layer.weight, 2**0.5)
+            nn.init.zeros_(layer.bias)
 
     @abstractmethod
     def gather(self, thoughts: Tensor, messages: Tensor, edge_index: Tensor) -> Tensor:
         """[rows, message]: what each agent, with `thoughts` [rows, hidden], makes of what it hears."""
+
+    def scheme_weights(self) -> list[nn.Parameter]:
+        sensing = set(self.element.parameters())
+        return [each for each in self.parameters() if each not in sensing]
 
     def elements(self, obs: Mapping[str, Array]) -> Array:
         codec = self.senses.codec
@@ -51,10 +60,14 @@ class Talk(SetReader):
         return converse([self], [inputs])[0]
 
 
+def _normed(thoughts: Tensor) -> Tensor:
+    return nn.functional.layer_norm(thoughts, thoughts.shape[1:])
+
+
 def converse(readers: Sequence[Talk], inputs: Sequence[Inputs]) -> list[Tensor]:
     """Each reader's output for all rows, where agent i sends the messages of reader i mod `len(readers)`."""
     pooled = [reader.pooled(*each[:3]) for reader, each in zip(readers, inputs, strict=True)]
-    thoughts = [reader.think(each).relu() for reader, each in zip(readers, pooled, strict=True)]
+    thoughts = [_normed(reader.think(each).relu()) for reader, each in zip(readers, pooled, strict=True)]
     hears = inputs[0][3]
     rows, rounds, team = hears.shape
     for hop in range(rounds):
@@ -66,7 +79,7 @@ def converse(readers: Sequence[Talk], inputs: Sequence[Inputs]) -> list[Tensor]:
             messages = messages.roll(-team, 0)
         links = links_in(hears[:, hop])
         thoughts = [
-            each + reader.listen(torch.cat([each, reader.gather(each, messages, links)], dim=1)).tanh()
+            _normed(each + reader.listen(torch.cat([each, reader.gather(each, messages, links)], 1)).relu())
             for reader, each in zip(readers, thoughts, strict=True)
         ]
-    return [torch.cat(pair, dim=1) for pair in zip(pooled, thoughts, strict=True)]
+    return [torch.cat([own, _VOICE * each], dim=1) for own, each in zip(pooled, thoughts, strict=True)]

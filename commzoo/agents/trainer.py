@@ -20,12 +20,15 @@ class _Adam(torch.optim.AdamW):
     """Its state is the moments alone, in a list: the rates follow from the steps done."""
 
     def __init__(self, actor: Actor, critic: Critic, ppo: PPO) -> None:
-        slow, decayed = actor.reader.pretrained(), actor.reader.decayed()
+        slow, decayed = actor.reader.scheme_weights(), actor.reader.decayed()
         apart = {*slow, *decayed}
         rest = [p for p in (*actor.parameters(), *critic.parameters()) if p not in apart]
         groups = [
             {"params": rest, "peak": ppo.learning_rate},
-            {"params": slow, "peak": ppo.scheme_rate},
+            {
+                "params": slow,
+                "peak": actor.reader.scheme_rate if ppo.scheme_rate is None else ppo.scheme_rate,
+            },
             {"params": decayed, "peak": ppo.learning_rate, "weight_decay": ppo.decay},
         ]
         super().__init__([group for group in groups if group["params"]], eps=1e-5, weight_decay=0, fused=True)

@@ -92,6 +92,8 @@ class Learning(Setting):
         epochs, minibatch = self.ppo.passes(slow_env=not isinstance(env, Task))
         sizes: dict[str, Any] = {"worlds": self.worlds or worlds, "steps": self.steps or steps}
         ppo = replace(self.ppo, epochs=epochs, minibatch=minibatch)
+        if ppo.scheme_rate is None:
+            ppo = replace(ppo, scheme_rate=(Talk if self.rival else Reader).scheme_rate)
         return replace(self, env_options=options, ppo=ppo, **sizes)
 
     def trainer(

@@ -3,7 +3,6 @@
 import importlib
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import pettingzoo
@@ -21,8 +20,10 @@ def find_env(
     if name in task_ids():
         return make_task(name, **options)
     if name.startswith("mpe/"):  # mpe2 adds its envs to the registry only when it is imported
-        with suppress(ImportError):
+        try:
             importlib.import_module("mpe2")
+        except ImportError:
+            raise UsageError(f"{name} needs the package mpe2: pip install mpe2") from None
     if name in pettingzoo.parallel_registry:
         maker = pettingzoo.parallel_registry[name].make
     elif ":" in name:

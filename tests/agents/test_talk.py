@@ -41,7 +41,8 @@ class Relay(Signs):
 @pytest.mark.parametrize("rival", RIVALS)
 def test_a_rival_learns_to_relay_a_sign_and_needs_the_right_messages_for_it(rival):
     worlds = Relay(rounds=2)
-    team = taught(team_for(worlds, partial(rival, message=12, hidden=16)), worlds, 20_000, minibatch=192).team
+    team = team_for(worlds, partial(rival, message=12, hidden=16))
+    taught(team, worlds, 20_000, minibatch=192, scheme_rate=5e-3)
     assert play(team, worlds, seed=0).returns.mean() > 3.7
     assert play(Mixed([team, team]), worlds, seed=0).returns.mean() > 3.7
     assert play(team, Relay(rounds=1), seed=0).returns.mean() < 2.6
@@ -61,7 +62,7 @@ def chain(rounds):
 @pytest.mark.parametrize("rounds", [0, 1, 2])
 def test_gradients_reach_exactly_the_senders_within_the_rounds(rival, rounds):
     inputs = chain(rounds)
-    (gradient,) = torch.autograd.grad(rival(SENSES, 12, 16)(*inputs)[7].sum(), inputs[0])
+    (gradient,) = torch.autograd.grad(rival(SENSES, 12, 16)(*inputs)[7, -1], inputs[0])
     assert gradient.any(1).nonzero()[:, 0].tolist() == list(range(7 - rounds, 8))
 
 

@@ -1,0 +1,72 @@
+"""What `commzoo report` says of the sweeps, by the names that their files give to the cases."""
+
+import csv
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from commzoo.jobs.report import report
+
+RESULTS, SWEEPS = Path("runs/results"), sorted(Path("sweeps").glob("*.toml"))
+TASKS = {"forage": "Forage", "track": "Track", "maze_search": "MazeSearch", "rescue": "Rescue"}
+LOSSES, BUDGETS = (0.0, 0.3, 0.6, 0.9), (9, 11, 14, 22, 38)
+# name -> its runs below RESULTS, and the settings to evaluate them against
+REPORTS: dict[str, tuple[list[str], dict[str, Any]]] = {
+    **{file.stem: ([file.stem], {}) for file in SWEEPS},
+    "loss": (["teams/*team=frozen,*"], {"channel.loss": LOSSES[1:]}),
+    "bytes": (
+        ["teams/task=forage,team=frozen,*", "teams/task=forage,team=raw,*"],
+        {"channel.budget": BUDGETS},
+    ),
+    "messages": (
+        ["teams/task=forage,team=frozen,*", "teams/*team=attention,*", "forage/team=commnet,*"],
+        {"messages": ["shuffle"]},
+    ),
+}
+
+Line = dict[str, str]
+
+
+def folders(*patterns: str) -> list[Path]:
+    return sorted(path for pattern in patterns for path in RESULTS.glob(pattern))
+
+
+@cache
+def lines(name: str) -> list[Line]:
+    """The report's CSV. Its page stays beside it, in RESULTS/reports."""
+    (patterns, against), page = REPORTS[name], RESULTS / "reports" / f"{name}.html"
+    allow = ["scripts.results.muted_mpe:speaker_listener"]
+    result = report(*folders(*patterns), out=page, against=against, allow=allow, animations=0)
+    if "left_out" in result:
+        raise SystemExit(f"the report {name} left out {result['left_out']}")
+    with Path(result["table"]).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def line(name: str, *cell: str, against: str = "") -> Line:
+    """The one line of a report whose runs' folders are named by all of `cell`, such as `team=raw`."""
+    (found,) = (
+        each
+        for each in lines(name)
+        if each["against"] == against
+        and {*cell} <= {*Path(each["run_names"].split(" | ")[0]).name.split(",")}
+    )
+    return found
+
+
+def score(found: Line) -> float:
+    return float(found["score_iqm"])
+
+
+def scripted_score(found: Line) -> float:
+    return float(found["scripted_return"]) - float(found["random_return"])
+
+
+def under_loss(task: str) -> list[Line]:
+    return [line("loss", f"task={task}", against=f"channel.loss={loss}" if loss else "") for loss in LOSSES]
+
+
+def under_budget(team: str) -> list[Line]:
+    """At each of BUDGETS, and then with none."""
+    changes = [*(f"channel.budget={budget}" for budget in BUDGETS), ""]
+    return [line("bytes", f"team={team}", against=change) for change in changes]

@@ -1,0 +1,250 @@
+"""The tables of docs/results.md."""
+
+import json
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from commzoo import storage
+from commzoo.jobs.evaluate import Bars, evaluate
+from commzoo.jobs.evaluations import EVALUATION_FILE, evaluation, read_evaluation
+from commzoo.jobs.teams import SHIPPED, shipped_teams
+from commzoo.runs.folder import Run
+from scripts.pages import Table
+from scripts.results.going import going
+from scripts.results.reports import (
+    BUDGETS,
+    LOSSES,
+    RESULTS,
+    TASKS,
+    Line,
+    folders,
+    line,
+    lines,
+    score,
+    scripted_score,
+    under_budget,
+    under_loss,
+)
+
+TEAMS = {
+    "none": "no messages",
+    "recurrent": "no messages, recurrent",
+    "attention": "end to end (`attention`)",
+    "raw": "`raw`",
+    "frozen": "**frozen**",
+    "latent": "frozen, `latent` reader",
+    "ideal": "`ideal`",
+}
+TALKERS = {  # on Forage
+    "frozen": "teams/task=forage,team=frozen,*",
+    "attention": "teams/task=forage,team=attention,*",
+    "commnet": "forage/team=commnet,*",
+}
+
+
+def _cell(found: Line) -> str:
+    value, low, high = (float(found[f"score_{part}"]) for part in ("iqm", "low", "high"))
+    digits = 1 if high >= 10 else 2 if high >= 1 else 3
+    return f"{value:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
+
+
+def _team(task: str, team: str) -> Line:
+    return line("teams", f"task={task}", f"team={team}")
+
+
+def _kept(path: Path, compute: Callable[[], Any]) -> Any:
+    if not path.exists():
+        storage.write_whole(path, storage.as_json(compute()))
+    return json.loads(path.read_text())
+
+
+def teams() -> Table:
+    rows = [[label, *(_cell(_team(task, team)) for task in TASKS)] for team, label in TEAMS.items()]
+    scripted = (f"{scripted_score(_team(task, 'frozen')):#.3g}" for task in TASKS)
+    random = (f"{float(_team(task, 'frozen')['random_return']):.3f}" for task in TASKS)
+    return [["team", *TASKS.values()], *rows, ["scripted", *scripted], ["*a random team's return*", *random]]
+
+
+def ratios() -> Table:
+    def column(task: str) -> list[str]:
+        of = {team: score(_team(task, team)) for team in TEAMS}
+        return [
+            TASKS[task],
+            f"{of['frozen'] / max(of['none'], of['recurrent']):.1f}x",
+            f"{of['frozen'] / of['attention']:.1f}x",
+            *(f"{of['frozen'] / bar:.0%}" for bar in (of["raw"], of["ideal"])),
+            f"{of['frozen'] / scripted_score(_team(task, 'frozen')):.0%}",
+            f"{of['latent'] / of['frozen']:.0%}",
+        ]
+
+    bars = "the best without messages", "end to end", "`raw`", "`ideal`", "scripted"
+    names = ["", *(f"frozen / {bar}" for bar in bars), "`latent` / `set` reader"]
+    return [list(row) for row in zip(names, *map(column, TASKS), strict=True)]
+
+
+def shipped() -> Table:
+    figures = {name: read_evaluation(SHIPPED / name / EVALUATION_FILE) for name in shipped_teams()}
+    rows = [
+        [
+            f"`{name}`",
+            f"{each['mean_return']:#.3g} ± {each['standard_error']:.2f}",
+            f"{each['scripted_return']:#.3g}",
+        ]
+        for name, each in figures.items()
+    ]
+    return [["team", "return, with its standard error", "the scripted team's"], *rows]
+
+
+def hierarchy() -> Table:
+    rows = {"hierarchical": _team("rescue", "frozen"), "flat": line("flat")}
+    return [["learner", "score"], *([name, _cell(found)] for name, found in rows.items())]
+
+
+def loss() -> Table:
+    rows = [[label, *map(_cell, under_loss(task)[1:])] for task, label in TASKS.items()]
+    return [["messages lost", *(f"{each:.0%}" for each in LOSSES[1:])], *rows]
+
+
+def budgets() -> Table:
+    def trained(team: str, budget: int) -> str:
+        cell = f"team={team}", f"channel.budget={budget}"
+        return _cell(line("budgets", *cell)) if folders(f"budgets/{cell[1]},*") else ""
+
+    columns = [
+        *([_cell(each) for each in under_budget(team)[:-1]] for team in ("frozen", "raw")),
+        *([trained(team, budget) for budget in BUDGETS] for team in ("raw", "pretrained")),
+    ]
+    header = [
+        "bytes",
+        "frozen",
+        "`raw`",
+        "`raw`, trained at this budget",
+        "Forage's scheme, trained at this budget",
+    ]
+    return [header, *(list(row) for row in zip(map(str, BUDGETS), *columns, strict=True))]
+
+
+def forage() -> Table:
+    labels = {
+        "mappo": "frozen, `--agent mappo`",
+        "fine_tuned": "`--fine-tune`",
+        "untrained": "`untrained`",
+        "commnet": "`commnet`",
+    }
+    return [
+        ["team", "score"],
+        *([label, _cell(line("forage", f"team={team}"))] for team, label in labels.items()),
+    ]
+
+
+def _mixed(team: str) -> float:
+    """The share of the mean score that is left when each run plays with the one before."""
+    runs, bars = folders(TALKERS[team]), Bars()
+    pairs = [partial(evaluate, run, runs[k - 1], progress=False, bars=bars) for k, run in enumerate(runs)]
+    mixed = [_kept(run / "mixed.json", play)["score"] for run, play in zip(runs, pairs, strict=True)]
+    return sum(mixed) / sum(evaluation(Run(run))["score"] for run in runs)
+
+
+def _catching_up(rival: str) -> str:
+    """When the frozen team's training return, as a mean of 3 rounds of episodes, passes the rival's last."""
+    level = np.mean([evaluation(Run(run))["mean_return"] for run in folders(TALKERS[rival])])
+    shares = []
+    for run in folders(TALKERS["frozen"]):
+        points = [each for each in Run(run).metrics() if "return" in each]
+        passed = np.convolve([each["return"] for each in points], np.ones(3) / 3)[: len(points)] >= level
+        shares.append(points[passed.argmax()]["steps"] / points[-1]["steps"] if passed.any() else np.inf)
+    return f"{min(shares):.0%} to {max(shares):.0%}"
+
+
+def _shuffled(*cell: str) -> str:
+    return (
+        f"{score(line('messages', *cell, against='messages=shuffle')) / score(line('messages', *cell)):.0%}"
+    )
+
+
+def talkers() -> Table:
+    rows = [
+        [
+            team,
+            f"{_mixed(team):.0%}",
+            _shuffled(f"team={team}", *["task=forage"] * (team != "commnet")),
+            "" if team == "frozen" else _catching_up(team),
+        ]
+        for team in TALKERS
+    ]
+    return [["messages", "mixed", "shuffled", "samples for frozen to pass it"], *rows]
+
+
+def shuffled() -> Table:
+    return [
+        ["", *TASKS.values()],
+        ["`attention`, shuffled", *(_shuffled(f"task={t}", "team=attention") for t in TASKS)],
+    ]
+
+
+def two_kinds() -> Table:
+    rows = ([TEAMS[team], _cell(line("two-kinds", f"team={team}"))] for team in ("none", "attention", "frozen"))
+    return [["team", "score"], *rows]
+
+
+def sizes() -> Table:
+    rows = []
+    for task, label in TASKS.items():
+        runs, bars = [Run(each) for each in folders(f"sizes/task={task},*")], Bars()
+        large = {"n_agents": 32, "arena": runs[0].config["env_options"]["arena"] * 8**0.5}
+        changes = {"env_options": large | ({"n_kinds": 4} if task == "forage" else {})}
+        played = [[evaluation(run, changes=each, bars=bars) for run in runs] for each in ({}, changes)]
+        few, many = (np.mean([each["score"] for each in size]) for size in played)
+        scripts = [size[0]["scripted_return"] - size[0]["random_return"] for size in played]
+        rows.append(
+            [label, f"{few:#.3g}", f"{many:#.3g}", f"{many / few:.0%}", f"{scripts[1] / scripts[0]:.0%}"]
+        )
+    return [["task", "4 agents", "32 agents", "kept", "kept by the script"], *rows]
+
+
+def go_to() -> Table:
+    found = [_kept(RESULTS / f"going-{seed}.json", partial(going, seed)) for seed in (1, 2, 3)]
+    rows = []
+    for skill in "shortest paths", "`geodesic`", "`successor`", "`state2vec`", "PPO":
+        arrived, steps = np.array([each[skill] for each in found]).T
+        rows.append([skill, f"{arrived.mean():.1%}", ", ".join(f"{each:.2f}" for each in steps)])
+    return [["skill", "arrived", "steps, by seed"], *rows]
+
+
+def mpe() -> Table:
+    return [
+        ["team", "score"],
+        *([TEAMS[team], _cell(line("mpe", f"team={team}"))] for team in ("none", "frozen")),
+    ]
+
+
+def rates() -> Table:
+    values = "0.0025", "0.005", "0.01"
+    rows = [
+        [
+            TEAMS[team],
+            *(f"{score(line('rates', f'team={team}', f'ppo.learning_rate={v}')):.2f}" for v in values),
+        ]
+        for team in ("none", "recurrent", "frozen")
+    ]
+    return [["learning rate", *values], *rows]
+
+
+def tuning() -> Table:
+    named = {
+        Path(each["run_names"]).name.partition(",")[0].partition("=")[2]: each for each in lines("tuning")
+    }
+    return [["case", "score"], *([f"`{name}`", f"{score(each):.2f}"] for name, each in named.items())]
+
+
+TABLES: dict[str, Callable[[], Table]] = {
+    table.__name__: table
+    for table in (
+        *(teams, ratios, shipped, hierarchy, loss, budgets, forage),
+        *(talkers, shuffled, two_kinds, sizes, go_to, mpe, rates, tuning),
+    )
+}

@@ -1,1 +1,0 @@
-"""The experiments of docs/team-results.md."""
