@@ -1,9 +1,10 @@
 """Drawing in world coordinates, with no display."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw, ImageFont
+from PIL import Image, ImageColor, ImageDraw
 
 Colour = int | str  # an index into PALETTE, or "#rrggbb" with an optional alpha
 
@@ -28,8 +29,9 @@ class Canvas:
         self._pen = ImageDraw.Draw(self._image, "RGBA")
         self._arena = arena
 
-    def _at(self, x: float, y: float) -> tuple[float, float]:
-        return self._size / 2 + float(x) * self._scale, self._size / 2 - float(y) * self._scale
+    def _at(self, x: Any, y: Any) -> tuple[Any, Any]:
+        """The pixel of a point, or those of arrays of points."""
+        return self._size / 2 + np.float64(x) * self._scale, self._size / 2 - np.float64(y) * self._scale
 
     def _square(self, x: float, y: float, half: float) -> tuple[float, float, float, float]:
         return (*self._at(x - half, y + half), *self._at(x + half, y - half))
@@ -51,7 +53,7 @@ class Canvas:
 
     def polygon(self, corners: np.ndarray, colour: Colour) -> None:
         """`corners` is [n, 2]."""
-        self._pen.polygon([self._at(x, y) for x, y in corners], _rgb(colour))
+        self._pen.polygon(np.column_stack(self._at(*np.transpose(corners))).ravel().tolist(), _rgb(colour))
 
     def mosaic(self, cells: np.ndarray, side: float, colours: Sequence[str]) -> None:
         """A centred grid of tiles, row 0 on top. `cells` [rows, columns] index `colours`."""
@@ -81,14 +83,3 @@ class Canvas:
     def picture(self) -> np.ndarray:
         """uint8 [pixels, pixels, 3]"""
         return np.array(self._image.reduce(_OVERSAMPLE))
-
-
-def captioned(picture: np.ndarray, title: str, note: str = "") -> np.ndarray:
-    """`picture` under a line of text, with `note` at that line's right end."""
-    height, width, _ = picture.shape
-    image = Image.new("RGB", (width, height + 26), PAPER)
-    image.paste(Image.fromarray(picture), (0, 26))
-    pen, font = ImageDraw.Draw(image), ImageFont.load_default(15)
-    pen.text((12, 16), title, INK, font, "lm")
-    pen.text((width - 12, 16), note, INK, font, "rm")
-    return np.array(image)

@@ -10,6 +10,7 @@ import numpy as np
 from commzoo.envs.worlds import View, Worlds
 from commzoo.errors import UsageError, unknown
 
+FRAMES_A_SECOND = 10
 _INSTEAD = 'use render_mode="rgb_array" instead'
 
 
@@ -66,7 +67,7 @@ class Screen:
     def metadata(self) -> dict[str, Any]:
         # Checkers open every mode that is listed, so list only those that work here.
         modes = ["human", "rgb_array"] if _has_display() else ["rgb_array"]
-        return {"name": type(self.worlds.task).__name__, "render_modes": modes, "render_fps": 10}
+        return {"name": type(self.worlds.task).__name__, "render_modes": modes, "render_fps": FRAMES_A_SECOND}
 
     @property
     def view(self) -> View:

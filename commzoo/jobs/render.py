@@ -8,8 +8,8 @@ import numpy as np
 
 from commzoo.agents.evaluation import UNSEEN
 from commzoo.comms.informed import Ideal, Informed
-from commzoo.envs.canvas import captioned
-from commzoo.envs.pictures import Focus, draw, save_animation, with_legend
+from commzoo.envs.animation import captioned, save_animation, with_legend
+from commzoo.envs.pictures import Focus, draw
 from commzoo.envs.policies import Policy, ScriptedPolicy
 from commzoo.envs.task import Task
 from commzoo.errors import UsageError

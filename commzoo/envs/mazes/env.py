@@ -7,9 +7,11 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from commzoo.envs.actions import NOT_RUNNING
 from commzoo.envs.mazes.drawing import draw_grid
 from commzoo.envs.mazes.maze import Maze
 from commzoo.envs.mazes.mdp import Mdp
+from commzoo.envs.screen import FRAMES_A_SECOND
 from commzoo.errors import UsageError, unknown
 from commzoo.options import Count, checked
 
@@ -22,7 +24,7 @@ class MazeEnv(gymnasium.Env):
     `reset(options={"state": s})` starts in a given state.
     """
 
-    metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+    metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": FRAMES_A_SECOND}  # noqa: RUF012
 
     def __init__(
         self,
@@ -66,7 +68,7 @@ class MazeEnv(gymnasium.Env):
 
     def step(self, action: int) -> tuple[int, float, bool, bool, dict]:
         if not self._left:
-            raise UsageError("no episode is running: call reset() first")
+            raise UsageError(NOT_RUNNING)
         # `contains` is slow, so plain integers go round it.
         if not (0 <= action < 4 if type(action) is int else self.action_space.contains(action)):
             raise UsageError(f"the action must be 0 right, 1 up, 2 left or 3 down, not {action!r}")
