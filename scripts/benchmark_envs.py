@@ -13,17 +13,16 @@ import tracemalloc
 from collections.abc import Callable, Iterable, Sequence
 from importlib.metadata import version
 from itertools import cycle
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import tyro
-from benchmark_peers import jaxmarl_spread, mpe2_spread, vmas_spread
 
 import commzoo
 from commzoo.envs.registry import make_task, task_ids
 
 Play = Callable[[], int]  # does some work, and says how many world-steps that was
-Part = Literal["peers", "adapters", "scaling", "start"]
+Part = Literal["start", "scaling", "adapters", "limits", "peers"]
 
 AGENTS = 4
 OUR_SIZES = (1000, 2000, 4000)
@@ -118,8 +117,14 @@ def single_play(env: Any) -> Play:
     return play
 
 
+def render_play(env_id: str) -> Play:
+    env = commzoo.make(env_id, n_agents=AGENTS, render_mode="rgb_array")
+    env.reset(seed=0)
+    return lambda: len([env.render()])
+
+
 def short(value: float) -> str:
-    unit, suffix = (1e6, "M") if value >= 1e6 else (1e3, "k")
+    unit, suffix = (1e6, "M") if value >= 1e6 else (1e3, "k") if value >= 1e3 else (1, "")
     return f"{value / unit:.3g}{suffix}"
 
 
@@ -129,11 +134,13 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> N
         print("|", " | ".join(map(str, row)), "|", flush=True)
 
 
-def batch(env_id: str, n_worlds: int) -> Any:
-    return commzoo.make_batch(env_id, n_worlds, n_agents=AGENTS)
+def batch(env_id: str, n_worlds: int, **options: Any) -> Any:
+    return commzoo.make_batch(env_id, n_worlds, n_agents=AGENTS, **options)
 
 
 def peers(tasks: Sequence[str]) -> None:
+    from benchmark_peers import jaxmarl_spread, mpe2_spread, vmas_spread
+
     rates = {name: {size: rate(batch_play(batch(name, size))) for size in OUR_SIZES} for name in tasks}
     alone = {name: rate(parallel_play(commzoo.make(name, n_agents=AGENTS))) for name in tasks}
     alone["mpe2"] = rate(parallel_play(mpe2_spread(AGENTS)))
@@ -151,6 +158,35 @@ def peers(tasks: Sequence[str]) -> None:
     print("\n" + ", ".join(f"{name} {version(name)}" for name in ("vmas", "torch", "jaxmarl", "jax", "mpe2")))
 
 
+def limits_of(env_id: str) -> dict[str, float]:
+    """What one world-step of the largest batch costs, and what it could not go below."""
+    size = OUR_SIZES[-1]
+    worlds = batch(env_id, size, threads=1)
+    view = worlds.reset(seed=0)
+    returned = sum(array.nbytes for array in (*view.obs.values(), view.links, view.state, view.ids)) // size
+    ranges = {"sense_range", "reach", "blind_range"} & worlds.task.as_dict().keys()
+
+    def nanoseconds(play: Play) -> float:
+        return 1e9 / rate(play)
+
+    return {
+        "ns on all threads": nanoseconds(batch_play(batch(env_id, size))),
+        "ns on one thread": nanoseconds(batch_play(worlds)),
+        "of which resets": nanoseconds(reset_play(worlds)) / worlds.task.max_cycles,
+        "ns on one thread, sensing range 0": nanoseconds(
+            batch_play(batch(env_id, size, threads=1, **dict.fromkeys(ranges, 0)))
+        ),
+        "bytes returned": returned,
+        "ns to fill as many bytes": nanoseconds(lambda: len(np.ones((size, returned), np.uint8))),
+    }
+
+
+def limits(tasks: Sequence[str]) -> None:
+    columns = [limits_of(name) for name in tasks]
+    rows = [[label, *(f"{column[label]:,.0f}" for column in columns)] for label in columns[0]]
+    table(f"One world-step in a batch of {OUR_SIZES[-1]:,}", ["", *tasks], rows)
+
+
 def adapters(tasks: Sequence[str]) -> None:
     size = OUR_SIZES[0]
     plays: dict[str, Callable[[str], Play]] = {
@@ -163,9 +199,10 @@ def adapters(tasks: Sequence[str]) -> None:
         "`as_single`, scripted teammates": lambda name: single_play(commzoo.as_single(batch(name, 1))),
         f"resets, batch of {size:,}": lambda name: reset_play(batch(name, size)),
         "resets, batch of 1": lambda name: reset_play(batch(name, 1)),
+        "pictures": render_play,
     }
     rows = [[label, *(short(rate(play(name))) for name in tasks)] for label, play in plays.items()]
-    table("Interfaces, world-steps (or resets) a second", ["", *tasks], rows)
+    table("Interfaces, world-steps (or resets, or pictures) a second", ["", *tasks], rows)
 
 
 def crowd(env_id: str, n_agents: int) -> Any:
@@ -196,26 +233,32 @@ def scaling(tasks: Sequence[str]) -> None:
     table("Cost per agent from 100 to 1,000 agents at constant density", header, rows)
 
 
-def first_step_seconds(env_id: str) -> float:
-    code = f"import commzoo; e = commzoo.make({env_id!r}); e.reset(); e.step(dict.fromkeys(e.agents, 0))"
-    began = time.perf_counter()
-    subprocess.run([sys.executable, "-c", code], check=True)
-    return time.perf_counter() - began
+def process_seconds(code: str) -> float:
+    """The median of three new processes, which also discards a first run that had to compile."""
+    seconds = []
+    for _ in range(3):
+        began = time.perf_counter()
+        subprocess.run([sys.executable, "-c", code], check=True)
+        seconds.append(time.perf_counter() - began)
+    return statistics.median(seconds)
 
 
 def start(tasks: Sequence[str]) -> None:
-    # The median also discards a first run that had to compile.
-    seconds = [f"{statistics.median(first_step_seconds(name) for _ in range(3)):.2f}" for name in tasks]
-    table("Seconds for a new process to import, make, reset, step and exit", tasks, [seconds])
+    first_step = "import commzoo; e = commzoo.make({!r}); e.reset(); e.step(dict.fromkeys(e.agents, 0))"
+    codes = {name: first_step.format(name) for name in tasks}
+    codes["one compiled call"] = "from commzoo.envs import rng; rng.random(rng.streams(0, 1)[0])"
+    seconds = [f"{process_seconds(code):.2f}" for code in codes.values()]
+    table("Seconds for a new process to import, make, reset, step and exit", list(codes), [seconds])
 
 
-def main(
-    parts: tuple[Part, ...] = ("start", "scaling", "adapters", "peers"), tasks: tuple[str, ...] = ()
-) -> None:
+PARTS = {"start": start, "scaling": scaling, "adapters": adapters, "limits": limits, "peers": peers}
+
+
+def main(parts: tuple[Part, ...] = get_args(Part), tasks: tuple[str, ...] = ()) -> None:
     """Time `parts` on `tasks`: ids or `module:Name`, by default all that are registered."""
     print(f"{os.cpu_count()} cores, {AGENTS} agents, numba {version('numba')}")
     for part in parts:
-        {"peers": peers, "adapters": adapters, "scaling": scaling, "start": start}[part](tasks or task_ids())
+        PARTS[part](tasks or task_ids())
 
 
 if __name__ == "__main__":
