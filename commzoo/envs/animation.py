@@ -1,6 +1,7 @@
 """From pictures to an animation: a caption above each frame, a legend below, and the GIF."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,11 @@ def captioned(picture: np.ndarray, title: str, note: str = "") -> np.ndarray:
 
 def with_legend(picture: np.ndarray) -> np.ndarray:
     """`picture` above the key to a `Focus`, in as many rows as its width needs."""
+    return np.vstack([picture, _legend(picture.shape[1])])
+
+
+@lru_cache(4)
+def _legend(width: int) -> np.ndarray:
     entries = [
         ("followed agent", None, INK, 3),
         ("its sensing range", FOCUS_RANGE, None, 0),
@@ -32,8 +38,7 @@ def with_legend(picture: np.ndarray) -> np.ndarray:
         ("it senses this", None, INK, 1),
         ("it knows this only by message", None, HEARD, 2),
     ]
-    height, width, _ = picture.shape
-    font, places, x, y = ImageFont.load_default(13), [], 12, height + 12
+    font, places, x, y = ImageFont.load_default(13), [], 12, 12
     for words, *_ in entries:
         length = int(font.getlength(words)) + 38
         if x + length > width + 12:
@@ -41,7 +46,6 @@ def with_legend(picture: np.ndarray) -> np.ndarray:
         places.append((x, y))
         x += length
     image = Image.new("RGB", (width, y + 16), PAPER)
-    image.paste(Image.fromarray(picture))
     pen = ImageDraw.Draw(image, "RGBA")
     for (words, fill, outline, pixels), (x, y) in zip(entries, places, strict=True):
         if fill or pixels:
