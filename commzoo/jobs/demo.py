@@ -15,8 +15,8 @@ from commzoo.jobs.render import episode_frames
 from commzoo.jobs.train import train
 from commzoo.jobs.trained import Trained
 from commzoo.options import Count, Options, Seed
-from commzoo.runs.curves import save_curves
 from commzoo.runs.folder import Run
+from commzoo.runs.plots import save_curves
 from commzoo.storage import require_unused
 
 
@@ -37,18 +37,18 @@ def demo(*, progress: bool = True, **options: Any) -> dict[str, Any]:
     require_unused(out)
     pretrain(out=out / "scheme", seed=config.seed, progress=progress)
 
-    runs, results, films, seed = {}, {}, [], UNSEEN + config.seed
+    curves, results, films, seed = {}, {}, [], UNSEEN + config.seed
     for label, comms in {"with messages": str(out / "scheme"), "without messages": "none"}.items():
         folder = out / label.replace(" ", "-")
         train(out=folder, comms=comms, steps=config.steps, seed=config.seed, progress=progress, label=label)
-        runs[label], results[label] = Run(folder, "train"), evaluate(folder, progress=progress)
+        curves[label], results[label] = Run(folder).curve(), evaluate(folder, progress=progress)
         trained = Trained(folder)
         worlds = trained.batch(1)
         films.append(episode_frames(worlds, trained.team(worlds, seed), label, 0, seed))
 
     levels = {"scripted, with messages": "scripted_return", "random": "random_return"}
     returns = {label: results["with messages"][key] for label, key in levels.items()}
-    save_curves(runs, returns, "Forage: the same learner, with and without messages", out / "curves.png")
+    save_curves(curves, returns, "Forage: the same learner, with and without messages", out / "curves.png")
     save_animation([with_legend(np.hstack(pair)) for pair in zip(*films, strict=True)], out / "teams.gif")
     return {
         **{f"return, trained {label}": result["mean_return"] for label, result in results.items()},
