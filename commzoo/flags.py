@@ -4,6 +4,7 @@ import argparse
 import ast
 import inspect
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import MISSING, fields
@@ -31,6 +32,8 @@ def _literal(text: str) -> Any:
     for read in (int, number, json.loads):
         with suppress(ValueError):
             return read(text)
+    if text.startswith("[") and text.endswith("]"):  # whose words need no quotes
+        return [_literal(each.strip()) for each in text[1:-1].split(",")]
     return text
 
 
@@ -97,6 +100,8 @@ def parse(config: type[Options], words: Sequence[str], program: str, about: str)
     for name, value in vars(given).items():
         group, _, leaf = name.rpartition(".")
         is_table = isinstance(value, list) and value and isinstance(value[0], tuple)
+        if is_table and (twice := [key for key, count in Counter(k for k, _ in value).items() if count > 1]):
+            raise UsageError(f"--{name.replace('_', '-')} gives {twice[0]} twice")
         (options.setdefault(group, {}) if group else options)[leaf] = dict(value) if is_table else value
     as_json = {"json": options.pop("json")} if "json" in options else {}
     if "config" in options and "file" in get_type_hints(config):  # its name may matter, as to a sweep

@@ -174,6 +174,12 @@ def _as_options(value: Any) -> Any:
     return value
 
 
+def names_code(text: str) -> bool:
+    """Whether it has the form module:Name, which few paths with a colon have."""
+    module, _, name = text.partition(":")
+    return all(word.isidentifier() for word in f"{module}.{name}".split("."))
+
+
 def refuse_code(names: Mapping[str, str | None], typed: Container[str]) -> None:
     """`names`, by option, come from a file. One may be module:Name only if the user has `typed` it again."""
     for option, name in names.items():

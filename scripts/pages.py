@@ -21,8 +21,11 @@ def rewrite(page: Path, tables: Mapping[str, Table]) -> None:
     text = page.read_text()
     for name, table in tables.items():
         block = f"<!-- {name} -->\n{markdown(table)}\n<!-- end -->"
-        text = re.sub(f"<!-- {name} -->.*?<!-- end -->", block, text, flags=re.DOTALL)
         print(block)
+        place = re.search(f"<!-- {name} -->.*?<!-- end -->", text, flags=re.DOTALL)
+        if not place:
+            raise SystemExit(f"{page} has no place for the table {name}")
+        text = text[: place.start()] + block + text[place.end() :]
     page.write_text(text)
 
 

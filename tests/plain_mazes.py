@@ -53,7 +53,3 @@ def stage(worlds, agents, objects=()):
 
 def sensed(view, agent, world=0):
     return set(view.ids[world, agent].tolist()) - {-1}
-
-
-def random_actions(worlds, rng):
-    return rng.integers(worlds.action_space.n, size=(worlds.n_worlds, worlds.n_agents))

@@ -84,11 +84,15 @@ class Critic(nn.Module):
 
     def __init__(self, size: int, hidden: int, state_size: int = 0) -> None:
         super().__init__()
-        self.mlp, self.central = _mlp(state_size or size, hidden, 1, 1.0), state_size > 0
-        self.own = nn.Linear(size, hidden, bias=False) if self.central else None
+        self.mlp = _mlp(state_size or size, hidden, 1, 1.0)
+        self.own = nn.Linear(size, hidden, bias=False) if state_size else None
         self.states = Normaliser(state_size)
         # It works in units of its recent targets, so that the rewards' own do not matter.
         self.values = Normaliser(1, floor=1e-12, least_share=0.2)
+
+    @property
+    def central(self) -> bool:
+        return self.own is not None
 
     def forward(self, features: Tensor, states: Tensor) -> Tensor:
         """[rows]. `states` [teams, state_size] serve equally many consecutive rows each."""

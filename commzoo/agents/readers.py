@@ -48,8 +48,6 @@ class Reader(nn.Module, ABC):
     """Of the first of the prepared inputs."""
     talks = False
     """Whether `forward` passes messages, and so needs the rows of whole teams, one team after another."""
-    scheme_rate = 1e-5
-    """The default of `PPO.scheme_rate`."""
 
     @abstractmethod
     def prepare(self, obs: Mapping[str, Array]) -> Inputs:

@@ -27,7 +27,6 @@ class Talk(SetReader):
     """
 
     talks = True
-    scheme_rate = 1e-3
     shuffled = False
     """As in `Network`."""
 

@@ -13,6 +13,7 @@ from commzoo.agents.ppo import PPO, update
 from commzoo.agents.rollout import Rollouts
 from commzoo.agents.team import Team
 from commzoo.envs.worlds import Worlds
+from commzoo.seeding import seeded
 from commzoo.stateful import Stateful
 
 
@@ -27,7 +28,7 @@ class _Adam(torch.optim.AdamW):
             {"params": rest, "peak": ppo.learning_rate},
             {
                 "params": slow,
-                "peak": actor.reader.scheme_rate if ppo.scheme_rate is None else ppo.scheme_rate,
+                "peak": ppo.learning_rate if ppo.scheme_rate is None else ppo.scheme_rate,
             },
             {"params": decayed, "peak": ppo.learning_rate, "weight_decay": ppo.decay},
         ]
@@ -61,8 +62,7 @@ class Stage(Stateful):
         self.team, self.ppo, self.steps, self.seed, self.prefix, self.done = team, ppo, steps, seed, prefix, 0
         self.per_update = ppo.rollout * worlds.n_worlds * worlds.n_agents * ranks.rank_count()
         self.total = -(-steps // self.per_update) * self.per_update
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(self._seed(purpose=0, rank=0))
+        with seeded(self._seed(purpose=0, rank=0)):
             critics = [Critic(a.size, ppo.hidden, worlds.state_space.shape[0] * central) for a in team.actors]
         self.critics = nn.ModuleList(critics).to(team.actors[0].device)
         self.optimisers = [_Adam(*pair, ppo) for pair in zip(team.actors, critics, strict=True)]

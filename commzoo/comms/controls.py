@@ -8,6 +8,7 @@ import torch
 from commzoo.comms.codecs import Codec, codec_class
 from commzoo.comms.scheme import Scheme
 from commzoo.envs.task import Bounds
+from commzoo.seeding import seeded
 
 _RADIUS = 0.003  # well above rounding, and well below the 0.01 that shipped schemes keep apart
 
@@ -30,8 +31,7 @@ def raw(like: Codec, bounds: Bounds | None) -> Scheme:
 
 def untrained(like: Codec, seed: int) -> Scheme:
     """A scheme of the kind, size and scaling of `like`, with the weights that pretraining starts from."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+    with seeded(seed):
         codec = type(like)(**like.settings.as_dict())
     codec.shift, codec.scale = like.shift.clone(), like.scale.clone()
     return Scheme(codec).freeze()

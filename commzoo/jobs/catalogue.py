@@ -7,8 +7,8 @@ from commzoo.agents.readers import READERS
 from commzoo.comms.codecs import CODECS, codec_class
 from commzoo.comms.scheme import load, shipped
 from commzoo.envs.registry import make_task, task_ids
-from commzoo.jobs.evaluations import EVALUATION_FILE, read_evaluation
-from commzoo.jobs.teams import SHIPPED, shipped_teams
+from commzoo.jobs.kept_evaluations import EVALUATION_FILE, read_evaluation
+from commzoo.jobs.shipped_teams import SHIPPED, shipped_teams
 from commzoo.options import Options
 from commzoo.pretrain.bases import BASES, method_class
 from commzoo.runs.folder import Run

@@ -22,7 +22,7 @@ from commzoo.jobs.trained import SCHEME_FOLDER, Trained, same_weights
 from commzoo.options import Between, Seed, overlaid
 from commzoo.progress import progress_bar
 
-Bars = dict[str, list[float]]
+Levels = dict[str, list[float]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,12 +39,12 @@ class Config(Setting):
 
 
 def evaluate(
-    *runs: str | Path, progress: bool = True, bars: Bars | None = None, **options: Any
+    *runs: str | Path, progress: bool = True, levels: Levels | None = None, **options: Any
 ) -> dict[str, Any]:
     """Returns are per agent and episode. `score` is the mean return less the random team's.
 
     The scripted team always has three rounds of perfect messages, so it is one bar for all runs.
-    Calls that are given the same `bars` play the random and scripted teams once for each env.
+    Calls that are given the same `levels` play the random and scripted teams once for each env.
     """
     config, changes = Config.of({"runs": list(runs), **options}), setting_in(options)
     if not config.runs:
@@ -60,9 +60,9 @@ def evaluate(
     if config.messages != "normal":
         _disturb(worlds, members[0], trained[0].config.fine_tune, config.messages)
     teams: list[tuple[Policy, Worlds]] = [(Mixed(members) if len(members) > 1 else members[0], worlds)]
-    bars = {} if bars is None else bars
+    levels = {} if levels is None else levels
     played_in = repr([trained[0].config.env, trained[0].config.env_options, count, seed])
-    if played_in not in bars:
+    if played_in not in levels:
         teams.append((random_policy(worlds.inner, seed), worlds.inner))
         if isinstance(env, Task) and has_script(env):
             informed = Informed(worlds.inner, load(DEFAULT_SCHEME), Messaging())
@@ -73,7 +73,7 @@ def evaluate(
             played.append(play(*team, seed, lambda share: show(int(100 * (len(played) + share)), "")))
         show(100 * len(teams), "")
     episodes, (mean, *others) = played[0], (float(each.returns.mean()) for each in played)
-    floor, *scripted = bars.setdefault(played_in, others)
+    floor, *scripted = levels.setdefault(played_in, others)
     return {
         "mean_return": mean,
         "standard_error": float(episodes.returns.std(ddof=1) / count**0.5),

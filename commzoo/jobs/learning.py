@@ -30,11 +30,17 @@ from commzoo.errors import UsageError, unknown
 from commzoo.jobs.hierarchy import HierarchyOptions
 from commzoo.jobs.lookup import find_env
 from commzoo.jobs.setting import CONTROLS, Setting
-from commzoo.jobs.teams import team_folder
+from commzoo.jobs.shipped_teams import team_folder
 from commzoo.options import Count, Seed, imported
+from commzoo.seeding import seeded
 
 MAX_ROLLOUT = 2**23  # agent-steps held between updates
 _AGENTS_AT_ONCE = 512
+
+
+def default_scheme_rate(comms: str) -> float:
+    """A pretrained scheme is nudged, and messages that start from nothing must move much faster."""
+    return 1e-3 if Setting(comms=comms).rival else 1e-5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,7 +99,7 @@ class Learning(Setting):
         sizes: dict[str, Any] = {"worlds": self.worlds or worlds, "steps": self.steps or steps}
         ppo = replace(self.ppo, epochs=epochs, minibatch=minibatch)
         if ppo.scheme_rate is None:
-            ppo = replace(ppo, scheme_rate=(Talk if self.rival else Reader).scheme_rate)
+            ppo = replace(ppo, scheme_rate=default_scheme_rate(self.comms))
         return replace(self, env_options=options, ppo=ppo, **sizes)
 
     def trainer(
@@ -120,8 +126,7 @@ class Learning(Setting):
             if options.skills:
                 skills = skills or Skills.load(team_folder(options.skills), task)
             else:
-                with torch.random.fork_rng(devices=[]):
-                    torch.manual_seed(self.seed)
+                with seeded(self.seed):
                     skills = Skills(task, self.ppo.hidden)
                 skills.weights.to(device)
                 practice, share = Practice(Batch(task, self.worlds), skills), int(options.practice * steps)
@@ -141,8 +146,7 @@ class Learning(Setting):
     ) -> Team:
         """Untrained policies for the agents of `worlds`."""
         senses, hidden = Senses(scheme.codec, worlds.sensor, _own_space(worlds)), self.ppo.hidden
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
+        with seeded(seed):
             if skills is None:
                 groups = self._groups(worlds)
                 return Team(

@@ -15,7 +15,7 @@ from commzoo.envs.task import Task
 from commzoo.errors import UsageError
 from commzoo.jobs.lookup import find_env
 from commzoo.jobs.setting import Setting, setting_in
-from commzoo.jobs.teams import SHIPPED
+from commzoo.jobs.shipped_teams import SHIPPED
 from commzoo.jobs.trained import Trained
 from commzoo.options import Between, Seed
 from commzoo.progress import progress_bar

@@ -12,11 +12,14 @@ from typing import Annotated, Any
 from commzoo import storage
 from commzoo.envs.registry import task_ids
 from commzoo.errors import UsageError
-from commzoo.jobs.evaluate import Bars
-from commzoo.jobs.evaluate import Config as Evaluation
-from commzoo.jobs.evaluations import allowed_code, evaluation
+from commzoo.jobs.evaluate import Config as Evaluating
+from commzoo.jobs.evaluate import Levels
+from commzoo.jobs.imports import allowed_code
+from commzoo.jobs.kept_evaluations import evaluation
+from commzoo.jobs.learning import default_scheme_rate
 from commzoo.jobs.render import render
 from commzoo.jobs.setting import DEFAULT_SCHEME
+from commzoo.jobs.shipped_teams import team_folder
 from commzoo.jobs.trained import POLICY_FILE
 from commzoo.options import Between, Options, checked, dotted, nested
 from commzoo.progress import progress_bar
@@ -48,12 +51,12 @@ class Config(Options):
         for options in self.changes().values():
             if taken := options.keys() & {"runs", "episodes"}:
                 raise UsageError(f"a report cannot go against {min(taken)}")
-            Evaluation.of({"runs": [], **options})
+            Evaluating.of({"runs": [], **options})
 
     def changes(self) -> dict[Change, dict[str, Any]]:
         """The options of `commzoo eval` for each value in `against`."""
         return {
-            Change(name, str(value)): nested({name: value})
+            Change(name, str(value)): nested({name: "none" if (name, value) == ("comms", None) else value})
             for name, values in dotted(self.against).items()
             for value in checked(name, values, list[Any])
         }
@@ -62,7 +65,7 @@ class Config(Options):
 def _folders(roots: Sequence[Path]) -> Iterator[Path]:
     """Each run once, however many of `roots` lead to it."""
     seen = set()
-    for root in roots:
+    for root in map(team_folder, roots):
         if not root.is_dir():
             raise UsageError(f"{root} is not a folder")
         for folder, below, names in os.walk(root, followlinks=True):
@@ -73,25 +76,27 @@ def _folders(roots: Sequence[Path]) -> Iterator[Path]:
             seen.add(real)
 
 
-def _entry(folder: Path, config: Config, earlier: Mapping[str, Entry], bars: Bars) -> Entry:
+def _entry(folder: Path, config: Config, earlier: Mapping[str, Entry], levels: Levels) -> Entry:
     run = Run(folder, "train")
     if not (folder / POLICY_FILE).exists():
         raise UsageError("its training has not finished")
     options = experiment(run.config)
     if options.get("env") in task_ids():  # there `auto` is no method of its own
         options |= {k: DEFAULT_SCHEME for k in ("comms", "compared_with") if options.get(k) == "auto"}
+    if options.get("ppo.scheme_rate") == default_scheme_rate(str(options.get("comms"))):
+        del options["ppo.scheme_rate"]  # it follows from `comms`
     if twin := earlier.get(_identity(options)):
         raise UsageError(f"it has the options and the seed of {twin.name}, so it would count twice")
     curve = run.curve()
-    figures = evaluation(run, config.episodes, config.allow, bars=bars)
+    figures = evaluation(run, config.episodes, config.allow, levels=levels)
     return Entry(str(folder), options, figures, curve, changed={})
 
 
-def _evaluate_changes(entry: Entry, config: Config, bars: Bars, left_out: dict[str, str]) -> None:
+def _evaluate_changes(entry: Entry, config: Config, levels: Levels, left_out: dict[str, str]) -> None:
     run, episodes = Run(entry.name), entry.evaluation["episodes"]
     for change, options in config.changes().items():
         with _noting(f"{entry.name} with {change}", left_out):
-            entry.changed[change] = evaluation(run, episodes, config.allow, options, bars)
+            entry.changed[change] = evaluation(run, episodes, config.allow, options, levels)
 
 
 @contextmanager
@@ -119,7 +124,7 @@ def _films(
         for done, row in enumerate(chosen, 1):
             run, film = Run(row.typical().name), Path(scratch, "film.gif")
             with suppress(UsageError):  # only tasks can be drawn
-                render(run.path, out=film, progress=False, **allowed_code(run, config.allow))
+                render(run.path, out=film, progress=False, **allowed_code(run.config, config.allow))
                 films.setdefault(row.task, {})[row.method] = film.read_bytes()
             show(done, "")
     return films
@@ -140,17 +145,21 @@ def report(*folders: str | Path, progress: bool = True, **options: Any) -> dict[
     _require_replaceable(config.out, page.MARK)
     _require_replaceable(sheet, ",".join(table.HEADER[:6]))
     found, entries, left_out = list(_folders(config.runs)), dict[str, Entry](), dict[str, str]()
-    bars = Bars()
+    levels = Levels()
     with progress_bar("evaluating", len(found), progress and bool(found)) as show:
         for done, folder in enumerate(found, 1):
             with _noting(str(folder), left_out):
-                entry = _entry(folder, config, entries, bars)
+                entry = _entry(folder, config, entries, levels)
                 entries[_identity(entry.options)] = entry
-                _evaluate_changes(entry, config, bars, left_out)
+                _evaluate_changes(entry, config, levels, left_out)
             show(done, "")
     if not entries:
         causes = [f"{name}: {cause}" for name, cause in left_out.items()] or ["these folders hold no run"]
         raise UsageError(f"there is nothing to report: {causes[0]}")
+    for change in config.changes():
+        if not any(change in entry.changed for entry in entries.values()):
+            cause = left_out[f"{next(iter(entries.values())).name} with {change}"]
+            raise UsageError(f"no run can be evaluated with {change}: {cause}")
     comparison, changes = compare(list(entries.values()), config.ignore), list(config.changes())
     config.out.parent.mkdir(parents=True, exist_ok=True)
     storage.write_whole(sheet, table.as_csv(comparison, changes))

@@ -18,7 +18,7 @@ from commzoo.envs.task import Task
 from commzoo.envs.worlds import Worlds
 from commzoo.errors import unknown
 from commzoo.jobs.lookup import find_env
-from commzoo.options import imported
+from commzoo.options import imported, names_code
 from commzoo.pretrain.recipe import fit
 
 RIVALS = {"commnet": "commzoo.agents.rivals:CommNet", "attention": "commzoo.agents.rivals:Attention"}
@@ -44,7 +44,7 @@ class Setting(Messaging):
     @property
     def rival(self) -> str | None:
         """module:Name of the messages, if they are learned from reward alone."""
-        own = ":" in self.comms and not Path(self.comms).expanduser().exists()
+        own = names_code(self.comms) and not Path(self.comms).expanduser().exists()
         return self.comms if own else RIVALS.get(self.comms)
 
     @property

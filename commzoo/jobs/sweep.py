@@ -11,16 +11,16 @@ from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
 from commzoo.errors import UsageError
-from commzoo.jobs.evaluations import evaluation
+from commzoo.jobs.imports import code_in
+from commzoo.jobs.kept_evaluations import evaluation
 from commzoo.jobs.train import Config as Training
 from commzoo.jobs.train import animate, copy_inputs, job_for, train
-from commzoo.jobs.trained import code_in
 from commzoo.options import Between, Count, Options, from_file, is_options, overlaid
 from commzoo.progress import progress_bar
 from commzoo.runs.cluster import Errand, Errands, connected
 from commzoo.runs.folder import Run, claim
 from commzoo.runs.grid import cells
-from commzoo.runs.job import Job
+from commzoo.runs.job import Job, require_same
 from commzoo.runs.signals import Stopped, deferred_signals
 from commzoo.runs.tracking import Tracker, Wandb
 
@@ -90,6 +90,8 @@ class _Sweep:
         for name, options in runs.items():
             try:
                 job = job_for(options)
+                if job.resumed:  # a resume keeps options that are not given, but here they are the defaults
+                    require_same(job.folder, job.config.as_dict(), Training.of(options).resolved().as_dict())
             except Exception as error:  # a user's own env may raise anything
                 self.fail(name, _cause(error))
                 continue

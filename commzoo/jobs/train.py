@@ -17,11 +17,12 @@ from commzoo.comms.scheme import Scheme
 from commzoo.devices import device_named
 from commzoo.envs.task import Task
 from commzoo.errors import UsageError
+from commzoo.jobs.imports import code_in, refuse_imports
 from commzoo.jobs.learning import Learning
 from commzoo.jobs.lookup import find_env
 from commzoo.jobs.render import render
-from commzoo.jobs.teams import team_folder
-from commzoo.jobs.trained import SCHEME_FOLDER, code_in, refuse_imports, save_team
+from commzoo.jobs.shipped_teams import team_folder
+from commzoo.jobs.trained import SCHEME_FOLDER, save_team
 from commzoo.options import refuse_code
 from commzoo.progress import progress_bar
 from commzoo.runs.driver import Driver

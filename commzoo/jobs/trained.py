@@ -1,6 +1,5 @@
 """A trained team in a run's folder: kept, and opened again, perhaps in another setting."""
 
-from collections.abc import Container, Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -15,12 +14,12 @@ from commzoo.comms.informed import Ideal, Informed
 from commzoo.comms.linked import message_size
 from commzoo.comms.scheme import Scheme
 from commzoo.envs.mazes.layout import WALL
-from commzoo.envs.registry import task_ids
 from commzoo.errors import UsageError, unknown
+from commzoo.jobs.imports import refuse_imports
 from commzoo.jobs.learning import Learning
-from commzoo.jobs.setting import CONTROLS, RIVALS, Setting
-from commzoo.jobs.teams import team_folder
-from commzoo.options import overlaid, refuse_code
+from commzoo.jobs.setting import CONTROLS, Setting
+from commzoo.jobs.shipped_teams import team_folder
+from commzoo.options import overlaid
 from commzoo.runs.folder import Run
 
 POLICY_FILE, SCHEME_FOLDER = "policy.safetensors", "scheme"
@@ -34,18 +33,6 @@ def save_team(team: Team, folder: Path) -> None:
 
 def same_weights(first: Scheme, other: Scheme) -> bool:
     return first is other or storage.checksum(first.state_dict()) == storage.checksum(other.state_dict())
-
-
-def code_in(options: Mapping[str, Any]) -> dict[str, str]:
-    """Those of a run's `options` that read module:Name, which opening the run needs to be given again."""
-    return {name: options[name] for name in ("env", "comms", "codec") if ":" in str(options.get(name))}
-
-
-def refuse_imports(config: Learning, allowed: Container[str]) -> None:
-    """A config from a file may name code only under the options that the user has typed again."""
-    names = {"env": config.env, "codec": config.codec, "comms": config.rival}
-    known = (*task_ids(), *RIVALS.values())
-    refuse_code({option: name for option, name in names.items() if name not in known}, allowed)
 
 
 class Trained:

@@ -22,6 +22,7 @@ from commzoo.pretrain.codec import calibrate, prepare
 from commzoo.pretrain.data import Data, from_env
 from commzoo.pretrain.fusion import FusionTraining
 from commzoo.pretrain.scenes import gaussian
+from commzoo.seeding import seeded
 
 _LARGEST_PISA = 384  # beyond this its training takes minutes, and the closed-form codec is as exact
 
@@ -57,8 +58,7 @@ class Pretraining:
         if name == "auto":
             name = "pisa" if full <= (recipe.latent or full) <= _LARGEST_PISA and full > 1 else "pca"
         kind = imported(name, Codec) if ":" in name else codec_class(name)  # type: ignore[type-abstract]
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(recipe.seed)
+        with seeded(recipe.seed):
             # Every codec but linear PISA spends one more number on the count.
             codec = kind(width=width, capacity=data.capacity, latent=recipe.latent or full + (name != "pisa"))
         codec.shift.copy_(torch.from_numpy(data.shift))

@@ -34,10 +34,10 @@ def _folder_name(cell: Mapping[str, Any]) -> str:
 def _axes(grid: Mapping[str, Any], cases: Mapping[str, Any]) -> dict[str, list[tuple[Any, dict[str, Any]]]]:
     """For each axis its values, each with the options that it sets, by dotted name."""
     axes = {
-        name: [(value, {name: value}) for value in (values if isinstance(values, list) else [values])]
+        name: [(value, dotted({name: value})) for value in (values if isinstance(values, list) else [values])]
         for name, values in dotted(grid).items()
     }
-    setters = {name: f"grid.{name}" for name in axes}
+    setters = {name: f"grid.{axis}" for axis, values in axes.items() for _, each in values for name in each}
     for axis, named in cases.items():
         if not (isinstance(named, Mapping) and all(isinstance(each, Mapping) for each in named.values())):
             raise UsageError(f"each entry of cases.{axis} must be a table of options, as in NAME = {{...}}")

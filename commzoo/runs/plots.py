@@ -14,7 +14,7 @@ from commzoo.runs.comparison import ALL_TASKS, Change, Row
 
 
 class Key(NamedTuple):
-    """What stands for a method in plots, which so hold none of a user's text."""
+    """What stands for a method in plots, in place of its name, which may be long."""
 
     number: int
     colour: str

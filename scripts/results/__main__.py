@@ -10,10 +10,12 @@ from scripts.results.pictures import draw_channels
 from scripts.results.reports import RESULTS, SWEEPS
 from scripts.results.tables import TABLES
 
-PAGE, SCHEME = Path("docs/results.md"), RESULTS / "forage-scheme"
+PAGE = Path("docs/results.md")
 
 if __name__ == "__main__":
-    pretrain(data="Forage-v0", codec="pca", out=SCHEME, resume=SCHEME)
+    for seed in 1, 2, 3:
+        scheme = RESULTS / "schemes" / str(seed)
+        pretrain(data="Forage-v0", codec="pca", seed=seed, out=scheme, resume=scheme)
     for file in SWEEPS:
         if sweep(file)["failed"]:
             sys.exit(f"runs of {file} failed")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from commzoo.jobs.report import report
+from commzoo.runs.comparison import ALL_TASKS
 
 RESULTS, SWEEPS = Path("runs/results"), sorted(Path("sweeps").glob("*.toml"))
 TASKS = {"forage": "Forage", "track": "Track", "maze_search": "MazeSearch", "rescue": "Rescue"}
@@ -13,6 +14,7 @@ LOSSES, BUDGETS = (0.0, 0.3, 0.6, 0.9), (9, 11, 14, 22, 38)
 # name -> its runs below RESULTS, and the settings to evaluate them against
 REPORTS: dict[str, tuple[list[str], dict[str, Any]]] = {
     **{file.stem: ([file.stem], {}) for file in SWEEPS},
+    **{f"budgets-{team}": ([f"budgets/*team={team}_*"], {}) for team in ("raw", "pretrained")},
     "loss": (["teams/*team=frozen,*"], {"channel.loss": LOSSES[1:]}),
     "bytes": (
         ["teams/task=forage,team=frozen,*", "teams/task=forage,team=raw,*"],
@@ -36,7 +38,8 @@ def lines(name: str) -> list[Line]:
     """The report's CSV. Its page stays beside it, in RESULTS/reports."""
     (patterns, against), page = REPORTS[name], RESULTS / "reports" / f"{name}.html"
     allow = ["scripts.results.muted_mpe:speaker_listener"]
-    result = report(*folders(*patterns), out=page, against=against, allow=allow, animations=0)
+    ignore = ["comms"] if name == "budgets-pretrained" else []  # each seed has its own scheme
+    result = report(*folders(*patterns), out=page, against=against, allow=allow, ignore=ignore, animations=0)
     if "left_out" in result:
         raise SystemExit(f"the report {name} left out {result['left_out']}")
     with Path(result["table"]).open(encoding="utf-8-sig", newline="") as file:
@@ -48,7 +51,8 @@ def line(name: str, *cell: str, against: str = "") -> Line:
     (found,) = (
         each
         for each in lines(name)
-        if each["against"] == against
+        if each["task"] != ALL_TASKS
+        and each["against"] == against
         and {*cell} <= {*Path(each["run_names"].split(" | ")[0]).name.split(",")}
     )
     return found

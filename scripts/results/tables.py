@@ -2,16 +2,14 @@
 
 import json
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from commzoo import storage
-from commzoo.jobs.evaluate import Bars, evaluate
-from commzoo.jobs.evaluations import EVALUATION_FILE, evaluation, read_evaluation
-from commzoo.jobs.teams import SHIPPED, shipped_teams
+from commzoo.jobs.evaluate import Levels, evaluate
+from commzoo.jobs.kept_evaluations import EVALUATION_FILE, evaluation, read_evaluation
+from commzoo.jobs.shipped_teams import SHIPPED, shipped_teams
 from commzoo.runs.folder import Run
 from scripts.pages import Table
 from scripts.results.going import going
@@ -39,6 +37,12 @@ TEAMS = {
     "latent": "frozen, `latent` reader",
     "ideal": "`ideal`",
 }
+LABELS = TEAMS | {
+    "mappo": "frozen, `--agent mappo`",
+    "fine_tuned": "`--fine-tune`",
+    "untrained": "`untrained`",
+    "commnet": "`commnet`",
+}
 TALKERS = {  # on Forage
     "frozen": "teams/task=forage,team=frozen,*",
     "attention": "teams/task=forage,team=attention,*",
@@ -56,10 +60,8 @@ def _team(task: str, team: str) -> Line:
     return line("teams", f"task={task}", f"team={team}")
 
 
-def _kept(path: Path, compute: Callable[[], Any]) -> Any:
-    if not path.exists():
-        storage.write_whole(path, storage.as_json(compute()))
-    return json.loads(path.read_text())
+def _scores(sweep: str, *names: str) -> Table:
+    return [["team", "score"], *([LABELS[name], _cell(line(sweep, f"team={name}"))] for name in names)]
 
 
 def teams() -> Table:
@@ -81,8 +83,8 @@ def ratios() -> Table:
             f"{of['latent'] / of['frozen']:.0%}",
         ]
 
-    bars = "the best without messages", "end to end", "`raw`", "`ideal`", "scripted"
-    names = ["", *(f"frozen / {bar}" for bar in bars), "`latent` / `set` reader"]
+    levels = "the best without messages", "end to end", "`raw`", "`ideal`", "scripted"
+    names = ["", *(f"frozen / {bar}" for bar in levels), "`latent` / `set` reader"]
     return [list(row) for row in zip(names, *map(column, TASKS), strict=True)]
 
 
@@ -111,8 +113,8 @@ def loss() -> Table:
 
 def budgets() -> Table:
     def trained(team: str, budget: int) -> str:
-        cell = f"team={team}", f"channel.budget={budget}"
-        return _cell(line("budgets", *cell)) if folders(f"budgets/{cell[1]},*") else ""
+        cell = f"channel.budget={budget}"
+        return _cell(line(f"budgets-{team}", cell)) if folders(f"budgets/{cell},*") else ""
 
     columns = [
         *([_cell(each) for each in under_budget(team)[:-1]] for team in ("frozen", "raw")),
@@ -129,23 +131,13 @@ def budgets() -> Table:
 
 
 def forage() -> Table:
-    labels = {
-        "mappo": "frozen, `--agent mappo`",
-        "fine_tuned": "`--fine-tune`",
-        "untrained": "`untrained`",
-        "commnet": "`commnet`",
-    }
-    return [
-        ["team", "score"],
-        *([label, _cell(line("forage", f"team={team}"))] for team, label in labels.items()),
-    ]
+    return _scores("forage", "mappo", "fine_tuned", "untrained", "commnet")
 
 
 def _mixed(team: str) -> float:
     """The share of the mean score that is left when each run plays with the one before."""
-    runs, bars = folders(TALKERS[team]), Bars()
-    pairs = [partial(evaluate, run, runs[k - 1], progress=False, bars=bars) for k, run in enumerate(runs)]
-    mixed = [_kept(run / "mixed.json", play)["score"] for run, play in zip(runs, pairs, strict=True)]
+    runs, levels = folders(TALKERS[team]), Levels()
+    mixed = [evaluate(run, runs[k - 1], progress=False, levels=levels)["score"] for k, run in enumerate(runs)]
     return sum(mixed) / sum(evaluation(Run(run))["score"] for run in runs)
 
 
@@ -157,7 +149,7 @@ def _catching_up(rival: str) -> str:
         points = [each for each in Run(run).metrics() if "return" in each]
         passed = np.convolve([each["return"] for each in points], np.ones(3) / 3)[: len(points)] >= level
         shares.append(points[passed.argmax()]["steps"] / points[-1]["steps"] if passed.any() else np.inf)
-    return f"{min(shares):.0%} to {max(shares):.0%}"
+    return f"{min(shares):.0%} to {max(shares):.0%}".replace("inf%", "never")
 
 
 def _shuffled(*cell: str) -> str:
@@ -187,17 +179,16 @@ def shuffled() -> Table:
 
 
 def two_kinds() -> Table:
-    rows = ([TEAMS[team], _cell(line("two-kinds", f"team={team}"))] for team in ("none", "attention", "frozen"))
-    return [["team", "score"], *rows]
+    return _scores("two-kinds", "none", "attention", "frozen")
 
 
 def sizes() -> Table:
     rows = []
     for task, label in TASKS.items():
-        runs, bars = [Run(each) for each in folders(f"sizes/task={task},*")], Bars()
+        runs, levels = [Run(each) for each in folders(f"sizes/task={task},*")], Levels()
         large = {"n_agents": 32, "arena": runs[0].config["env_options"]["arena"] * 8**0.5}
         changes = {"env_options": large | ({"n_kinds": 4} if task == "forage" else {})}
-        played = [[evaluation(run, changes=each, bars=bars) for run in runs] for each in ({}, changes)]
+        played = [[evaluation(run, changes=each, levels=levels) for run in runs] for each in ({}, changes)]
         few, many = (np.mean([each["score"] for each in size]) for size in played)
         scripts = [size[0]["scripted_return"] - size[0]["random_return"] for size in played]
         rows.append(
@@ -206,8 +197,14 @@ def sizes() -> Table:
     return [["task", "4 agents", "32 agents", "kept", "kept by the script"], *rows]
 
 
+def _going(seed: int) -> dict[str, list[float]]:
+    if not (path := RESULTS / f"going-{seed}.json").exists():
+        storage.write_whole(path, storage.as_json(going(seed)))
+    return json.loads(path.read_text())
+
+
 def go_to() -> Table:
-    found = [_kept(RESULTS / f"going-{seed}.json", partial(going, seed)) for seed in (1, 2, 3)]
+    found = [_going(seed) for seed in (1, 2, 3)]
     rows = []
     for skill in "shortest paths", "`geodesic`", "`successor`", "`state2vec`", "PPO":
         arrived, steps = np.array([each[skill] for each in found]).T
@@ -216,10 +213,7 @@ def go_to() -> Table:
 
 
 def mpe() -> Table:
-    return [
-        ["team", "score"],
-        *([TEAMS[team], _cell(line("mpe", f"team={team}"))] for team in ("none", "frozen")),
-    ]
+    return _scores("mpe", "none", "frozen")
 
 
 def rates() -> Table:

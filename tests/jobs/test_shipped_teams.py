@@ -7,29 +7,35 @@ import pytest
 
 import commzoo
 from commzoo.cli import main
-from commzoo.envs.registry import task_ids
+from commzoo.envs.registry import make_task, task_ids
 from commzoo.errors import UsageError
 from commzoo.jobs.catalogue import catalogue
 from commzoo.jobs.evaluate import evaluate
 from commzoo.jobs.render import render
-from commzoo.jobs.teams import SHIPPED
+from commzoo.jobs.report import report
+from commzoo.jobs.shipped_teams import SHIPPED
 from commzoo.jobs.train import train
 from commzoo.jobs.trained import Trained
 
 TEAMS = {"forage": "Forage-v0", "track": "Track-v0", "maze-search": "MazeSearch-v0", "rescue": "Rescue-v0"}
 
 
+def shipped_files():
+    return {path: path.read_bytes() for path in SHIPPED.rglob("*") if path.is_file()}
+
+
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    before = sorted(SHIPPED.rglob("*"))
+    before = shipped_files()
     yield
-    assert sorted(SHIPPED.rglob("*")) == before
+    assert shipped_files() == before
 
 
 def test_every_task_has_a_listed_team():
     assert {name: about.partition(",")[0] for name, about in catalogue()["teams"].items()} == TEAMS
-    assert set(TEAMS.values()) <= set(task_ids())
+    ours = {name for name in task_ids() if type(make_task(name)).__module__.startswith("commzoo.envs.tasks")}
+    assert set(TEAMS.values()) == ours
 
 
 @pytest.mark.parametrize("name", TEAMS)
@@ -66,3 +72,13 @@ def test_a_misspelt_team_gets_the_nearest_name(capsys):
     assert main(["eval", "Forage-v0"]) == 2 and "did you mean 'forage'" in capsys.readouterr().err
     with pytest.raises(UsageError, match="runs/forage holds no run"):
         evaluate("runs/forage")
+
+
+def test_a_users_folder_is_never_mistaken_for_a_shipped_team():
+    Path("forage/seed=1").mkdir(parents=True)
+    with pytest.raises(UsageError, match="forage holds no run"):
+        Trained("./forage/")
+
+
+def test_a_report_takes_a_shipped_team_and_leaves_it_as_it_is():
+    assert report("rescue", episodes=4, animations=0, progress=False)["runs"] == 1

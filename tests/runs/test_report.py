@@ -2,6 +2,7 @@ import base64
 import csv
 import io
 import json
+import shutil
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -11,8 +12,10 @@ from PIL import Image
 
 from commzoo import storage
 from commzoo.cli import main
+from commzoo.comms import load
 from commzoo.errors import UsageError
 from commzoo.jobs.evaluate import evaluate
+from commzoo.jobs.kept_evaluations import evaluation
 from commzoo.jobs.report import report
 from commzoo.jobs.train import train
 from commzoo.runs.comparison import Entry, Row
@@ -200,3 +203,44 @@ def test_runs_are_evaluated_against_other_settings_once(capsys, monkeypatch):
 def test_a_bad_setting_to_go_against_is_refused_before_any_work(against, cause):
     with pytest.raises(UsageError, match=cause):
         report("nowhere", against=against)
+
+
+SMALL = {"steps": 100, "worlds": 2, "env_options": {"n_agents": 4, "max_cycles": 5}, "progress": False}
+
+
+def test_a_kept_evaluation_serves_only_the_policy_and_the_files_that_it_measured(monkeypatch):
+    for seed in (0, 1):
+        train(out=f"run{seed}", seed=seed, **SMALL)
+    calls, run = [], Run("run0")
+    figures = evaluation(run, 2)
+    monkeypatch.setattr("commzoo.jobs.kept_evaluations.evaluate", lambda *_, **__: calls.append(1) or figures)
+    for changes, made in (({}, 0), ({"rounds": 1}, 1), ({"comms": "raw"}, 2), ({"comms": Path("a")}, 2)):
+        calls.clear()
+        evaluation(run, changes=changes), evaluation(run, changes=changes)
+        assert len(calls) == made
+    Path("run1/policy.safetensors").replace("run0/policy.safetensors")
+    evaluation(run)
+    assert len(calls) == 3
+
+
+def test_another_env_gets_its_own_random_and_scripted_returns(capsys):
+    train(out="run", **SMALL)
+    against = ["report", "run", "--episodes", "8", "--animations", "0", "--against"]
+    assert main([*against, "env_options.max_cycles=60", "comms=[none, ideal]"]) == 0
+    usual, longer, none, ideal = (float(line["scripted_return"]) for line in sheet())
+    assert usual == none == ideal < longer
+    assert main([*against, "rounds=1", "rounds=2"]) == 2 and "rounds twice" in capsys.readouterr().err
+    assert main([*against, "env_options.n_agent=4"]) == 2 and "'n_agents'" in capsys.readouterr().err
+
+
+def test_a_rate_that_follows_from_the_messages_names_no_method():
+    evaluated("runs/a", 1.0, comms="attention", ppo={"scheme_rate": 1e-3})
+    evaluated("runs/b", 0.0, ppo={"scheme_rate": 1e-5})
+    assert list(report("runs", animations=0)["scores"]["A"]) == ["attention", "pisa"]
+
+
+def test_a_run_outlives_the_folder_of_its_scheme_whatever_that_was_called():
+    load("pisa-96").save(Path("s-12:30"))
+    train(out="run", comms="s-12:30", **SMALL)
+    shutil.rmtree("s-12:30")
+    assert report("run", episodes=2, animations=0, progress=False)["runs"] == 1

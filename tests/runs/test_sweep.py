@@ -122,6 +122,7 @@ def test_cases_are_axes_of_named_sets_of_options():
     ("text", "cause"),
     [
         ("[cases.team]\nrounds = 1", "must be a table of options"),
+        ("[grid]\nenv_options = [{arena = 1}]\n[cases.a]\nb = {env_options.arena = 2}", "both set"),
         ("[cases.team]", "cases.team has no values"),
         ("[cases.team]\na = {round = 1}", "did you mean 'rounds'"),
         ("[grid]\nrounds = [1]\n[cases.team]\na = {rounds = 2}", "grid.rounds and cases.team both set"),
@@ -223,3 +224,11 @@ def test_a_sweep_on_two_nodes_ends_whole_though_one_is_killed(tmp_path, with_ray
         assert swept.finished and swept.metrics() == [
             pytest.approx(line, abs=1e-3) for line in whole.metrics()
         ]
+
+
+def test_a_run_whose_case_has_lost_an_option_is_not_taken_as_finished(tmp_path):
+    small = {"steps": 100, "worlds": 2}
+    train(out=tmp_path / "team=a", rounds=1, progress=False, **small)
+    options = {"out": tmp_path, "train": small, "progress": False}
+    assert sweep(cases={"team": {"a": {"rounds": 1}}}, **options)["skipped"] == 1
+    assert "started with rounds = 1" in sweep(cases={"team": {"a": {}}}, **options)["failed"]["team=a"]

@@ -10,6 +10,7 @@ from scipy import sparse
 from commzoo.envs.mazes.samples import Samples
 from commzoo.options import Between, Count, Fraction
 from commzoo.pretrain.bases.method import Method
+from commzoo.seeding import seeded
 
 
 class _Encoder(torch.nn.Module):
@@ -43,8 +44,7 @@ class Vgae(Method):
         edges, weights = torch.tensor(np.array(entries.coords)).long(), torch.tensor(entries.data).float()
         diagonal = torch.arange(nodes).expand(2, -1)
         identity = torch.sparse_coo_tensor(diagonal, torch.ones(nodes), check_invariants=True).coalesce()
-        with torch.random.fork_rng([]), torch.enable_grad():
-            torch.default_generator.manual_seed(self.seed)
+        with seeded(self.seed), torch.enable_grad():
             model = VGAE(_Encoder(nodes, self.hidden, self.dim))
             optimiser = torch.optim.Adam(model.parameters(), self.learning_rate, fused=True)
             for _ in range(self.epochs):

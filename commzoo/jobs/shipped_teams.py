@@ -13,11 +13,9 @@ def shipped_teams() -> list[str]:
 
 
 def team_folder(name: str | Path) -> Path:
-    """The folder that `name` is, or else the shipped team's. A user's own run comes first."""
+    """The shipped team's folder, unless the user has one of that name with anything in it."""
     path = Path(name).expanduser()
-    if (path / RECORD).exists():
-        return path
-    if str(path) in shipped_teams():
+    if str(path) in shipped_teams() and not (path.is_dir() and any(path.iterdir())):
         return SHIPPED / path
     if path.exists() or len(path.parts) > 1:
         return path

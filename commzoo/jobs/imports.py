@@ -1,0 +1,24 @@
+"""A run's files never make commzoo import code: the user must name each module:Name again."""
+
+from collections.abc import Collection, Container, Mapping
+from typing import Any
+
+from commzoo.envs.registry import task_ids
+from commzoo.jobs.setting import RIVALS, Setting
+from commzoo.options import names_code, refuse_code
+
+
+def code_in(options: Mapping[str, Any]) -> dict[str, str]:
+    """Those of a run's `options` that read module:Name, which opening the run needs to be given again."""
+    return {name: options[name] for name in ("env", "comms", "codec") if names_code(str(options.get(name)))}
+
+
+def allowed_code(options: Mapping[str, Any], allow: Collection[str]) -> dict[str, Any]:
+    return {option: name for option, name in code_in(options).items() if name in allow}
+
+
+def refuse_imports(config: Setting, allowed: Container[str]) -> None:
+    """A config from a file may name code only under the options that the user has typed again."""
+    names = {"env": config.env, "codec": config.codec, "comms": config.rival}
+    known = (*task_ids(), *RIVALS.values())
+    refuse_code({option: name for option, name in names.items() if name not in known}, allowed)
