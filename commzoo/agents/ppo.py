@@ -27,7 +27,7 @@ class PPO(Options):
     learning_rate: Fraction = 5e-3
     """At the start; it falls linearly to zero."""
     scheme_rate: Fraction | None = None
-    """The learning rate of messages. Default: 0.001 if they are learned from reward, 1e-5 if fine-tuned."""
+    """The learning rate of messages. Default: 0.001 if they are learned from reward, 1e-6 if fine-tuned."""
     decay: Annotated[float, Between(0, 100)] = 0.5
     """Weight decay of the `latent` reader's linear map, as in AdamW."""
     discount: Fraction = 0.95

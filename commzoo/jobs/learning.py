@@ -40,7 +40,7 @@ _AGENTS_AT_ONCE = 512
 
 def default_scheme_rate(comms: str) -> float:
     """A pretrained scheme is nudged, and messages that start from nothing must move much faster."""
-    return 1e-3 if Setting(comms=comms).rival else 1e-5
+    return 1e-3 if Setting(comms=comms).rival else 1e-6
 
 
 @dataclass(frozen=True, kw_only=True)

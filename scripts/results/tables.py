@@ -40,13 +40,9 @@ TEAMS = {
 LABELS = TEAMS | {
     "mappo": "frozen, `--agent mappo`",
     "fine_tuned": "`--fine-tune`",
+    "fine_tuned_quickly": "`--fine-tune --ppo.scheme-rate 1e-5`",
     "untrained": "`untrained`",
     "commnet": "`commnet`",
-}
-TALKERS = {  # on Forage
-    "frozen": "teams/task=forage,team=frozen,*",
-    "attention": "teams/task=forage,team=attention,*",
-    "commnet": "forage/team=commnet,*",
 }
 
 
@@ -93,7 +89,7 @@ def shipped() -> Table:
     rows = [
         [
             f"`{name}`",
-            f"{each['mean_return']:#.3g} ± {each['standard_error']:.2f}",
+            f"{each['mean_return']:#.3g} ± {each['standard_error']:.2g}",
             f"{each['scripted_return']:#.3g}",
         ]
         for name, each in figures.items()
@@ -131,51 +127,54 @@ def budgets() -> Table:
 
 
 def forage() -> Table:
-    return _scores("forage", "mappo", "fine_tuned", "untrained", "commnet")
+    return _scores("forage", "mappo", "fine_tuned", "fine_tuned_quickly", "untrained", "commnet")
 
 
-def _mixed(team: str) -> float:
+def _runs(task: str, team: str) -> list[Path]:
+    return folders("forage/team=commnet,*" if team == "commnet" else f"teams/task={task},team={team},*")
+
+
+def _mixed(task: str, team: str) -> str:
     """The share of the mean score that is left when each run plays with the one before."""
-    runs, levels = folders(TALKERS[team]), Levels()
+    runs, levels = _runs(task, team), Levels()
     mixed = [evaluate(run, runs[k - 1], progress=False, levels=levels)["score"] for k, run in enumerate(runs)]
-    return sum(mixed) / sum(evaluation(Run(run))["score"] for run in runs)
+    return f"{sum(mixed) / sum(evaluation(Run(run))['score'] for run in runs):.0%}"
 
 
-def _catching_up(rival: str) -> str:
+def _catching_up(task: str, rival: str) -> str:
     """When the frozen team's training return, as a mean of 3 rounds of episodes, passes the rival's last."""
-    level = np.mean([evaluation(Run(run))["mean_return"] for run in folders(TALKERS[rival])])
+    level = np.mean([evaluation(Run(run))["mean_return"] for run in _runs(task, rival)])
     shares = []
-    for run in folders(TALKERS["frozen"]):
-        points = [each for each in Run(run).metrics() if "return" in each]
-        passed = np.convolve([each["return"] for each in points], np.ones(3) / 3)[: len(points)] >= level
-        shares.append(points[passed.argmax()]["steps"] / points[-1]["steps"] if passed.any() else np.inf)
+    for run in _runs(task, "frozen"):
+        steps, returns = Run(run).curve()
+        passed = np.convolve(returns, np.ones(3) / 3)[: len(steps)] >= level
+        shares.append(steps[passed.argmax()] / steps[-1] if passed.any() else np.inf)
     return f"{min(shares):.0%} to {max(shares):.0%}".replace("inf%", "never")
 
 
-def _shuffled(*cell: str) -> str:
+def _shuffled(task: str, team: str) -> str:
+    cell = f"team={team}", *[f"task={task}"] * (team != "commnet")
     return (
         f"{score(line('messages', *cell, against='messages=shuffle')) / score(line('messages', *cell)):.0%}"
     )
 
 
 def talkers() -> Table:
-    rows = [
-        [
-            team,
-            f"{_mixed(team):.0%}",
-            _shuffled(f"team={team}", *["task=forage"] * (team != "commnet")),
-            "" if team == "frozen" else _catching_up(team),
-        ]
-        for team in TALKERS
-    ]
-    return [["messages", "mixed", "shuffled", "samples for frozen to pass it"], *rows]
-
-
-def shuffled() -> Table:
-    return [
-        ["", *TASKS.values()],
-        ["`attention`, shuffled", *(_shuffled(f"task={t}", "team=attention") for t in TASKS)],
-    ]
+    rows = {
+        "frozen, mixed": (_mixed, "frozen", TASKS),
+        "`attention`, mixed": (_mixed, "attention", TASKS),
+        "`commnet`, mixed": (_mixed, "commnet", ["forage"]),
+        "frozen, shuffled": (_shuffled, "frozen", ["forage"]),
+        "`attention`, shuffled": (_shuffled, "attention", TASKS),
+        "`commnet`, shuffled": (_shuffled, "commnet", ["forage"]),
+        "samples to pass `attention`": (_catching_up, "attention", TASKS),
+        "samples to pass `commnet`": (_catching_up, "commnet", ["forage"]),
+    }
+    cells = (
+        [label, *(figure(task, team) if task in tasks else "" for task in TASKS)]
+        for label, (figure, team, tasks) in rows.items()
+    )
+    return [["", *TASKS.values()], *cells]
 
 
 def two_kinds() -> Table:
@@ -239,6 +238,6 @@ TABLES: dict[str, Callable[[], Table]] = {
     table.__name__: table
     for table in (
         *(teams, ratios, shipped, hierarchy, loss, budgets, forage),
-        *(talkers, shuffled, two_kinds, sizes, go_to, mpe, rates, tuning),
+        *(talkers, two_kinds, sizes, go_to, mpe, rates, tuning),
     )
 }

@@ -112,7 +112,7 @@ def test_a_lossy_channel_loses_each_rounds_messages_apart():
 def test_fine_tuning_starts_from_the_frozen_schemes_knowledge_and_changes_only_a_copy():
     scheme, reads = comms.load("pisa-96"), []
     for fine_tune in (False, True):
-        config = Learning(fine_tune=fine_tune, worlds=4, steps=1000)
+        config = Learning(fine_tune=fine_tune, worlds=4, steps=1000).resolved()
         worlds = config.batch(scheme, 4)
         actor = config.team(worlds, scheme, seed=0).actors[0]
         reads.append(actor.read(actor.prepare(worlds.reset(0).obs)))

@@ -235,7 +235,7 @@ def test_another_env_gets_its_own_random_and_scripted_returns(capsys):
 
 def test_a_rate_that_follows_from_the_messages_names_no_method():
     evaluated("runs/a", 1.0, comms="attention", ppo={"scheme_rate": 1e-3})
-    evaluated("runs/b", 0.0, ppo={"scheme_rate": 1e-5})
+    evaluated("runs/b", 0.0, ppo={"scheme_rate": 1e-6})
     assert list(report("runs", animations=0)["scores"]["A"]) == ["attention", "pisa"]
 
 
