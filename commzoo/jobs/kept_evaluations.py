@@ -13,7 +13,7 @@ from commzoo import storage
 from commzoo.errors import UsageError
 from commzoo.jobs.evaluate import Levels, evaluate
 from commzoo.jobs.imports import allowed_code
-from commzoo.jobs.shipped_teams import SHIPPED
+from commzoo.jobs.shipped_teams import is_shipped
 from commzoo.jobs.trained import POLICY_FILE
 from commzoo.options import dotted, overlaid
 from commzoo.runs.folder import Run
@@ -31,7 +31,7 @@ def _digest(content: bytes) -> str:
 
 
 def _keep(run: Run, path: Path, figures: Mapping[str, Any]) -> None:
-    if run.path.resolve().parent != SHIPPED.resolve():
+    if not is_shipped(run.path):
         with suppress(OSError, UsageError), run:
             path.parent.mkdir(exist_ok=True)
             storage.write_record(path, "evaluation", EVALUATION_VERSION, figures)

@@ -15,7 +15,7 @@ from commzoo.envs.task import Task
 from commzoo.errors import UsageError
 from commzoo.jobs.lookup import find_env
 from commzoo.jobs.setting import Setting, setting_in
-from commzoo.jobs.shipped_teams import SHIPPED
+from commzoo.jobs.shipped_teams import is_shipped
 from commzoo.jobs.trained import Trained
 from commzoo.options import Between, Seed
 from commzoo.progress import progress_bar
@@ -75,7 +75,7 @@ def render(run: str | Path | None = None, *, progress: bool = True, **options: A
         raise UsageError(
             f"{setting.comms} messages are learned, so they need a run that was trained with them"
         )
-    own = trained and trained.path.parent != SHIPPED and trained.path / "episode.gif"
+    own = trained.path / "episode.gif" if trained and not is_shipped(trained.path) else None
     out = config.out or own or Path(f"{type(task).__name__}.gif")
     if out.suffix.lower() != ".gif":
         raise UsageError(f"out must name a .gif file, not {out}")

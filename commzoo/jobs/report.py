@@ -156,11 +156,12 @@ def report(*folders: str | Path, progress: bool = True, **options: Any) -> dict[
     if not entries:
         causes = [f"{name}: {cause}" for name, cause in left_out.items()] or ["these folders hold no run"]
         raise UsageError(f"there is nothing to report: {causes[0]}")
-    for change in config.changes():
+    changes = list(config.changes())
+    for change in changes:
         if not any(change in entry.changed for entry in entries.values()):
             cause = left_out[f"{next(iter(entries.values())).name} with {change}"]
             raise UsageError(f"no run can be evaluated with {change}: {cause}")
-    comparison, changes = compare(list(entries.values()), config.ignore), list(config.changes())
+    comparison = compare(list(entries.values()), config.ignore)
     config.out.parent.mkdir(parents=True, exist_ok=True)
     storage.write_whole(sheet, table.as_csv(comparison, changes))
     films = _films(comparison, config, progress)

@@ -12,6 +12,10 @@ def shipped_teams() -> list[str]:
     return sorted(path.parent.name for path in SHIPPED.glob(f"*/{RECORD}"))
 
 
+def is_shipped(folder: Path) -> bool:
+    return folder.resolve().parent == SHIPPED.resolve()
+
+
 def team_folder(name: str | Path) -> Path:
     """The shipped team's folder, unless the user has one of that name with anything in it."""
     path = Path(name).expanduser()
