@@ -1,7 +1,10 @@
-PYTHON ?= python3
+# A version, or the path of an interpreter. uv uses the machine's Python of that version, or else fetches one.
+PYTHON ?= $(shell cat .python-version)
 BIN := .venv/bin
+UV := .venv-uv/bin/uv
 
-.PHONY: demo test lint check-wheel install speed benchmark benchmark-trainers trainers
+.PHONY: demo test lint check-wheel cuda install constraints speed results
+.PHONY: benchmark benchmark-trainers benchmark-bases trainers
 
 demo: install
 	$(BIN)/commzoo demo
@@ -15,24 +18,44 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-check-wheel: install
-	$(BIN)/python scripts/check_wheel.py
+check-wheel: install $(UV)
+	$(BIN)/python scripts/check_wheel.py $(UV)
+
+cuda: install
+	$(BIN)/python -m scripts.benchmark_devices
+	$(BIN)/pytest -q -m cuda
 
 speed: install
 	$(BIN)/python -m scripts.speed
 
-install: .venv/installed
-
-.venv/installed: setup.cfg constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e ".[dev]"
-	touch $@
-
-.PHONY: results
 results: install
 	$(BIN)/python -m scripts.results
 
-# The peers and the heavy trainers pin other versions of Gymnasium, so each group has its own venv.
+install: .venv/installed
+
+# Made from outside the clone: inside it, pyenv's python3 fails if it lacks the version in .python-version.
+$(UV):
+	cd / && python3 -m venv "$(CURDIR)/.venv-uv"
+	.venv-uv/bin/pip install --quiet --disable-pip-version-check uv
+
+define new-venv
+@$(UV) venv --quiet --clear --seed --python "$(PYTHON)" $(@D) || \
+	{ echo "commzoo needs Python $(PYTHON): install it from python.org or with your package manager, then run make again"; exit 1; }
+endef
+INSTALL = $(UV) pip install --quiet --python $(@D)
+
+.venv/installed: setup.cfg constraints.txt .python-version | $(UV)
+	$(new-venv)
+	$(INSTALL) -c constraints.txt -e ".[dev]"
+	touch $@
+
+# The latest release of each library that the others allow.
+constraints: $(UV)
+	echo "# Exact versions for development and CI, from \`make constraints\`. The ranges are in setup.cfg." > constraints.new
+	$(UV) pip compile --quiet --python "$(PYTHON)" --extra dev --no-annotate --no-header setup.cfg >> constraints.new
+	mv constraints.new constraints.txt
+
+# The peers and the heavy trainers pin other versions of some libraries, so each group has its own venv.
 benchmark: .venv-peers/installed
 	.venv-peers/bin/python scripts/benchmark_envs.py
 
@@ -44,23 +67,17 @@ trainers: .venv-trainers/installed
 benchmark-trainers: .venv-trainers/installed
 	.venv-trainers/bin/python -m scripts.benchmark_trainers
 
-.venv-peers/installed: EXTRAS = jax==0.10.2 jaxmarl==0.2.0 mpe2==1.2.0 vmas==1.5.2
-.venv-trainers/installed: EXTRAS = benchmarl==1.5.2 "ray[rllib]==2.61.0" pytest vmas==1.5.2
-
-.venv-%/installed: setup.cfg
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --disable-pip-version-check \
-		$(shell grep -E '^(numba|torch|tyro)==' constraints.txt) $(EXTRAS) -e ".[sb3]"
-	touch $@
-
-# PecanPy needs NumPy 1, so its venv cannot hold commzoo.
-.PHONY: benchmark-bases
 benchmark-bases: install .venv-pecanpy/installed
 	$(BIN)/python scripts/benchmark_bases.py speed
 	$(BIN)/python scripts/benchmark_bases.py policies
 	$(BIN)/python scripts/benchmark_bases.py scale
 
-.venv-pecanpy/installed:
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --disable-pip-version-check pecanpy==2.0.9 gensim==4.4.0
+SHARED = $(shell grep -E '^(numba|torch|tyro)==' constraints.txt) -e ".[sb3]"
+.venv-peers/installed: PACKAGES = $(SHARED) jax==0.12.2 jaxmarl==0.2.0 mpe2==1.2.0 vmas==1.5.2
+.venv-trainers/installed: PACKAGES = $(SHARED) benchmarl==1.5.2 "ray[rllib]==2.61.0" pytest vmas==1.5.2
+.venv-pecanpy/installed: PACKAGES = pecanpy==2.0.9 gensim==4.4.0
+
+.venv-%/installed: setup.cfg constraints.txt .python-version | $(UV)
+	$(new-venv)
+	$(INSTALL) $(PACKAGES)
 	touch $@

@@ -1,21 +1,19 @@
-"""Build the wheel, install it outside the checkout, and run commands from it while it is read-only.
+"""Build the wheel, install it in a new venv, and run commands from it while it is read-only.
 
-The new venv borrows the dependencies of the Python that runs this.
+The venv gets the latest release of each dependency, with no constraints, as a user's does.
+The one argument is the path of uv.
 """
 
 import os
 import shutil
 import subprocess
 import sys
-import sysconfig
-import venv
 import zipfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).parents[1]
 MAX_BYTES = 10**7
-PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 # Root ignores a file's permissions unless it gives up this capability.
 UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] * (os.geteuid() == 0)
 WITH_A_HOME = (
@@ -31,14 +29,14 @@ def require(condition: object, fault: str) -> None:
         sys.exit(f"check_wheel: {fault}")
 
 
-def build(scratch: Path) -> Path:
+def build(uv: str, scratch: Path) -> Path:
     """From the tracked files alone, so that nothing left over in the checkout hides a missing one."""
     tracked = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True).split("\0")
     names = [name for name in tracked if (ROOT / name).is_file()]
     for name in names:
         (scratch / "source" / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, scratch / "source" / name)
-    subprocess.run([*PIP, "wheel", "--no-deps", "--wheel-dir", scratch, scratch / "source"], check=True)
+    subprocess.run([uv, "build", "--quiet", "--wheel", "--out-dir", scratch, scratch / "source"], check=True)
     (wheel,) = scratch.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         missing = {name for name in names if name.startswith("commzoo/")} - set(archive.namelist())
@@ -49,15 +47,12 @@ def build(scratch: Path) -> Path:
     return wheel
 
 
-def install(wheel: Path, folder: Path) -> Path:
+def install(uv: str, wheel: Path, folder: Path) -> Path:
     """Returns the package's folder."""
-    venv.create(folder, symlinks=True)
-    python = folder / "bin" / "python"
-    subprocess.run([*PIP, "--python", python, "install", "--no-deps", "--no-index", wheel], check=True)
-    (packages,) = folder.glob("lib/*/site-packages")
-    # Python reads no .pth files in a folder that one names, so an editable commzoo there stays unseen.
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    return packages / "commzoo"
+    subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, folder], check=True)
+    subprocess.run([uv, "pip", "install", "--quiet", "--python", folder, wheel], check=True)
+    (package,) = folder.glob("lib/*/site-packages/commzoo")
+    return package
 
 
 def run(command: list[str | Path], home: Path, work: Path) -> subprocess.CompletedProcess[str]:
@@ -71,8 +66,8 @@ def contents(folder: Path) -> dict[Path, int]:
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
 
 
-def check(scratch: Path) -> None:
-    package = install(build(scratch), scratch / "venv")
+def check(uv: str, scratch: Path) -> None:
+    package = install(uv, build(uv, scratch), scratch / "venv")
     programs, home, work = scratch / "venv" / "bin", scratch / "home", scratch / "work"
     home.mkdir()
     work.mkdir()
@@ -87,10 +82,13 @@ def check(scratch: Path) -> None:
             print(f"commzoo {command}", flush=True)
             done = run([programs / "commzoo", *command.split()], their_home, work)
             require(not done.returncode, f"that ended with status {done.returncode}:\n{done.stderr}")
+    print("every choice of messages, agent, reader, codec and basis", flush=True)
+    done = run([programs / "python", ROOT / "scripts" / "run_every_choice.py"], home, work)
+    require(not done.returncode, f"that ended with status {done.returncode}:\n{done.stderr[-5000:]}")
     require(contents(package) == before, "something was written into the package")
     require(any(home.rglob("*.nbi")), "compiled code was not kept in the user's home")
 
 
 if __name__ == "__main__":
     with TemporaryDirectory() as name:
-        check(Path(name).resolve())
+        check(sys.argv[1], Path(name).resolve())

@@ -1,4 +1,14 @@
 import os
 
+import pytest
+
 # Each pytest worker has one core. Several threads that spin in each would starve the others.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a GPU")

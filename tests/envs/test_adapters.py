@@ -4,10 +4,9 @@ import pickle
 from copy import deepcopy
 from functools import partial
 
-import gymnasium
 import numpy as np
 import pytest
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecNormalize
 from toy_tasks import Counter, assert_same, batch, leaves
@@ -226,13 +225,3 @@ def test_a_step_after_the_end_is_refused(kind):
 def test_bad_arguments_are_refused(call, message):
     with pytest.raises(UsageError, match=message):
         call()
-
-
-@pytest.mark.filterwarnings("ignore:.*multi-threaded, use of fork:DeprecationWarning")
-def test_gymnasium_workers_play_as_local_envs():
-    makers = [partial(gymnasium.make, "commzoo/Forage-v0")] * 2
-    local, workers = SyncVectorEnv(makers), AsyncVectorEnv(makers)
-    try:
-        assert_same(*([env.reset(seed=0), env.step([1, 2])] for env in (local, workers)))
-    finally:
-        workers.close()

@@ -31,7 +31,6 @@ from scripts.check_runs import outcome
 
 SMALL = {"steps": 1500, "worlds": 4, "env_options": {"n_agents": 4, "max_cycles": 10}, "progress": False}
 HERE, ONE_THREAD = Path(__file__).parent, {"OMP_NUM_THREADS": "1"}
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 @pytest.fixture
@@ -196,7 +195,7 @@ def test_two_ranks_stop_together_resume_and_end_with_equal_weights(tmp_path):
     assert storage.checksum(first["team"]["weights"]) == storage.checksum(second["team"]["weights"])
 
 
-@needs_gpu
+@pytest.mark.cuda
 @pytest.mark.parametrize("codec", ["pisa", "pca"])
 def test_a_scheme_is_pretrained_on_a_gpu_and_fuses_there(tmp_path, stopped, codec):
     stopped(pretrain, out=tmp_path, codec=codec, capacity=4, steps=800, device="cuda", progress=False)
@@ -208,7 +207,7 @@ def test_a_scheme_is_pretrained_on_a_gpu_and_fuses_there(tmp_path, stopped, code
     assert found.is_cuda and torch.allclose(found.cpu(), expected, atol=1e-3)
 
 
-@needs_gpu
+@pytest.mark.cuda
 @pytest.mark.parametrize(
     "options",
     [
