@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NoReturn, get_args, get_origin, get_type_hints
 
 from commzoo.errors import UsageError, unknown
-from commzoo.options import Options, from_file, is_options, number
+from commzoo.options import Options, from_file, is_options, number, unaliased
 
 # Fields that are typed without a flag. A config file may give them too, so the parser requires neither.
 _POSITIONALS = {"run": ("?", "[run] "), "runs": ("*", "run [run ...] "), "file": ("?", "file ")}
@@ -55,7 +55,8 @@ def _descriptions(config: type) -> Iterator[tuple[str, str]]:
 
 def _form(name: str, hint: Any) -> dict[str, Any]:
     """How argparse is to read a field's flag."""
-    kinds = {get_origin(each) or each for each in (hint, *get_args(hint))}
+    hint = unaliased(hint)
+    kinds = {get_origin(each) or each for each in map(unaliased, (hint, *get_args(hint)))}
     if dict in kinds:
         return {"type": _pair, "nargs": "+", "action": "extend", "metavar": "NAME=VALUE"}
     if bool in kinds and list not in kinds:

@@ -10,11 +10,10 @@ from functools import cache, reduce
 from numbers import Integral, Real
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Self, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, Self, TypeAliasType, get_args, get_origin, get_type_hints
 
 from commzoo.errors import UsageError, unknown
 
-T = TypeVar("T")
 MAX_CONFIG_BYTES = 2**20
 
 
@@ -31,10 +30,10 @@ class Between:
         return f"from {self.low:,} to {self.high:,}"
 
 
-Count = Annotated[int, Between(1)]
-Fraction = Annotated[float, Between(0, 1)]
-NonNegative = Annotated[float, Between(0)]
-Seed = Annotated[int, Between(0, 2**32 - 1)]
+type Count = Annotated[int, Between(1)]
+type Fraction = Annotated[float, Between(0, 1)]
+type NonNegative = Annotated[float, Between(0)]
+type Seed = Annotated[int, Between(0, 2**32 - 1)]
 
 _ACCEPTED: dict[type, tuple[Any, str]] = {
     int: (Integral, "a whole number"),
@@ -50,8 +49,13 @@ def is_options(hint: Any) -> bool:
     return isinstance(hint, type) and issubclass(hint, Options)
 
 
+def unaliased(hint: Any) -> Any:
+    return unaliased(hint.__value__) if isinstance(hint, TypeAliasType) else hint
+
+
 def checked(name: str, value: Any, hint: Any) -> Any:
     """`value` as the plain type that `hint` names, or a UsageError about `name`."""
+    hint = unaliased(hint)
     origin, parts = get_origin(hint), get_args(hint)
     if origin is Annotated:
         value = checked(name, value, parts[0])
@@ -59,7 +63,7 @@ def checked(name: str, value: Any, hint: Any) -> Any:
             if isinstance(bounds, Between) and not bounds.low <= value <= bounds.high:
                 raise UsageError(f"{name} must be {bounds}, not {value!r}")
         return value
-    if origin in (Union, UnionType):
+    if origin is UnionType:
         if value is None and NoneType in parts:
             return None
         return checked(name, value, next((part for part in parts if type(value) is part), parts[0]))
@@ -187,7 +191,7 @@ def refuse_code(names: Mapping[str, str | None], typed: Container[str]) -> None:
             raise UsageError(f"a file never makes commzoo import code; to allow it, add --{option} {name}")
 
 
-def imported(name: str, base: type[T]) -> type[T]:
+def imported[T](name: str, base: type[T]) -> type[T]:
     """The subclass of `base` that a user's `module:Name` stands for."""
     try:
         found = pkgutil.resolve_name(name)

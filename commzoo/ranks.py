@@ -53,14 +53,14 @@ def rank_count() -> int:
     return dist.get_world_size() if (dist := _group()) else 1
 
 
-def summed(tensor: "Tensor") -> "Tensor":
+def summed(tensor: Tensor) -> Tensor:
     """The sum over all ranks, each of which must call this. `tensor` itself may be overwritten."""
     if rank_count() > 1:
         _group().all_reduce(tensor)
     return tensor
 
 
-def average(tensors: Sequence["Tensor"]) -> None:
+def average(tensors: Sequence[Tensor]) -> None:
     """Replace each of `tensors` by its mean over all ranks, in one exchange."""
     if rank_count() > 1:
         import torch

@@ -67,7 +67,7 @@ def read_record(path: Path, kind: str, version: int, *keys: str) -> dict[str, An
     """What `write_record` wrote, which must hold `keys`."""
     try:
         record = json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         raise UsageError(f"{path.parent} holds no {kind}: {path.name} is missing") from None
     except ValueError as error:
         raise UsageError(f"{path} is damaged: {error}") from error
@@ -135,11 +135,11 @@ def unpack(
     return arrays, record
 
 
-def _as_arrays(tensors: Mapping[str, "torch.Tensor"]) -> dict[str, np.ndarray]:
+def _as_arrays(tensors: Mapping[str, torch.Tensor]) -> dict[str, np.ndarray]:
     return {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
 
 
-def checksum(tensors: Mapping[str, "torch.Tensor"]) -> str:
+def checksum(tensors: Mapping[str, torch.Tensor]) -> str:
     return _digest(_as_arrays(tensors))
 
 
@@ -154,11 +154,11 @@ def load_arrays(path: Path) -> dict[str, np.ndarray]:
         raise UsageError(f"{path} is missing") from None
 
 
-def save_weights(module: "torch.nn.Module", path: Path) -> None:
+def save_weights(module: torch.nn.Module, path: Path) -> None:
     save_arrays(_as_arrays(module.state_dict()), path)
 
 
-def load_weights(module: "torch.nn.Module", path: Path) -> None:
+def load_weights(module: torch.nn.Module, path: Path) -> None:
     import torch
 
     try:

@@ -8,9 +8,6 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 @cache
@@ -22,7 +19,7 @@ if hasattr(os, "register_at_fork"):  # a forked child inherits the pool without 
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def in_parts(work: Callable[[int, int], T], size: int, parts: int) -> list[T]:
+def in_parts[T](work: Callable[[int, int], T], size: int, parts: int) -> list[T]:
     """`work(start, stop)` for `parts` consecutive slices of `range(size)`, one thread each."""
     if parts <= 1:
         return [work(0, size)]

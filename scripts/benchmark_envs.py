@@ -21,8 +21,8 @@ import tyro
 import commzoo
 from commzoo.envs.registry import make_task, task_ids
 
-Play = Callable[[], int]  # does some work, and says how many world-steps that was
-Part = Literal["start", "scaling", "adapters", "limits", "peers"]
+type Play = Callable[[], int]  # does some work, and says how many world-steps that was
+type Part = Literal["start", "scaling", "adapters", "limits", "peers"]
 
 AGENTS = 4
 OUR_SIZES = (1000, 2000, 4000)

@@ -7,7 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from PIL import Image
 
-Table = list[list[str]]
+type Table = list[list[str]]
 """Rows, with the headings first."""
 
 

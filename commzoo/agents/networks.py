@@ -12,7 +12,7 @@ from commzoo.agents.heads import head_for
 from commzoo.agents.normaliser import Normaliser
 from commzoo.agents.readers import Inputs, Reader
 
-Array = np.ndarray
+type Array = np.ndarray
 
 
 class Group(NamedTuple):

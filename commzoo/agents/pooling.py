@@ -9,7 +9,7 @@ from torch import Tensor
 
 from commzoo.comms.bridge import to_numpy
 
-Array = np.ndarray
+type Array = np.ndarray
 
 
 @njit(cache=True, nogil=True)

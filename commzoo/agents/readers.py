@@ -15,8 +15,8 @@ from commzoo.comms.codecs import Codec
 from commzoo.comms.frame import in_own_frame, own_latents
 from commzoo.comms.sensor import Sensor
 
-Array = np.ndarray
-Inputs = tuple[Tensor, ...]
+type Array = np.ndarray
+type Inputs = tuple[Tensor, ...]
 EMBEDDING = 64  # numbers for each object, and so for a pooled set
 SUMMARY = 16  # numbers that are read from a latent
 

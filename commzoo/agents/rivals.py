@@ -2,11 +2,10 @@
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.nn import SimpleConv
-from torch_geometric.utils import softmax
 
 from commzoo.agents.readers import Senses
 from commzoo.agents.talk import Talk
+from commzoo.pyg import SimpleConv, softmax
 
 
 class CommNet(Talk):

@@ -15,7 +15,7 @@ from commzoo.envs.tally import Tally
 from commzoo.envs.worlds import Step, Worlds
 from commzoo.stateful import Stateful
 
-Array = np.ndarray
+type Array = np.ndarray
 _ROWS_AT_ONCE = 8192  # through a critic; more would leave the CPU's cache
 
 
@@ -32,7 +32,7 @@ class Samples(NamedTuple):
     chose: Tensor
     """Whether the action was a choice that reached the world. No other row is learned from."""
 
-    def take(self, rows: Tensor) -> "Samples":
+    def take(self, rows: Tensor) -> Samples:
         inputs = tuple(each.index_select(0, rows) for each in self.inputs)
         return Samples(inputs, *(each.index_select(0, rows) for each in self[1:]))
 
@@ -104,7 +104,7 @@ class Rollouts(Stateful):
             seen["episode_length"].append(lengths)
             for key, values in step.final.info.items():
                 if values.dtype != bool:
-                    seen[key].append([values.mean()])
+                    seen[key].append(values.mean(keepdims=True).ravel())
 
         samples = [
             self._samples(k, [d[k] for d in decisions], [o[k] for o in outcomes], states, discount, trace)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from commzoo.agents.readers import Inputs, Senses, SetReader
 
-Array = np.ndarray
+type Array = np.ndarray
 _VOICE = 0.3  # the thoughts' spread, so that they do not drown what the agent senses itself
 
 

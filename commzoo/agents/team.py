@@ -12,8 +12,8 @@ from commzoo.agents.readers import Inputs
 from commzoo.agents.talk import Talk, converse
 from commzoo.stateful import Stateful
 
-Array = np.ndarray
-Observations = Mapping[str, Array]
+type Array = np.ndarray
+type Observations = Mapping[str, Array]
 
 
 class Decision(NamedTuple):

@@ -2,11 +2,11 @@
 
 import torch
 from torch import Tensor
-from torch_geometric.nn.aggr import Aggregation
 
 from commzoo.comms.codecs import Codec
 from commzoo.comms.codecs.base import checked_codec
 from commzoo.errors import UsageError
+from commzoo.pyg import Aggregation
 
 
 class CodecAggregation(Aggregation):

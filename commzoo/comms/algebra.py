@@ -35,14 +35,14 @@ class LatentSet:
         return self._z.clone()
 
     @classmethod
-    def encode(cls, codec: Codec, x: Tensor, mask: Tensor | None = None) -> "LatentSet":
+    def encode(cls, codec: Codec, x: Tensor, mask: Tensor | None = None) -> LatentSet:
         """Elements [..., n, width] and bool [..., n], as `codec.encode` takes them."""
         x = _additive(codec).as_tensor("elements", x)
         slots, count, _ = codec.arrange(x, mask)
         return cls(codec, codec.pack(slots, count).view(*x.shape[:-2], codec.latent), slots, count)
 
     @classmethod
-    def received(cls, codec: Codec, z: Tensor) -> "LatentSet":
+    def received(cls, codec: Codec, z: Tensor) -> LatentSet:
         """From bare latents. The record is what they decode to, so it is as exact as the codec."""
         z = _additive(codec).checked_latents(z).clone()
         return cls(codec, z, *codec.unpack(z.reshape(-1, codec.latent)))
@@ -53,11 +53,11 @@ class LatentSet:
         shape = (*self._z.shape[:-1], self.codec.capacity)
         return slots.view(*shape, self.codec.width), self.codec.mask(self._count).view(shape)
 
-    def insert(self, element: Tensor) -> "LatentSet":
+    def insert(self, element: Tensor) -> LatentSet:
         """Add `element` [..., width] to each set."""
         return self + LatentSet.encode(self.codec, self._one_each(element)[..., None, :])
 
-    def __add__(self, other: "LatentSet") -> "LatentSet":
+    def __add__(self, other: LatentSet) -> LatentSet:
         """The union: the sum of both latents, with the keys of `other` moved past those in use here."""
         if not isinstance(other, LatentSet):
             return NotImplemented
@@ -74,7 +74,7 @@ class LatentSet:
         slots = self._slots + other._slots.take_along_dim(source[..., None], 1)
         return self._changed(slots, count, codec.mask(count) & ~codec.mask(self._count))
 
-    def remove(self, element: Tensor, tolerance: float = 0.01) -> "LatentSet":
+    def remove(self, element: Tensor, tolerance: float = 0.01) -> LatentSet:
         """Take `element` [..., width] out of each set, once.
 
         It must match a recorded element in every column, within `tolerance` times that column's scale.
@@ -92,7 +92,7 @@ class LatentSet:
         slots = self._slots.take_along_dim(torch.where(freed, count[:, None], keys)[..., None], 1)
         return self._changed(slots * ~last[..., None], count, freed | last)
 
-    def _changed(self, slots: Tensor, count: Tensor, keys: Tensor) -> "LatentSet":
+    def _changed(self, slots: Tensor, count: Tensor, keys: Tensor) -> LatentSet:
         """Subtract the old terms under `keys`, and add the new ones."""
         codec = self.codec
         old, new = (

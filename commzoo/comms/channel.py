@@ -9,7 +9,7 @@ from numba import njit
 from commzoo.envs.rng import keyed, normal_pair, random
 from commzoo.options import Between, Count, Fraction, NonNegative, Options
 
-Array = np.ndarray
+type Array = np.ndarray
 _LOSS, _NOISE = range(2)  # each purpose has its own random numbers
 
 

@@ -11,7 +11,7 @@ from commzoo.comms.sensor import Sensor
 from commzoo.envs.task import Task
 from commzoo.errors import UsageError
 
-Array = np.ndarray
+type Array = np.ndarray
 MAX_AGENTS = 2**16  # a sender's index travels in two bytes
 
 

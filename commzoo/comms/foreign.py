@@ -14,7 +14,7 @@ from commzoo.envs.task import World
 from commzoo.envs.worlds import Step, View, Worlds
 from commzoo.errors import UsageError
 
-Array = np.ndarray
+type Array = np.ndarray
 _FLAGS = ("acted", "terminated", "truncated", "present")
 
 
@@ -108,7 +108,7 @@ class Foreign(Worlds):
 
     def _view(self, flags: Array) -> View:
         present = np.array([self.elements.present(roster.present) for roster in self._rosters.values()])
-        readings = map(self.elements.read, self._observations.values(), present)
+        readings = map(self.elements.read, self._observations.values(), present, strict=True)
         own, objects, mask = map(np.stack, zip(*readings, strict=True))
         links = [links_of(env, None, present[w]) + w * self.n_agents for w, env in enumerate(self.envs)]
         ids = np.where(mask, np.arange(mask[0].size, dtype=np.int32).reshape(mask.shape[1:]), -1)

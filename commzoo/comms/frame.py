@@ -13,7 +13,7 @@ from commzoo.comms.bridge import to_numpy
 from commzoo.comms.codecs import Codec
 from commzoo.errors import UsageError
 
-Array = np.ndarray
+type Array = np.ndarray
 
 
 @njit(cache=True, nogil=True)

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-Array = np.ndarray
+type Array = np.ndarray
 
 
 @njit(cache=True, nogil=True)

@@ -6,7 +6,7 @@ from numba import njit
 from commzoo.comms.sets import AGE, Sets
 from commzoo.stateful import Stateful
 
-Array = np.ndarray
+type Array = np.ndarray
 _NEVER = 2**30  # the age of an object that nobody has sensed
 
 

@@ -14,7 +14,7 @@ from commzoo.comms.sets import AGE, MAX_TAG, Sets
 from commzoo.envs.worlds import View, Worlds
 from commzoo.errors import UsageError
 
-Array = np.ndarray
+type Array = np.ndarray
 
 
 class _Knowing(Observing):

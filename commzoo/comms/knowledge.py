@@ -17,7 +17,7 @@ from commzoo.comms.wire import Wire
 from commzoo.errors import UsageError
 from commzoo.options import Between, Options
 
-Array = np.ndarray
+type Array = np.ndarray
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ from commzoo.comms.frame import own_latents
 from commzoo.comms.observing import BOUND, Observing
 from commzoo.envs.worlds import View, Worlds
 
-Array = np.ndarray
+type Array = np.ndarray
 
 
 def latent_space(own: Any, codec: Codec) -> spaces.Box:

@@ -12,7 +12,7 @@ from commzoo.comms.wire import HEADER_BYTES
 from commzoo.envs.worlds import View, Worlds
 from commzoo.errors import UsageError
 
-Array = np.ndarray
+type Array = np.ndarray
 
 
 def message_size(scheme: Scheme, messaging: Messaging) -> int:

@@ -14,8 +14,8 @@ from commzoo.envs.mazes.sight import blocked
 from commzoo.envs.worlds import WorldsWrapper
 from commzoo.errors import UsageError
 
-Array = np.ndarray
-Links = Callable[[ParallelEnv], Any]
+type Array = np.ndarray
+type Links = Callable[[ParallelEnv], Any]
 
 
 def checked_links(links: Any, rows: int) -> Array:

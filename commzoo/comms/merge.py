@@ -21,7 +21,7 @@ from commzoo.comms.lanes import below, bit_count, load, lowest_bit, magnitude
 from commzoo.comms.sets import AGE, HOPS, SENSORS, TAGS, Sets
 from commzoo.envs.task import WIDTH
 
-Array = np.ndarray
+type Array = np.ndarray
 
 _ROOM = 1024  # objects that an agent collects before it sheds the least wanted; it bounds a link's cost
 _BLOCK = 16  # objects that one instruction compares with a newcomer
@@ -46,7 +46,7 @@ class Tolerance(NamedTuple):
     reach: Array  # float32 [sizes, hops]: a gap in the first column that alone rules out a match
 
     @classmethod
-    def of(cls, radius: Array, hop_error: Array | float = 0.0, drift: Array | float = 0.0) -> "Tolerance":
+    def of(cls, radius: Array, hop_error: Array | float = 0.0, drift: Array | float = 0.0) -> Tolerance:
         """`radius` [width], widened in quadrature by `hop_error` [sizes, width] for each link crossed."""
         error = np.maximum.accumulate(np.atleast_2d(hop_error))[:, None]
         matters = (error > 0.02 * radius).any()

@@ -16,7 +16,7 @@ from commzoo.comms.sets import Sets
 from commzoo.envs.rng import streams
 from commzoo.stateful import Stateful
 
-Array = np.ndarray
+type Array = np.ndarray
 INFO_KEYS = ("bytes_sent", "dropped", "clipped")
 
 

@@ -16,8 +16,8 @@ from commzoo.comms.sets import AGE, MAX_TAG, Sets
 from commzoo.errors import UsageError
 from commzoo.options import Between, checked
 
-Array = np.ndarray
-_Delay = Annotated[int, Between(0, MAX_TAG)]
+type Array = np.ndarray
+type _Delay = Annotated[int, Between(0, MAX_TAG)]
 _ONE_MESSAGE = Inboxes(np.array([0, 1]), np.array([0]))
 
 

@@ -12,7 +12,7 @@ from commzoo.comms.sensor import Sensor
 from commzoo.envs.worlds import Step, View, Worlds, WorldsWrapper
 from commzoo.errors import UsageError
 
-Array = np.ndarray
+type Array = np.ndarray
 BOUND = 1e4  # far above any object or latent of a set in range; trainers want finite spaces
 
 

@@ -12,7 +12,7 @@ from commzoo.comms.codecs import Codec
 from commzoo.comms.codecs.base import checked_codec
 from commzoo.errors import UsageError
 
-Array = np.ndarray
+type Array = np.ndarray
 
 _MAX_BITS = 22  # float32 tells no finer levels apart
 _FLOORS = 0.01, 0.03, 0.1, 0.3  # least spreads to choose from

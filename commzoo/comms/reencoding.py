@@ -7,13 +7,12 @@ but for the codec's sorting.
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.nn import MessagePassing
-from torch_geometric.utils import add_remaining_self_loops, to_dense_batch
 
 from commzoo.comms.codecs import Codec
 from commzoo.comms.links import checked_links
 from commzoo.comms.scheme import Rounds
 from commzoo.options import checked
+from commzoo.pyg import MessagePassing, add_remaining_self_loops, to_dense_batch
 
 
 class PairClassifier(nn.Module):

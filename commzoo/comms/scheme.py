@@ -23,8 +23,8 @@ SHIPPED = Path(__file__).parent / "shipped"
 FORMAT_VERSION = 1
 _SIGMAS = 5.0  # two copies of an object lie further apart than this less than once in 1,000
 
-Array = np.ndarray
-Rounds = Annotated[int, Between(0, 1000)]
+type Array = np.ndarray
+type Rounds = Annotated[int, Between(0, 1000)]
 
 
 class Scheme(nn.Module):
@@ -66,7 +66,7 @@ class Scheme(nn.Module):
         radius = np.sqrt(to_numpy(self.filter.radius) ** 2 + 2 * _SIGMAS**2 * excess)
         return Tolerance.of(radius, _SIGMAS * hop_error, drift)
 
-    def freeze(self) -> "Scheme":
+    def freeze(self) -> Scheme:
         return self.requires_grad_(False).eval()
 
     def save(self, folder: str | Path) -> None:

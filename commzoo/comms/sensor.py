@@ -21,7 +21,7 @@ class Sensor(NamedTuple):
     """Whether each object is one agent's observation, with that agent's index as its first column."""
 
     @classmethod
-    def of(cls, task: Task) -> "Sensor":
+    def of(cls, task: Task) -> Sensor:
         return cls(WIDTH, task.frame, task.object_noise(), task.object_drift())
 
     @property

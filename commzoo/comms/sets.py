@@ -9,7 +9,7 @@ from torch import Tensor
 
 from commzoo.comms.bridge import beside, to_numpy
 
-Array = np.ndarray
+type Array = np.ndarray
 
 AGE, HOPS, SENSORS, SENDER = range(TAGS := 4)
 """An object's tags: steps since it was sensed, links crossed, the bit set of the sensors behind it, and,
@@ -26,27 +26,27 @@ class Sets(NamedTuple):
     tags: Array  # uint16 [rows, n, TAGS]
 
     @classmethod
-    def untagged(cls, objects: Tensor, sizes: Array) -> "Sets":
+    def untagged(cls, objects: Tensor, sizes: Array) -> Sets:
         return cls(objects, sizes, np.zeros((*objects.shape[:2], TAGS), np.uint16))
 
     @classmethod
-    def empty(cls, rows: int, capacity: int, width: int) -> "Sets":
+    def empty(cls, rows: int, capacity: int, width: int) -> Sets:
         return cls.untagged(torch.zeros(rows, capacity, width), np.zeros(rows, np.int64))
 
     @property
     def mask(self) -> Array:
         return np.arange(self.objects.shape[1]) < self.sizes[:, None]
 
-    def take(self, rows: Array) -> "Sets":
+    def take(self, rows: Array) -> Sets:
         return Sets(self.objects[rows], self.sizes[rows], self.tags[rows])
 
-    def replaced(self, rows: Array, others: "Sets") -> "Sets":
+    def replaced(self, rows: Array, others: Sets) -> Sets:
         """A copy in which `rows` are `others`."""
         result = Sets(self.objects.clone(), self.sizes.copy(), self.tags.copy())
         result.objects[rows], result.sizes[rows], result.tags[rows] = others
         return result
 
-    def where(self, keep: Array) -> "Sets":
+    def where(self, keep: Array) -> Sets:
         """Only the objects that `keep` [rows, n] marks, whatever `sizes` says, moved to the front."""
         objects, sizes, tags = _compact(to_numpy(self.objects), self.tags, np.ascontiguousarray(keep, bool))
         return Sets(beside(self.objects, objects), sizes, tags)

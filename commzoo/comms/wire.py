@@ -15,7 +15,7 @@ from commzoo.comms.scheme import Scheme
 from commzoo.comms.sets import AGE, HOPS, SENDER, SENSORS, TAGS
 from commzoo.errors import UsageError
 
-Array = np.ndarray
+type Array = np.ndarray
 VERSION = 1
 _HEADER = struct.Struct("<IH")  # CRC-32; then 4 bits of version above 12 of count
 HEADER_BYTES = _HEADER.size

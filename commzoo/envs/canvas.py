@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw
 
-Colour = int | str  # an index into PALETTE, or "#rrggbb" with an optional alpha
+type Colour = int | str  # an index into PALETTE, or "#rrggbb" with an optional alpha
 
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#7a5195", "#8c6d31")
 PAPER, INK = "#fbfaf7", "#22252b"

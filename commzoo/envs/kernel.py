@@ -12,7 +12,7 @@ from commzoo.envs.compiler import borrowed, compile_loop, rule
 from commzoo.envs.sensing import TOGETHER, Pairs, linking_for, sensing_for
 from commzoo.envs.task import Task, World
 
-Array = np.ndarray
+type Array = np.ndarray
 _BLOCK = 16  # worlds whose outputs are blanked together: long fills are fast, and these still fit the cache
 
 

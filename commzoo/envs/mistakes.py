@@ -2,8 +2,9 @@
 
 import dis
 import re
+from annotationlib import Format, get_annotations
 from dataclasses import fields
-from inspect import get_annotations, signature
+from inspect import signature
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -47,7 +48,8 @@ def check_declarations(task: Task) -> None:
 
 def _check_options(task: Task) -> None:
     kind, names = type(task), [field.name for field in fields(task)]
-    declared = [name for name, hint in get_annotations(kind).items() if "ClassVar" not in str(hint)]
+    hints = get_annotations(kind, format=Format.STRING)
+    declared = [name for name, hint in hints.items() if "ClassVar" not in hint]
     if declared and "__dataclass_fields__" not in vars(kind):
         raise UsageError("a class with options needs @dataclass(frozen=True, kw_only=True)")
     for name in names:
@@ -60,7 +62,7 @@ def _check_options(task: Task) -> None:
 def _check_rules(kind: type[Task]) -> None:
     for name in _RULES:
         function, expected = getattr(kind, name), signature(getattr(Task, name)).parameters
-        if len(signature(function).parameters) != len(expected):
+        if len(signature(function, annotation_format=Format.STRING).parameters) != len(expected):
             raise UsageError(f"{name} must take ({', '.join(expected)})")
         for instruction in dis.get_instructions(function):
             if instruction.opname == "STORE_ATTR":  # all worlds and threads share one `self`
@@ -71,7 +73,7 @@ def _width(name: str, bounds: Any) -> int:
     try:
         low, high = np.array(bounds, np.float64)
         width = len(low)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UsageError(f"{name}() must give two lists of numbers, of one length") from None
     for column in np.flatnonzero(~(np.isfinite(low) & np.isfinite(high) & (low <= high))):
         raise UsageError(

@@ -12,7 +12,7 @@ from commzoo.envs.rng import streams
 from commzoo.envs.task import WIDTH, Task
 from commzoo.errors import UsageError
 
-Array = np.ndarray
+type Array = np.ndarray
 
 
 class Policy(Protocol):

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 # Numba takes a while to import, so the modules that need it are imported when an env is first made.
 
 
-def register(env_id: str, task: "str | type[Task]") -> None:
+def register(env_id: str, task: str | type[Task]) -> None:
     """Give a Task class, or its `module:Name`, an id for commzoo, PettingZoo and Gymnasium.
 
     Gymnasium's id is in the `commzoo/` namespace, unless `env_id` names one.
@@ -35,7 +35,7 @@ def task_ids() -> list[str]:
     return [name for name, spec in pettingzoo.parallel_registry.items() if spec.entry_point is make]
 
 
-def make_task(env_id: "str | type[Task]", /, **options: Any) -> "Task":
+def make_task(env_id: str | type[Task], /, **options: Any) -> Task:
     """The task that a registered id, a `module:Name` or a Task class stands for, with these options."""
     from commzoo.envs.task import Task
 
@@ -50,31 +50,31 @@ def make_task(env_id: "str | type[Task]", /, **options: Any) -> "Task":
     return imported(env_id, Task).of(options)  # type: ignore[type-abstract]
 
 
-def make(env_id: "str | type[Task]", *, render_mode: str | None = None, **options: Any) -> "TaskEnv":
+def make(env_id: str | type[Task], *, render_mode: str | None = None, **options: Any) -> TaskEnv:
     """One world, as a PettingZoo ParallelEnv."""
     return as_parallel(make_batch(env_id, 1, **options), render_mode=render_mode)
 
 
-def make_aec(env_id: "str | type[Task]", **options: Any) -> "TurnEnv":
+def make_aec(env_id: str | type[Task], **options: Any) -> TurnEnv:
     """What `pettingzoo.make("aec", ...)` calls."""
     return as_aec(make(env_id, **options))
 
 
 def make_single(
-    env_id: "str | type[Task]",
+    env_id: str | type[Task],
     *,
-    teammates: "Policy | str" = "scripted",
+    teammates: Policy | str = "scripted",
     agent: int = 0,
     render_mode: str | None = None,
     **options: Any,
-) -> "SoloEnv":
+) -> SoloEnv:
     """What `gymnasium.make` calls."""
     return as_single(make_batch(env_id, 1, **options), teammates, agent, render_mode=render_mode)
 
 
 def make_batch(
-    env_id: "str | type[Task]", n_worlds: int, *, threads: int | None = None, **options: Any
-) -> "Batch":
+    env_id: str | type[Task], n_worlds: int, *, threads: int | None = None, **options: Any
+) -> Batch:
     """Many worlds that step together and reset themselves."""
     from commzoo.envs.batch import Batch
 

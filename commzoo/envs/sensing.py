@@ -15,7 +15,7 @@ from commzoo.envs.cells import Cells, file_points, gap_squared, nearby
 from commzoo.envs.compiler import rule
 from commzoo.envs.task import WIDTH, Task, World
 
-Array = np.ndarray
+type Array = np.ndarray
 _index = np.uint64
 TOGETHER = 8  # agents that share one list of pairs, and so the cost of its unpredictable length
 _POINT_BITS = 20  # enough for MAX_OBJECTS, and leaves 12 for the agent

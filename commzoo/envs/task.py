@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 WIDTH = 6  # numbers in an object; all tasks share it so that one frozen scheme serves them all
 MAX_OBJECTS = 100_000
 
-TeamSize = Annotated[int, Between(1, 1000)]
-Arena = Annotated[float, Between(0.1, 100)]
-Cycles = Annotated[int, Between(1, 10**9)]
-ObjectCount = Annotated[int, Between(1, MAX_OBJECTS)]
-Bounds = tuple[list[float], list[float]]
+type TeamSize = Annotated[int, Between(1, 1000)]
+type Arena = Annotated[float, Between(0.1, 100)]
+type Cycles = Annotated[int, Between(1, 10**9)]
+type ObjectCount = Annotated[int, Between(1, MAX_OBJECTS)]
+type Bounds = tuple[list[float], list[float]]
 
 
 class World(NamedTuple):
@@ -159,11 +159,11 @@ class Task(Options, ABC):
         """
         raise NotImplementedError("this task has no scripted policy")
 
-    def draw_range(self, canvas: "Canvas", world: World, agent: int, colour: str) -> None:
+    def draw_range(self, canvas: Canvas, world: World, agent: int, colour: str) -> None:
         """Shade what `agent` can sense."""
         canvas.disc(world.agents[agent, 0], world.agents[agent, 1], self.sense_range, colour)
 
-    def draw(self, canvas: "Canvas", world: World) -> None:
+    def draw(self, canvas: Canvas, world: World) -> None:
         """Draw the world. The caller adds links, ranges and what an agent knows."""
         for x, y in world.objects[:, :2]:
             canvas.item(x, y, colour=1)

@@ -22,7 +22,7 @@ from commzoo.jobs.trained import SCHEME_FOLDER, Trained, same_weights
 from commzoo.options import Between, Seed, overlaid
 from commzoo.progress import progress_bar
 
-Levels = dict[str, list[float]]
+type Levels = dict[str, list[float]]
 
 
 @dataclass(frozen=True, kw_only=True)

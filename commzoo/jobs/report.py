@@ -145,7 +145,7 @@ def report(*folders: str | Path, progress: bool = True, **options: Any) -> dict[
     _require_replaceable(config.out, page.MARK)
     _require_replaceable(sheet, ",".join(table.HEADER[:6]))
     found, entries, left_out = list(_folders(config.runs)), dict[str, Entry](), dict[str, str]()
-    levels = Levels()
+    levels: Levels = {}
     with progress_bar("evaluating", len(found), progress and bool(found)) as show:
         for done, folder in enumerate(found, 1):
             with _noting(str(folder), left_out):

@@ -21,7 +21,7 @@ from commzoo.envs.task import Task
 from commzoo.errors import UsageError
 from commzoo.pretrain.scenes import Source, gaussian, shuffled_places
 
-Array = np.ndarray
+type Array = np.ndarray
 CAPACITY = 16  # unless the data or the user says otherwise
 MAX_NUMBERS = 2**28  # in a file's sets: 1 GiB of float32
 MAX_SET_NUMBERS = MAX_LATENT - 1  # a latent may spend one number on the count

@@ -17,7 +17,7 @@ from commzoo.errors import UsageError
 from commzoo.pretrain.descent import logarithm
 from commzoo.pretrain.scenes import NEAREST_MISS, Scenes, Source, make_scenes, with_near_misses
 
-Array = np.ndarray
+type Array = np.ndarray
 ROUNDS = 3
 _JITTER = 0.0003  # added to copies, in units of scale, so that the filter forgives rounding far from 0
 _SCENES = 24  # in a batch

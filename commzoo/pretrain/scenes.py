@@ -8,8 +8,8 @@ import torch
 
 from commzoo.comms.sets import Sets
 
-Array = np.ndarray
-Source = Callable[[np.random.Generator, int], tuple[Array, Array]]
+type Array = np.ndarray
+type Source = Callable[[np.random.Generator, int], tuple[Array, Array]]
 """A source of data: (rng, sets) -> float32 [sets, capacity, width] and how many rows of each count."""
 
 MAX_AGENTS = 16

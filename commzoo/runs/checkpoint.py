@@ -11,7 +11,7 @@ from commzoo import storage
 from commzoo.errors import UsageError
 from commzoo.runs.folder import CHECKPOINT_VERSION
 
-State = dict[str, Any]
+type State = dict[str, Any]
 
 
 class Checkpoint(NamedTuple):
@@ -30,7 +30,7 @@ class Checkpoint(NamedTuple):
         return storage.pack("checkpoint", CHECKPOINT_VERSION, arrays, **content)
 
     @classmethod
-    def decode(cls, content: bytes, path: Path) -> "Checkpoint":
+    def decode(cls, content: bytes, path: Path) -> Checkpoint:
         """Tensors come back on the CPU, and named tuples as plain ones. `path` is for messages."""
         arrays, record = storage.unpack(content, path, "checkpoint", CHECKPOINT_VERSION)
         return cls([_rebuilt(tree, arrays) for tree in record["states"]], record["lines"], record["seconds"])

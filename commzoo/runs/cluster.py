@@ -19,7 +19,7 @@ MAX_LOSSES = 3  # of a run's worker, with no checkpoint between them: then it is
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator["Errands"]:
+def connected(address: str | None) -> Iterator[Errands]:
     """Ray: the caller's own if it is running, else the cluster at `address`, else a new one on loopback."""
     settings = {"RAY_USAGE_STATS_ENABLED": "0"}
     if not address:  # despite its name, this keeps Ray on loopback on any system

@@ -86,14 +86,14 @@ class Row:
     def score(self) -> Estimate:
         return interquartile_mean(*self.scores)
 
-    def under(self, change: Change) -> "Row | None":
+    def under(self, change: Change) -> Row | None:
         """The same runs, evaluated with `change`. None unless all of them could be."""
         if self.task == ALL_TASKS or any(change not in entry.changed for entry in self.entries):
             return None
         entries = [entry._replace(evaluation=entry.changed[change]) for entry in self.entries]
         return Row(self.task, self.method, [entries])
 
-    def beats(self, other: "Row") -> Estimate:
+    def beats(self, other: Row) -> Estimate:
         return probability_of_improvement(self.scores, other.scores)
 
     def mean(self, figure: str) -> float | None:

@@ -13,7 +13,7 @@ from commzoo.runs.checkpoint import Checkpoint, State
 from commzoo.runs.folder import CHECKPOINT, Run
 from commzoo.runs.signals import Stopped, deferred_signals
 
-Metrics = dict[str, float]
+type Metrics = dict[str, float]
 
 
 class Resumable(Protocol):

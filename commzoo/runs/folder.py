@@ -64,7 +64,7 @@ class Run:
         self._lock: FileLock | None = None
 
     @classmethod
-    def create(cls, path: Path, job: str, config: Mapping[str, Any]) -> "Run":
+    def create(cls, path: Path, job: str, config: Mapping[str, Any]) -> Run:
         """Claim `path`, which must be new or empty. Of two processes that try at once, one is refused.
 
         Until `run.json` appears, in one step, the folder still counts as empty.

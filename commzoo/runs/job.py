@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from commzoo import ranks, storage
 from commzoo.errors import UsageError
@@ -37,8 +37,6 @@ class Checkpointing(Keeping):
 INCIDENTAL = (*(each.name for each in fields(Checkpointing)), "device")
 """The options that a resume may change, and that do not tell one method from another."""
 
-C = TypeVar("C", bound=Keeping)
-
 
 def experiment(config: Mapping[str, Any]) -> dict[str, Any]:
     """The options that decide a run's result, as JSON has them, by their dotted names."""
@@ -54,7 +52,7 @@ def require_same(path: Path, saved: Mapping[str, Any], asked: Mapping[str, Any])
             )
 
 
-class Job(Generic[C]):
+class Job[C: Keeping]:
     """One call of a job with a user's `options`. Building this checks them, and writes nothing.
 
     `resolve` fills in a config's defaults, as they are to be saved. A `shared` job may have several

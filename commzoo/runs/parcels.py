@@ -12,7 +12,7 @@ from commzoo import ranks, storage
 from commzoo.runs.folder import CHECKPOINT, RESULT, WANDB_FOLDER, Run
 from commzoo.runs.scratch import scratch_folder
 
-Parcel = dict[str, bytes]
+type Parcel = dict[str, bytes]
 """By path within the run, in an order in which they can be written with a crash at any point."""
 
 _POLL = 0.25  # seconds

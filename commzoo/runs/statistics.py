@@ -11,7 +11,7 @@ from scipy import stats
 
 RESAMPLES, CONFIDENCE = 2000, 0.95
 
-Array = np.ndarray
+type Array = np.ndarray
 
 
 class Estimate(NamedTuple):

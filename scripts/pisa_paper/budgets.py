@@ -25,7 +25,7 @@ ENVS: dict[str, Callable[[], ParallelEnv]] = {
     "simple_spread, 6 agents": partial(simple_spread.parallel_env, N=6),
     "simple_reference": simple_reference.parallel_env,
 }
-Trial = tuple[dict[str, Codec], Tensor]  # codecs by name, and full sets that none of them has seen
+type Trial = tuple[dict[str, Codec], Tensor]  # codecs by name, and full sets that none of them has seen
 
 
 def curves(store: Store, mnist: digit_sets.Experiment) -> dict[str, dict[str, list[float]]]:

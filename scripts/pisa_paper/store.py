@@ -3,14 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import nn
 
 from commzoo import storage
 from scripts.kept import kept
-
-M = TypeVar("M", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -22,7 +20,7 @@ class Store:
     def result(self, name: str, compute: Callable[[], Any]) -> Any:
         return kept(self._path(name, ".json"), compute)
 
-    def trained(self, name: str, model: M, train: Callable[[M], Any]) -> tuple[M, Any]:
+    def trained[M: nn.Module](self, name: str, model: M, train: Callable[[M], Any]) -> tuple[M, Any]:
         """`model`, frozen, with the weights that `train` gave it, and what `train` returned."""
         weights = self._path(name, ".safetensors")
 

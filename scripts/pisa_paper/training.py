@@ -12,7 +12,7 @@ from commzoo.pretrain.scenes import Source
 from scripts.pisa_paper.measure import round_trip
 from scripts.pisa_paper.store import Store
 
-Build = Callable[[], Codec]
+type Build = Callable[[], Codec]
 
 BATCH = 32
 RATES = (0.001, 0.003, 0.01)

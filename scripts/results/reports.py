@@ -26,7 +26,7 @@ REPORTS: dict[str, tuple[list[str], dict[str, Any]]] = {
     ),
 }
 
-Line = dict[str, str]
+type Line = dict[str, str]
 
 
 def folders(*patterns: str) -> list[Path]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from scripts.pages import Table
 
-Work = Callable[[], int]
+type Work = Callable[[], int]
 """Does some work, and says how many units that was."""
 
 _ENOUGH = 0.1  # seconds of calls at one size

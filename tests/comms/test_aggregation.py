@@ -2,21 +2,16 @@
 
 import subprocess
 import sys
-import warnings
 
 import pytest
 import torch
 
 from commzoo import comms
+from commzoo.comms.aggregation import CodecAggregation
 from commzoo.comms.codecs import CODECS, codec_class
 from commzoo.comms.head import SetHead
 from commzoo.errors import UsageError
-
-with warnings.catch_warnings():
-    warnings.filterwarnings("ignore", "`torch.jit.script`")  # PyG calls it as it loads
-    from torch_geometric.nn import SimpleConv
-
-    from commzoo.comms.aggregation import CodecAggregation
+from commzoo.pyg import SimpleConv
 
 
 @pytest.fixture(scope="module")

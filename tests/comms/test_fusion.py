@@ -6,8 +6,6 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from plain import chain, padded, same_set, union_over_hops
-from torch_geometric.data import Batch, Data
-from torch_geometric.nn import Sequential
 
 import commzoo
 from commzoo import comms
@@ -151,6 +149,9 @@ def test_gradients_reach_a_senders_objects_and_an_unfrozen_codec():
 
 
 def test_a_scheme_is_a_layer_in_a_pyg_model(scheme):
+    from torch_geometric.data import Batch, Data
+    from torch_geometric.nn import Sequential
+
     z = scheme.codec.encode(torch.randn(6, 2, 6, generator=torch.Generator().manual_seed(0)))
     graphs = Batch.from_data_list(
         [Data(x=part, edge_index=torch.from_numpy(chain(3))) for part in z.split(3)]

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from commzoo import flags
 from commzoo.cli import main
 from commzoo.errors import UsageError
 from commzoo.jobs import report, sweep, train
-from commzoo.options import from_file
+from commzoo.options import Count, Options, from_file
 
 TEXT = "steps = 2e4\n\n[env-options]\nn_agents = 4\n\n[ppo]\nepochs = 3\nlearning-rate = 1e-3  # é\n"
 OPTIONS = {"steps": 20_000, "env_options": {"n_agents": 4}, "ppo": {"epochs": 3, "learning_rate": 0.001}}
@@ -79,6 +80,22 @@ def test_a_bad_file_gets_one_line(tmp_path, capsys, content, cause):
     assert cause in error and error.count("\n") == 1 and not (tmp_path / "out").exists()
 
 
+type Sizes = list[Count]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Aliased(Options):
+    sizes: Sizes
+    limit: Count | None = None
+
+
+def test_an_option_is_checked_through_its_type_alias():
+    assert Aliased.of(flags.parse(Aliased, ["--sizes", "2", "3", "--limit", "4"], "", "")).sizes == [2, 3]
+    for wrong in ({"sizes": [1, 0]}, {"sizes": [1], "limit": 0}):
+        with pytest.raises(UsageError, match="at least 1"):
+            Aliased.of(wrong)
+
+
 def test_the_examples_are_valid():
     train.Config.of(from_file(EXAMPLES / "train.toml")).resolved()
     config = sweep.Config.of(from_file(EXAMPLES / "sweep.toml"))
@@ -100,6 +117,6 @@ def test_a_command_loads_no_slow_library_that_it_can_do_without(tmp_path, words,
 
 
 def test_listing_does_without_pyg(monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch_geometric.nn", None)
+    monkeypatch.setitem(sys.modules, "commzoo.pyg", None)
     monkeypatch.delitem(sys.modules, "commzoo.pretrain.bases.vgae", raising=False)
     assert main(["list"]) == 0

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from commzoo.envs.mazes.layout import WALL
 from commzoo.envs.mazes.walking import MOVES, GridTask
 
-Array = np.ndarray
+type Array = np.ndarray
 _SHARPNESS = 16
 
 

@@ -10,7 +10,7 @@ from commzoo.agents.hierarchy.skills import Skills, arrived
 from commzoo.envs.batch import Batch
 from commzoo.envs.worlds import Step, View, WorldsWrapper
 
-Array = np.ndarray
+type Array = np.ndarray
 _EXPLORERS, _HOLDS = 0.3, 0.25  # shares of agents, and of the others' errands
 _PROGRESS, _NEW_CELL = 0.05, 0.1  # rewards; an arrival and a new object each pay 1
 _CELLS = 32  # along each side of an agent's record of where it has been, which wraps around

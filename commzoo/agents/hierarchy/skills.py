@@ -14,7 +14,7 @@ from commzoo.envs.task import Task
 from commzoo.errors import UsageError
 from commzoo.options import Between, checked
 
-Array = np.ndarray
+type Array = np.ndarray
 FORMAT_VERSION = 1
 _FAR = 8  # strides
 
@@ -60,7 +60,7 @@ class Skills(Team):
         storage.write_record(folder / "skills.json", "skills", FORMAT_VERSION, content)
 
     @classmethod
-    def load(cls, folder: Path, task: Task) -> "Skills":
+    def load(cls, folder: Path, task: Task) -> Skills:
         record = storage.read_record(folder / "skills.json", "skills", FORMAT_VERSION, "made_for", "hidden")
         skills = cls(task, checked("hidden", record["hidden"], Annotated[int, Between(1, 4096)]))
         if record["made_for"] != skills._made:

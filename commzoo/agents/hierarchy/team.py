@@ -11,7 +11,7 @@ from commzoo.agents.team import Decision, Observations, Team
 from commzoo.comms.frame import in_own_frame
 from commzoo.envs.task import WIDTH
 
-Array = np.ndarray
+type Array = np.ndarray
 
 
 class Hierarchy(Team):

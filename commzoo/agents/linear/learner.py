@@ -13,8 +13,8 @@ from commzoo.envs.mazes.samples import Samples
 from commzoo.errors import UsageError
 from commzoo.options import Between, Options, Seed
 
-Discount = Annotated[float, Between(0, 0.9999)]
-Ridge = Annotated[float, Between(1e-9)]
+type Discount = Annotated[float, Between(0, 0.9999)]
+type Ridge = Annotated[float, Between(1e-9)]
 
 
 @dataclass(frozen=True, eq=False)

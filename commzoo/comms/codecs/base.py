@@ -22,8 +22,8 @@ COUNT_STEP = 0.125  # what each element adds to a latent's count coordinate; it 
 MAX_WIDTH, MAX_CAPACITY, MAX_LATENT = 4096, 1024, 2**16
 _LARGEST_TABLE = 2**28  # numbers, so a gigabyte
 
-Capacity = Annotated[int, Between(1, MAX_CAPACITY)]
-Sampler = Callable[[int], Tensor]
+type Capacity = Annotated[int, Between(1, MAX_CAPACITY)]
+type Sampler = Callable[[int], Tensor]
 """count -> standardised sets of just that size, [sets, count, width], with elements in random order."""
 
 

@@ -16,7 +16,7 @@ from commzoo.comms.bridge import to_numpy
 from commzoo.comms.grouping import grouped
 from commzoo.comms.lanes import below, bit_length, filled, load, magnitude, multiply_add, store
 
-Array = np.ndarray
+type Array = np.ndarray
 _SETS, _COLUMNS = 4, 32  # the product's kernel takes this many at once; torch serves other shapes
 _LONGEST = 192  # a larger matrix leaves the cache, and BLAS does better
 _LEAST = np.finfo(np.float32).smallest_subnormal

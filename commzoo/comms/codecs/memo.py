@@ -2,13 +2,10 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-
-M = TypeVar("M", bound=nn.Module)
-T = TypeVar("T")
 
 _SMALL = 2**14  # numbers that take about a microsecond to compare
 
@@ -42,7 +39,7 @@ def _comparable(tensor: Tensor) -> bool:
     return tensor.is_cpu and tensor.dtype != torch.bfloat16 and tensor.numel() <= _SMALL
 
 
-def remembered(*names: str) -> Callable[[Callable[[M], T]], Callable[[M], T]]:
+def remembered[M: nn.Module, T](*names: str) -> Callable[[Callable[[M], T]], Callable[[M], T]]:
     """Cache a module's method that depends on the parameters and buffers `names` alone.
 
     It runs anew when any of them changes, moves or needs a gradient. Callers must not write to its result.

@@ -5,7 +5,7 @@ from numba import njit
 
 from commzoo.comms.lanes import below, bit_count, filled, load, store
 
-Array = np.ndarray
+type Array = np.ndarray
 FINE, TOO_MANY, NOT_FINITE, TOO_LARGE = range(4)
 _BLOCK = 16  # keys that one instruction compares
 

@@ -19,14 +19,14 @@ if TYPE_CHECKING:
     from commzoo.envs.worlds import Worlds
 
 
-def as_parallel(worlds: "Worlds", *, render_mode: str | None = None) -> "TaskEnv":
+def as_parallel(worlds: Worlds, *, render_mode: str | None = None) -> TaskEnv:
     """A batch of one world as a PettingZoo ParallelEnv."""
     from commzoo.envs.adapters.parallel import TaskEnv
 
     return TaskEnv(worlds, render_mode)
 
 
-def as_aec(env: "Worlds | ParallelEnv", *, render_mode: str | None = None) -> "TurnEnv":
+def as_aec(env: Worlds | ParallelEnv, *, render_mode: str | None = None) -> TurnEnv:
     """A batch of one world, or an env from `commzoo.make`, as a PettingZoo AECEnv."""
     from commzoo.envs.adapters.aec import TurnEnv
 
@@ -37,16 +37,14 @@ def as_aec(env: "Worlds | ParallelEnv", *, render_mode: str | None = None) -> "T
     return TurnEnv(env)
 
 
-def as_vector(
-    worlds: "Worlds", *, render_mode: str | None = None, statistics: bool = False
-) -> "AgentVectorEnv":
+def as_vector(worlds: Worlds, *, render_mode: str | None = None, statistics: bool = False) -> AgentVectorEnv:
     """A batch as a Gymnasium VectorEnv in which every agent is one env."""
     from commzoo.envs.adapters.vector import AgentVectorEnv
 
     return AgentVectorEnv(worlds, render_mode, statistics)
 
 
-def as_sb3(worlds: "Worlds", *, render_mode: str | None = None) -> "AgentVecEnv":
+def as_sb3(worlds: Worlds, *, render_mode: str | None = None) -> AgentVecEnv:
     """A batch as a Stable-Baselines3 VecEnv in which every agent is one env."""
     from commzoo.envs.adapters.sb3 import AgentVecEnv
 
@@ -54,12 +52,12 @@ def as_sb3(worlds: "Worlds", *, render_mode: str | None = None) -> "AgentVecEnv"
 
 
 def as_single(
-    worlds: "Worlds",
-    teammates: "Policy | str" = "scripted",
+    worlds: Worlds,
+    teammates: Policy | str = "scripted",
     agent: int = 0,
     *,
     render_mode: str | None = None,
-) -> "SoloEnv":
+) -> SoloEnv:
     """A batch of one world as a Gymnasium Env for one `agent`, beside `teammates`."""
     from commzoo.envs.adapters.single import SoloEnv
 

@@ -49,7 +49,7 @@ class TaskEnv(ParallelEnv):
             ordered = [actions[agent] for agent in agents]
         except KeyError as error:
             raise UsageError(f"no action was given for {error.args[0]}") from None
-        except (TypeError, IndexError):
+        except TypeError, IndexError:
             raise UsageError("actions must be a dict from each agent's name to its action") from None
         if len(actions) > len(agents):
             raise unknown("agent", next(name for name in actions if name not in agents), agents)

@@ -15,7 +15,7 @@ from commzoo.envs.tally import Tally
 from commzoo.envs.worlds import Step, View, Worlds
 from commzoo.errors import UsageError
 
-Array = np.ndarray
+type Array = np.ndarray
 
 
 class AgentVectorEnv(VectorEnv):

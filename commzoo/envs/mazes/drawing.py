@@ -15,7 +15,7 @@ _RAYS, _HALVINGS = 180, 8
 COLOURS = ("#00000000", "#4a4f5a", "#d9c9a3", "#a5dcb0", "#f0aaa5")
 
 
-def draw_grid(canvas: "Canvas", grid: np.ndarray, arena: float) -> None:
+def draw_grid(canvas: Canvas, grid: np.ndarray, arena: float) -> None:
     """Draw `grid` [rows, columns], centred, with its longer side spanning `arena`."""
     canvas.mosaic(grid, arena / max(grid.shape), COLOURS)
 

@@ -95,7 +95,7 @@ class GridTask(Task):
         edge, rest = self.arena / 2, WALKER_WIDTH - 2
         return [-edge, -edge, *[-1] * rest, *low], [edge, edge, *[1] * rest, *high]
 
-    def draw_range(self, canvas: "Canvas", world: World, agent: int, colour: str) -> None:
+    def draw_range(self, canvas: Canvas, world: World, agent: int, colour: str) -> None:
         x, y = world.agents[agent, :2].tolist()
         canvas.polygon(field_of_view(world.grid, self.arena, x, y, self.sense_range), colour)
 

@@ -126,7 +126,7 @@ class Forage(OpenTask):
             memory[_EAST], memory[_Y] = -memory[_EAST], memory[_Y] + lane * memory[_NORTH]
         steer(self, me, me[0] + 2 * self.speed * memory[_EAST], memory[_Y], action)
 
-    def draw(self, canvas: "Canvas", world: World) -> None:
+    def draw(self, canvas: Canvas, world: World) -> None:
         for food in world.objects:
             canvas.item(food[0], food[1], colour=int(food[FOOD_KIND]))
         for agent in world.agents:

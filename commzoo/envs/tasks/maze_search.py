@@ -161,7 +161,7 @@ class MazeSearch(GridTask):
             memory[_SIGHTINGS] = memory[_SUM_X] = memory[_SUM_Y] = 0
             action[0] = explore(self, me, memory, reach, rng)
 
-    def draw(self, canvas: "Canvas", world: World) -> None:
+    def draw(self, canvas: Canvas, world: World) -> None:
         draw_grid(canvas, world.grid, self.arena)
         for i, goal in enumerate(world.objects):
             if not goal[REACHED]:

@@ -201,13 +201,13 @@ class Rescue(GridTask):
         else:
             action[0] = explore(self, me, memory, reach, rng)
 
-    def draw_range(self, canvas: "Canvas", world: World, agent: int, colour: str) -> None:
+    def draw_range(self, canvas: Canvas, world: World, agent: int, colour: str) -> None:
         """Where the agent would sense a victim."""
         x, y = world.agents[agent, :2].tolist()
         reach = max(self.medic_range, self.pitch / 2) if world.agents[agent, MEDIC] else math.inf
         canvas.polygon(field_of_view(world.grid, self.arena, x, y, min(reach, self.sense_range)), colour)
 
-    def draw(self, canvas: "Canvas", world: World) -> None:
+    def draw(self, canvas: Canvas, world: World) -> None:
         """Medics are red with a white dot, scouts blue, victims orange, and exits green."""
         draw_grid(canvas, world.grid, self.arena)
         for agent in sorted(world.agents, key=lambda agent: agent[MEDIC]):

@@ -141,11 +141,11 @@ class Track(OpenTask):
         lead = self.speed + min(math.hypot(x - me[0], y - me[1]), 2 * self.speed)
         steer(self, me, x + lead * memory[_VX], y + lead * memory[_VX + 1], action)
 
-    def draw_range(self, canvas: "Canvas", world: World, agent: int, colour: str) -> None:
+    def draw_range(self, canvas: Canvas, world: World, agent: int, colour: str) -> None:
         x, y = world.agents[agent, :2]
         canvas.band(x, y, self.blind_range, self.sense_range, colour)
 
-    def draw(self, canvas: "Canvas", world: World) -> None:
+    def draw(self, canvas: Canvas, world: World) -> None:
         """A target is green while covered and otherwise orange, and trails a line."""
         for x, y in world.agents[:, :2]:
             canvas.agent(x, y, colour=0)

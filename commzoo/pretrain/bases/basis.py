@@ -35,7 +35,7 @@ class Basis:
         vectors.flags.writeable = False
         object.__setattr__(self, "vectors", vectors)
 
-    def looking_ahead(self, samples: Samples) -> "Basis":
+    def looking_ahead(self, samples: Samples) -> Basis:
         """A vector for each action: the mean vector of the states that it led to in `samples`.
 
         A learner then needs `dim` weights in all, not `dim` an action, and need not learn what actions do.
@@ -77,7 +77,7 @@ def load(folder: str | os.PathLike[str]) -> Basis:
     record = storage.read_record(path / RECORD, "basis", FORMAT_VERSION, "shape", "card")
     try:
         shape, card = [int(size) for size in record["shape"]], dict(record["card"])
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UsageError(f"{path / RECORD} is damaged: its shape or its card is not one") from None
     vectors = storage.load_arrays(path / VECTORS).get("vectors")
     if vectors is None or list(vectors.shape) != shape:

@@ -13,7 +13,7 @@ from commzoo.options import Between, Options, Seed
 from commzoo.pretrain.bases.basis import MAX_NUMBERS, Basis
 from commzoo.pretrain.bases.graph import sampled_graph
 
-Dim = Annotated[int, Between(1, 1000)]
+type Dim = Annotated[int, Between(1, 1000)]
 
 
 @dataclass(frozen=True, kw_only=True)

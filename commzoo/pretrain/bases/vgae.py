@@ -15,7 +15,7 @@ from commzoo.seeding import seeded
 
 class _Encoder(torch.nn.Module):
     def __init__(self, nodes: int, hidden: int, dim: int) -> None:
-        from torch_geometric.nn import GCNConv  # PyG takes seconds to import, and `commzoo list` reads this
+        from commzoo.pyg import GCNConv  # PyG takes seconds to import, and `commzoo list` reads this
 
         super().__init__()
         self.first = GCNConv(nodes, hidden, cached=True)
@@ -38,7 +38,7 @@ class Vgae(Method):
     learning_rate: Fraction = 0.01
 
     def embed(self, graph: sparse.csr_array, samples: Samples) -> np.ndarray:
-        from torch_geometric.nn import VGAE
+        from commzoo.pyg import VGAE
 
         nodes, entries = graph.shape[0], graph.tocoo()
         edges, weights = torch.tensor(np.array(entries.coords)).long(), torch.tensor(entries.data).float()
