@@ -13,6 +13,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Self, TypeAliasType, get_args, get_origin, get_type_hints
 
 from commzoo.errors import UsageError, unknown
+from commzoo.paths import user_path
 
 MAX_CONFIG_BYTES = 2**20
 
@@ -84,7 +85,7 @@ def checked(name: str, value: Any, hint: Any) -> Any:
         raise UsageError(f"{name} must be {words}, not {value!r}")
     if kind is float and not math.isfinite(value):
         raise UsageError(f"{name} must be finite, not {value!r}")
-    return Path(value).expanduser() if kind is Path else kind(value)
+    return user_path(value) if kind is Path else kind(value)
 
 
 @cache
@@ -156,7 +157,7 @@ def number(text: str) -> int | float:
 def from_file(path: str | Path, /, **changes: Any) -> dict[str, Any]:
     """The options in a TOML file, with `changes`, for any job: `train(**from_file("a.toml", seed=1))`."""
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with user_path(path).open("rb") as file:
             content = file.read(MAX_CONFIG_BYTES + 1)
         if len(content) > MAX_CONFIG_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_CONFIG_BYTES:,} bytes")

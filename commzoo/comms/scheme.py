@@ -18,6 +18,7 @@ from commzoo.comms.message import receive, send
 from commzoo.comms.sets import HOPS, Sets, raised
 from commzoo.errors import UsageError, unknown
 from commzoo.options import Between, checked
+from commzoo.paths import user_path
 
 SHIPPED = Path(__file__).parent / "shipped"
 FORMAT_VERSION = 1
@@ -71,7 +72,7 @@ class Scheme(nn.Module):
 
     def save(self, folder: str | Path) -> None:
         """Write `scheme.json` and `scheme.safetensors`. A scheme already in `folder` is never replaced."""
-        folder = Path(folder).expanduser()
+        folder = user_path(folder)
         if (folder / "scheme.json").exists():
             raise UsageError(f"{folder} already holds a scheme; nothing was overwritten")
         kind = type(self.codec)
@@ -95,7 +96,7 @@ def load(name: str | Path, codec: type[Codec] | None = None) -> Scheme:
 
     A file never causes an import, so a scheme with a codec of your own needs that class as `codec`.
     """
-    folder = SHIPPED / name if name in shipped() else Path(name).expanduser()
+    folder = SHIPPED / name if name in shipped() else user_path(name)
     if not folder.exists():
         raise unknown("scheme", str(name), [*shipped(), "a folder that `commzoo pretrain` wrote"])
     record = storage.read_record(

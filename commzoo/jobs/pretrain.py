@@ -10,6 +10,7 @@ from commzoo.envs.task import Task
 from commzoo.errors import UsageError
 from commzoo.jobs.lookup import find_env
 from commzoo.options import refuse_code
+from commzoo.paths import user_path
 from commzoo.pretrain.data import Data, from_env, from_file, from_gaussian, from_task
 from commzoo.pretrain.recipe import Pretraining, Recipe
 from commzoo.progress import progress_bar
@@ -27,11 +28,11 @@ class Config(Recipe, Checkpointing):
     """The env's options, where `data` is an env."""
 
     def refuse_imports(self, typed: Container[str]) -> None:
-        is_file = Path(self.data).expanduser().is_file()
+        is_file = user_path(self.data).is_file()
         refuse_code({"codec": self.codec, "data": None if is_file else self.data}, typed)
 
     def sets(self) -> Data:
-        path = Path(self.data).expanduser()
+        path = user_path(self.data)
         if self.data == "gaussian" or path.suffix.lower() in (".npy", ".npz") or path.is_file():
             if self.env_options:
                 raise UsageError(f"env_options need an env as the data, not {self.data}")

@@ -19,6 +19,7 @@ from commzoo.envs.mazes.maze import NAMED
 from commzoo.envs.mazes.mdp import Mdp
 from commzoo.errors import UsageError, unknown
 from commzoo.options import Count, Seed, imported, refuse_code
+from commzoo.paths import user_path
 from commzoo.pretrain import bases
 from commzoo.pretrain.bases.basis import RECORD, VECTORS
 from commzoo.pretrain.bases.graph import true_graph
@@ -82,7 +83,7 @@ class Config(Keeping):
 
     @property
     def basis_is_saved(self) -> bool:
-        return self.basis not in bases.BASES and (Path(self.basis).expanduser().exists() or "/" in self.basis)
+        return self.basis not in bases.BASES and (user_path(self.basis).exists() or "/" in self.basis)
 
     def refuse_imports(self, typed: Container[str]) -> None:
         basis = None if self.basis_is_saved else self.basis

@@ -19,6 +19,7 @@ from commzoo.envs.worlds import Worlds
 from commzoo.errors import unknown
 from commzoo.jobs.lookup import find_env
 from commzoo.options import imported, names_code
+from commzoo.paths import user_path
 from commzoo.pretrain.recipe import fit
 
 RIVALS = {"commnet": "commzoo.agents.rivals:CommNet", "attention": "commzoo.agents.rivals:Attention"}
@@ -44,7 +45,7 @@ class Setting(Messaging):
     @property
     def rival(self) -> str | None:
         """module:Name of the messages, if they are learned from reward alone."""
-        own = names_code(self.comms) and not Path(self.comms).expanduser().exists()
+        own = names_code(self.comms) and not user_path(self.comms).exists()
         return self.comms if own else RIVALS.get(self.comms)
 
     @property
@@ -57,7 +58,7 @@ class Setting(Messaging):
         env = find_env(self.env, self.env_options)
         if name == "auto":
             scheme = load(DEFAULT_SCHEME) if isinstance(env, Task) else fit(env(), seed=seed)
-        elif name in shipped() or Path(name).expanduser().exists():
+        elif name in shipped() or user_path(name).exists():
             scheme = self.load(name)
         else:
             raise unknown("comms", name, [*shipped(), *CONTROLS, "auto", "a scheme's folder"])

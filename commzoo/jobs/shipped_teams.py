@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from commzoo.errors import unknown
+from commzoo.paths import user_path
 from commzoo.runs.folder import RECORD
 
 SHIPPED = Path(__file__).with_name("shipped")
@@ -18,7 +19,7 @@ def is_shipped(folder: Path) -> bool:
 
 def team_folder(name: str | Path) -> Path:
     """The shipped team's folder, unless the user has one of that name with anything in it."""
-    path = Path(name).expanduser()
+    path = user_path(name)
     if str(path) in shipped_teams() and not (path.is_dir() and any(path.iterdir())):
         return SHIPPED / path
     if path.exists() or len(path.parts) > 1:

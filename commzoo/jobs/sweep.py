@@ -16,6 +16,7 @@ from commzoo.jobs.kept_evaluations import evaluation
 from commzoo.jobs.train import Config as Training
 from commzoo.jobs.train import animate, copy_inputs, job_for, train
 from commzoo.options import Between, Count, Options, from_file, is_options, overlaid
+from commzoo.paths import user_path
 from commzoo.progress import progress_bar
 from commzoo.runs.cluster import Errand, Errands, connected
 from commzoo.runs.folder import Run, claim
@@ -108,7 +109,7 @@ class _Sweep:
         try:
             # Files of this machine go along with the run. Any other scheme is the worker's to make.
             sources = (config.comms, config.compared_with)
-            if config.hierarchy.skills or any(Path(source).expanduser().is_dir() for source in sources):
+            if config.hierarchy.skills or any(user_path(source).is_dir() for source in sources):
                 copy_inputs(config, run)
         except BaseException:
             with run:

@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 
 from commzoo import storage
 from commzoo.errors import UsageError
+from commzoo.paths import user_path
 
 FORMAT_VERSION = 1
 CHECKPOINT_VERSION = 1
@@ -53,7 +54,7 @@ class Run:
     """
 
     def __init__(self, path: str | Path, job: str | None = None) -> None:
-        self.path = Path(path).expanduser()
+        self.path = user_path(path)
         self.record = storage.read_record(self.path / RECORD, "run", FORMAT_VERSION, "job", "config")
         self.job: str = self.record["job"]
         self.config: dict[str, Any] = self.record["config"]

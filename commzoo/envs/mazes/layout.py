@@ -2,12 +2,12 @@
 
 import os
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from commzoo.errors import UsageError
+from commzoo.paths import user_path
 
 SYMBOLS = ".#~GX"
 FREE, WALL, HARD, GOAL, PENALTY = range(len(SYMBOLS))
@@ -56,7 +56,7 @@ class Layout:
         if isinstance(source, str) and "\n" in source:
             return cls(source, needs_goal)
         try:
-            with Path(os.path.expanduser(source)).open("rb") as file:  # noqa: PTH111 (Path's can raise)
+            with user_path(source).open("rb") as file:
                 data = file.read(_MAX_BYTES + 1)
             if len(data) > _MAX_BYTES:
                 raise UsageError(f"too large; the limit is {MAX_SIDE:,} x {MAX_SIDE:,} cells")

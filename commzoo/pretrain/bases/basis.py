@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -12,6 +11,7 @@ from scipy import sparse
 from commzoo import storage
 from commzoo.envs.mazes.samples import Samples
 from commzoo.errors import UsageError
+from commzoo.paths import user_path
 from commzoo.pretrain.bases.sampling import discrete_spaces
 
 FORMAT_VERSION = 1
@@ -62,7 +62,7 @@ class Basis:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write two files in `folder`, which must not hold a basis already."""
-        path = Path(folder).expanduser()
+        path = user_path(folder)
         if (path / RECORD).exists() or (path / VECTORS).exists() or path.is_file():
             storage.require_unused(path)
         path.mkdir(parents=True, exist_ok=True)
@@ -73,7 +73,7 @@ class Basis:
 
 def load(folder: str | os.PathLike[str]) -> Basis:
     """The basis that `Basis.save`, or `commzoo rpi --out`, wrote."""
-    path = Path(folder).expanduser()
+    path = user_path(folder)
     record = storage.read_record(path / RECORD, "basis", FORMAT_VERSION, "shape", "card")
     try:
         shape, card = [int(size) for size in record["shape"]], dict(record["card"])
