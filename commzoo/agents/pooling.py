@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
 from commzoo.comms.bridge import to_numpy
+from commzoo.envs.jit import njit
 
 type Array = np.ndarray
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
-from numba import njit
 
+from commzoo.envs.jit import njit
 from commzoo.envs.rng import keyed, normal_pair, random
 from commzoo.options import Between, Count, Fraction, NonNegative, Options
 

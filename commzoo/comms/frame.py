@@ -7,10 +7,10 @@ from collections.abc import Mapping
 
 import numpy as np
 import torch
-from numba import njit
 
 from commzoo.comms.bridge import to_numpy
 from commzoo.comms.codecs import Codec
+from commzoo.envs.jit import njit
 from commzoo.errors import UsageError
 
 type Array = np.ndarray

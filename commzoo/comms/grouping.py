@@ -1,7 +1,8 @@
 """A counting sort, for kernels."""
 
 import numpy as np
-from numba import njit
+
+from commzoo.envs.jit import njit
 
 type Array = np.ndarray
 

@@ -1,9 +1,9 @@
 """The ceiling for any scheme: a whole team's views, merged by true identity, with no channel."""
 
 import numpy as np
-from numba import njit
 
 from commzoo.comms.sets import AGE, Sets
+from commzoo.envs.jit import njit
 from commzoo.stateful import Stateful
 
 type Array = np.ndarray

@@ -3,8 +3,6 @@
 Numba unrolls a short loop into scalar code, and keeps the sums of a long one in memory. `Lanes` are
 values: `+` and `-` work lane by lane and round as scalars do, and a number on the right stands for
 itself in every lane. LLVM splits them to suit any processor. No index is checked.
-
-Numba's cache does not notice edits to this file: after one, delete the package's `*.nbi` files.
 """
 
 import operator

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit
 from pettingzoo import ParallelEnv
 
 from commzoo.comms.bridge import as_array
 from commzoo.comms.channel import Channel
 from commzoo.envs.batch import Batch
+from commzoo.envs.jit import njit
 from commzoo.envs.mazes.sight import blocked
 from commzoo.envs.worlds import WorldsWrapper
 from commzoo.errors import UsageError

@@ -13,12 +13,12 @@ So a reading that comes round a loop is recognised, and never counted twice.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from commzoo.comms.bridge import chosen_rows, to_numpy
 from commzoo.comms.grouping import grouped
 from commzoo.comms.lanes import below, bit_count, load, lowest_bit, magnitude
 from commzoo.comms.sets import AGE, HOPS, SENSORS, TAGS, Sets
+from commzoo.envs.jit import njit
 from commzoo.envs.task import WIDTH
 
 type Array = np.ndarray

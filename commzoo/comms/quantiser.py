@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
 from commzoo.comms.bridge import as_array, to_numpy
 from commzoo.comms.codecs import Codec
 from commzoo.comms.codecs.base import checked_codec
+from commzoo.envs.jit import njit
 from commzoo.errors import UsageError
 
 type Array = np.ndarray

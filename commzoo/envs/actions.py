@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from numba import njit
 
+from commzoo.envs.jit import njit
 from commzoo.errors import UsageError
 
 NOT_RUNNING = "call reset() before step(), and again after each episode"

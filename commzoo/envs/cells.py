@@ -4,7 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from commzoo.envs.jit import njit
 
 _FEW = 32  # up to this many points, testing all of them is faster than any grid
 

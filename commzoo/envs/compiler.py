@@ -1,4 +1,4 @@
-"""Compiling loops around a task's rules, with a disk cache that notices any change to them."""
+"""Compiling loops around a task's rules."""
 
 from collections.abc import Callable
 from dataclasses import fields
@@ -8,12 +8,13 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba import njit
 from numba.core import cgutils
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.extending import intrinsic
 
+from commzoo.envs.checking import with_checks
 from commzoo.envs.fingerprint import fingerprint
+from commzoo.envs.jit import njit
 from commzoo.envs.mistakes import index_mistake, is_shipped, rule_mistake
 from commzoo.envs.task import Task
 
@@ -37,39 +38,25 @@ def _shared_dtype(kinds: tuple[tuple[str, np.dtype], ...]) -> np.dtype:
     return np.dtype(list(kinds), align=True)
 
 
-class _Rule:
-    """A compiled function that pickles as a constant.
-
-    Numba keys its cache by the pickle of a loop's closure, and its own functions pickle differently in
-    every process. The loop's name already tells rules apart.
-    """
-
-    def __init__(self, compiled: Any) -> None:
-        self._compiled = compiled  # Numba's type holds it only weakly
-        self._numba_type_ = numba.typeof(compiled)
-        self.py_func, self.targetoptions = compiled.py_func, compiled.targetoptions
-
-    def __reduce__(self) -> tuple[type, tuple]:
-        return object, ()
-
-
 @cache
-def rule(function: Callable[..., Any]) -> Any:
-    """Let compiled loops call `function`. In code from outside the package, every index is checked."""
-    compiled = njit(error_model="numpy", forceinline=True, boundscheck=not is_shipped(function))(function)
-    return compiled if _INTERPRETED else _Rule(compiled)
+def inlined(function: Callable[..., Any]) -> Any:
+    """Let compiled loops call `function`."""
+    return njit(function, error_model="numpy", forceinline=True)
+
+
+def rule(kind: type[Task], name: str) -> Any:
+    """One of a task's rules, for compiled loops. Unless the task is shipped, every index is checked."""
+    compiled = inlined(getattr(kind, name))
+    return compiled if _INTERPRETED or is_shipped(kind) else with_checks(compiled)
 
 
 def compile_loop(loop: Any, owner: type) -> Callable[..., Any]:
-    """Compile `loop`, a closure over the rules of the task class `owner`.
-
-    Numba's cache watches only the file of `loop` itself, and its index is unsafe when two processes
-    add different entries. Naming the loop after everything that it reaches solves both.
-    """
+    """Compile `loop`, a closure over the rules of the task class `owner`."""
     if _INTERPRETED:
         return np.errstate(over="ignore")(loop)  # the random streams overflow by design
+    # Code from the cache is linked by name, so loops over different rules must not share one.
     loop.__qualname__ = f"{owner.__name__}.{loop.__name__}_{fingerprint(loop)}"
-    compiled = njit(cache=True, nogil=True, error_model="numpy")(loop)
+    compiled = njit(loop, cache=True, nogil=True, error_model="numpy")
 
     def run(*arguments: Any) -> Any:
         try:

@@ -5,10 +5,10 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from commzoo.envs.cells import Cells
 from commzoo.envs.compiler import borrowed, compile_loop, rule
+from commzoo.envs.jit import njit
 from commzoo.envs.sensing import TOGETHER, Pairs, linking_for, sensing_for
 from commzoo.envs.task import Task, World
 
@@ -58,7 +58,7 @@ def _keep_alive(owners: tuple[Array, ...]) -> None:
 @cache
 def kernel_for(kind: type[Task]) -> Callable[..., Array]:
     """The loop for one task class. Options are data, so it is compiled once for all of their values."""
-    reset, step, sense, link = rule(kind.reset), rule(kind.step), sensing_for(kind), linking_for(kind)
+    reset, step, sense, link = rule(kind, "reset"), rule(kind, "step"), sensing_for(kind), linking_for(kind)
 
     def advance(
         start: int,

@@ -12,6 +12,7 @@ import numba
 import numpy as np
 from gymnasium import spaces
 
+from commzoo.envs.jit import njit
 from commzoo.envs.task import WIDTH, Task
 from commzoo.errors import UsageError
 from commzoo.options import checked
@@ -112,7 +113,7 @@ class ValueCheck:
             raise UsageError(f"{self.name}.step gave a reward of {reward[~np.isfinite(reward)][0]}")
 
 
-@numba.njit(cache=True)
+@njit(cache=True)
 def _first_outside(values: np.ndarray, bounds: np.ndarray) -> int:
     rows = values.reshape(-1, values.shape[2])
     for row in range(len(rows)):

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import numpy as np
 from gymnasium import spaces
-from numba import njit
 
+from commzoo.envs.jit import njit
 from commzoo.envs.rng import uniform
 from commzoo.envs.task import Task
 from commzoo.options import Between

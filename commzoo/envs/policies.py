@@ -41,7 +41,7 @@ class RandomPolicy:
 
 @cache
 def _script_loop(kind: type[Task]) -> Callable[..., None]:
-    script = rule(kind.script)
+    script = rule(kind, "script")
 
     def act(
         numbers: Array, own: Array, objects: Array, mask: Array, memory: Array, rngs: Array, out: Array

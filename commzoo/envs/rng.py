@@ -6,7 +6,8 @@ A world's episode so depends on neither the size of its batch nor the number of 
 import math
 
 import numpy as np
-from numba import njit
+
+from commzoo.envs.jit import njit
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _MIX_1 = np.uint64(0xBF58476D1CE4E5B9)

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from commzoo.envs.cells import Cells, file_points, gap_squared, nearby
-from commzoo.envs.compiler import rule
+from commzoo.envs.compiler import inlined, rule
+from commzoo.envs.jit import njit
 from commzoo.envs.task import WIDTH, Task, World
 
 type Array = np.ndarray
@@ -73,7 +73,7 @@ def _keep_nearest(agents: Array, objects: Array, pairs: Pairs, count: int, keep:
 
 
 def sensing_for(kind: type[Task]) -> Callable[..., None]:
-    sees, measure = rule(kind.sees), rule(kind.measure)
+    sees, measure = rule(kind, "sees"), rule(kind, "measure")
 
     def sense(
         task: Any, world: World, pairs: Pairs, bounds: Array, sensed: Array, mask: Array, ids: Array
@@ -106,11 +106,11 @@ def sensing_for(kind: type[Task]) -> Callable[..., None]:
                     for c in range(WIDTH):
                         reading[c] = min(max(reading[c], bounds[0, c]), bounds[1, c])
 
-    return rule(sense)
+    return inlined(sense)
 
 
 def linking_for(kind: type[Task]) -> Callable[..., tuple[int, int]]:
-    hears = rule(kind.hears)
+    hears = rule(kind, "hears")
 
     def link(
         task: Any, world: World, radio: Cells, pairs: Pairs, start: int, offset: int, links: Array, count: int
@@ -133,4 +133,4 @@ def linking_for(kind: type[Task]) -> Callable[..., tuple[int, int]]:
             start = stop
         return start, count
 
-    return rule(link)
+    return inlined(link)

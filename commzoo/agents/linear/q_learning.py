@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from commzoo.agents.linear.features import Features
 from commzoo.agents.linear.learner import Learner
+from commzoo.envs.jit import njit
 from commzoo.envs.mazes.samples import Samples
 from commzoo.options import Count, Fraction
 

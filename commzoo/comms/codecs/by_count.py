@@ -9,12 +9,12 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
 from commzoo.comms.bridge import to_numpy
 from commzoo.comms.grouping import grouped
 from commzoo.comms.lanes import below, bit_length, filled, load, magnitude, multiply_add, store
+from commzoo.envs.jit import njit
 
 type Array = np.ndarray
 _SETS, _COLUMNS = 4, 32  # the product's kernel takes this many at once; torch serves other shapes

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor, nn
 
 from commzoo.comms.bridge import beside, to_numpy
 from commzoo.comms.codecs.neural import MatchingSettings, Neural, summed
+from commzoo.envs.jit import njit
 
 _KNOTS = 21
 

@@ -1,9 +1,9 @@
 """Putting each set's elements into slots, in an order that depends on their values alone."""
 
 import numpy as np
-from numba import njit
 
 from commzoo.comms.lanes import below, bit_count, filled, load, store
+from commzoo.envs.jit import njit
 
 type Array = np.ndarray
 FINE, TOO_MANY, NOT_FINITE, TOO_LARGE = range(4)

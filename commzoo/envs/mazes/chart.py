@@ -5,8 +5,8 @@ first CHART_SIZE numbers of the script's memory. A cell that was never felt is t
 """
 
 import numpy as np
-from numba import njit
 
+from commzoo.envs.jit import njit
 from commzoo.envs.mazes.flood import clear_ranks, flood
 from commzoo.envs.mazes.layout import FREE, WALL
 from commzoo.envs.mazes.walking import AROUND, FEEL, FIRST_AROUND, MOVES, GridTask, cell_at

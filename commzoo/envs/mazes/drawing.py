@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numba import njit
 
+from commzoo.envs.jit import njit
 from commzoo.envs.mazes.sight import blocked
 
 if TYPE_CHECKING:

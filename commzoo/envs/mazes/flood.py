@@ -1,8 +1,8 @@
 """Breadth-first search that touches only the cells it reaches, so its cost does not grow with the maze."""
 
 import numpy as np
-from numba import njit
 
+from commzoo.envs.jit import njit
 from commzoo.envs.mazes.layout import WALL
 
 UNREACHED = 2**30  # the rank of an open cell before a search. That of a wall is 0

@@ -1,8 +1,8 @@
 """Random mazes, written into a grid. Every open cell reaches every other, and the border is wall."""
 
 import numpy as np
-from numba import njit
 
+from commzoo.envs.jit import njit
 from commzoo.envs.mazes.layout import FREE, WALL
 from commzoo.envs.rng import integer, random
 

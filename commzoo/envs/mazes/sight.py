@@ -1,8 +1,8 @@
 """Whether a wall stands between two points."""
 
 import numpy as np
-from numba import njit
 
+from commzoo.envs.jit import njit
 from commzoo.envs.mazes.layout import WALL
 
 # Coordinates are in cells, as fixed-point integers: choosing between those needs no branch.

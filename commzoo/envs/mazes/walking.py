@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 from gymnasium import spaces
-from numba import njit
 
+from commzoo.envs.jit import njit
 from commzoo.envs.mazes.drawing import field_of_view
 from commzoo.envs.mazes.flood import UNREACHED, clear_ranks, flood
 from commzoo.envs.mazes.layout import HARD, MAX_SIDE, WALL

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import numpy as np
-from numba import njit
 
 from commzoo.envs.cells import file_points, gap_squared, nearby
+from commzoo.envs.jit import njit
 from commzoo.envs.mazes.chart import CHART_SIZE, SEARCHED, explore, head_for, note, set_mark, within
 from commzoo.envs.mazes.drawing import draw_grid, field_of_view
 from commzoo.envs.mazes.generators import build_rooms

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import numpy as np
-from numba import njit
 
 from commzoo.envs.cells import file_points, gap_squared, nearby
+from commzoo.envs.jit import njit
 from commzoo.envs.motion import OpenTask, glide, scatter, steer
 from commzoo.envs.rng import random, uniform
 from commzoo.envs.task import Bounds, Cycles, TeamSize, World

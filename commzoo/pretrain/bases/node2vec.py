@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
+from commzoo.envs.jit import njit
 from commzoo.envs.mazes.samples import Samples
 from commzoo.envs.rng import random, streams
 from commzoo.options import Between

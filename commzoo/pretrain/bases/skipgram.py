@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
-from numba import njit
 
 from commzoo.comms.lanes import prefetch
+from commzoo.envs.jit import njit
 from commzoo.envs.rng import integer, random, streams
 from commzoo.errors import UsageError
 from commzoo.options import Between, Count, Fraction
