@@ -20,7 +20,7 @@ if TYPE_CHECKING:  # a job that has one rank, and no use of its own for torch, s
 def _group() -> Any:
     """torch.distributed, if this process has joined others."""
     dist = sys.modules.get("torch.distributed")
-    return dist if dist and dist.is_initialized() else None
+    return dist if dist and dist.is_available() and dist.is_initialized() else None
 
 
 def launched() -> bool:
@@ -37,6 +37,8 @@ def joined() -> Iterator[None]:
     import torch
 
     dist = torch.distributed
+    if not dist.is_available():
+        raise UsageError(f"torch {torch.__version__} was built without torch.distributed: drop torchrun")
     has_nccl = torch.cuda.is_available() and dist.is_nccl_available()
     dist.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo")
     try:

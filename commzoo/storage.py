@@ -1,9 +1,11 @@
 """Files that users keep: JSON and safetensors, each with a format version. Loading either runs no code."""
 
+import errno
 import hashlib
 import io
 import json
 import os
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -17,9 +19,11 @@ from commzoo.errors import UsageError, one_line
 if TYPE_CHECKING:  # a process that only follows a run does without torch
     import torch
 
-LOCK_FILE = ".lock"
+LOCK_FILE, LEASE_FILE = ".lock", ".lease"
 _WEIGHTS_VERSION = 1
 _MAX_HEADER = 10**8  # safetensors' own limit
+_WINDOWS_IN_USE = (5, 32)  # access denied, and sharing violation
+_READER_WAITS = (0.01, 0.1, 0.5, 2.0, 5.0)  # seconds
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -30,16 +34,53 @@ def write_whole(path: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _replace(partial, path)
+        _sync_folder(path.parent)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
 
 
+def _replace(source: Path, target: Path) -> None:
+    """Windows refuses to replace a file that is open, so a reader is given time to finish."""
+    for seconds in _READER_WAITS:
+        try:
+            source.replace(target)
+            return
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in _WINDOWS_IN_USE:
+                raise
+        time.sleep(seconds)
+    source.replace(target)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Put a folder's names on the disk, or a power cut could keep a later file and lose an earlier one."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except PermissionError:  # Windows opens no folders, and a folder may allow writing alone
+        return
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EBADF):  # it has no such call
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def make_folder(folder: Path) -> None:
+    """Make `folder` and any parents that are missing, so that they outlast a power cut."""
+    missing = [each for each in (folder, *folder.parents) if not each.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    for each in missing:
+        _sync_folder(each.parent)
+
+
 def is_scratch(path: Path) -> bool:
     """Whether this is a lock or a half-written file, which a killed process leaves behind."""
-    return path.name == LOCK_FILE or path.match(".*.partial")
+    return path.name in (LOCK_FILE, LEASE_FILE) or path.match(".*.partial") or path.match(f"{LEASE_FILE}.*")
 
 
 def require_unused(folder: Path) -> None:

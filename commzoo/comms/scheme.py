@@ -82,7 +82,7 @@ class Scheme(nn.Module):
             "settings": self.codec.settings.as_dict(),
             "card": self.card,
         }
-        folder.mkdir(parents=True, exist_ok=True)
+        storage.make_folder(folder)
         storage.save_weights(self, folder / "scheme.safetensors")
         storage.write_record(folder / "scheme.json", "scheme", FORMAT_VERSION, record)
 

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
+from commzoo import storage
 from commzoo.errors import UsageError
 from commzoo.jobs.imports import code_in
 from commzoo.jobs.kept_evaluations import evaluation
@@ -19,9 +20,10 @@ from commzoo.options import Between, Count, Options, from_file, is_options, over
 from commzoo.paths import user_path
 from commzoo.progress import progress_bar
 from commzoo.runs.cluster import Errand, Errands, connected
-from commzoo.runs.folder import Run, claim
+from commzoo.runs.folder import Run
 from commzoo.runs.grid import cells
 from commzoo.runs.job import Job, require_same
+from commzoo.runs.locks import FolderLock
 from commzoo.runs.signals import Stopped, deferred_signals
 from commzoo.runs.tracking import Tracker, Wandb
 
@@ -158,9 +160,9 @@ def sweep(file: str | Path | None = None, *, progress: bool = True, **options: A
         raise UsageError("a sweep needs a TOML file with a [grid], or --grid NAME=[VALUES]")
     out = config.out or Path("runs", Path(file or "sweep").stem)
     runs = config.runs(out)
-    out.mkdir(parents=True, exist_ok=True)
+    storage.make_folder(out)
     with ExitStack() as stack:
-        stack.callback(claim(out).release)
+        stack.enter_context(FolderLock(out))
         state = _Sweep(config, out, stack.enter_context(ThreadPoolExecutor(64)))
         resumed, jobs = 0, state.unfinished(runs)
         if jobs:

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from commzoo import storage
 from commzoo.errors import UsageError
 from commzoo.paths import user_path
+from commzoo.runs.locks import FolderLock
 
 FORMAT_VERSION = 1
 CHECKPOINT_VERSION = 1
@@ -29,16 +29,6 @@ _PACKAGES = ("commzoo", "torch", "numba", "numpy")
 
 def _versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
-
-
-def claim(folder: Path) -> FileLock:
-    """The right to write `folder`. The system takes it back when the process ends, however it ends."""
-    lock = FileLock(folder / storage.LOCK_FILE, timeout=0, thread_local=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise UsageError(f"another process is writing {folder}; nothing was overwritten") from None
-    return lock
 
 
 def require_new(path: Path) -> None:
@@ -62,7 +52,7 @@ class Run:
             raise UsageError(f"{path} was written by `commzoo {self.job}`, not `commzoo {job}`")
         if not isinstance(self.config, dict):
             raise UsageError(f"{self.path / RECORD} is damaged: its config is not a table")
-        self._lock: FileLock | None = None
+        self._lock: FolderLock | None = None
 
     @classmethod
     def create(cls, path: Path, job: str, config: Mapping[str, Any]) -> Run:
@@ -72,8 +62,8 @@ class Run:
         """
         require_new(path)
         storage.as_json(config)  # a config that cannot be saved is refused before anything is made
-        path.mkdir(parents=True, exist_ok=True)
-        lock = claim(path)
+        storage.make_folder(path)
+        lock = FolderLock(path)
         try:
             require_new(path)
             content = {"job": job, "id": uuid.uuid4().hex, "config": config, "versions": _versions()}
@@ -95,13 +85,14 @@ class Run:
 
     def hold(self) -> Self:
         """Take the folder's lock, unless this run has it."""
-        self._lock = self._lock or claim(self.path)
+        self._lock = self._lock or FolderLock(self.path)
+        self._lock.require_held()
         return self
 
     def write(self, name: str, content: bytes) -> None:
         """Replace one of the run's files, in one step."""
         self.hold()
-        (self.path / name).parent.mkdir(exist_ok=True)
+        storage.make_folder((self.path / name).parent)
         storage.write_whole(self.path / name, content)
 
     def log(self, metrics: Mapping[str, float]) -> None:

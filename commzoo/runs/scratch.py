@@ -6,9 +6,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 
-from filelock import FileLock
+from commzoo.errors import UsageError
+from commzoo.runs.locks import FolderLock
 
-_PREFIX, _LOCK, _CONTENT = "commzoo-scratch-", "owner.lock", "scratch-run"
+_PREFIX, _CONTENT = "commzoo-scratch-", "scratch-copy"
 
 
 @contextmanager
@@ -16,17 +17,16 @@ def scratch_folder() -> Iterator[Path]:
     remove_abandoned()
     with (
         TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as top,
-        FileLock(Path(top, _LOCK), thread_local=False),
+        FolderLock(Path(top)),
     ):
         (folder := Path(top, _CONTENT)).mkdir()  # only under the lock, so nobody takes it for abandoned
         yield folder
 
 
 def remove_abandoned() -> None:
-    """The system frees a lock when its process ends, however it ends."""
+    """Remove the folders whose lock is free: their processes have ended."""
     for top in Path(gettempdir()).glob(f"{_PREFIX}*"):
-        with suppress(OSError):  # it is in use, or another user's
+        with suppress(UsageError, OSError):  # it is in use, or another user's
             if not top.is_symlink() and (top / _CONTENT).is_dir():
-                with FileLock(top / _LOCK, timeout=0):
-                    pass
+                FolderLock(top, outlast_lease=False).release()
                 shutil.rmtree(top)

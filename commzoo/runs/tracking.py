@@ -14,7 +14,11 @@ from commzoo.errors import one_line
 from commzoo.options import Options
 from commzoo.runs.folder import Run
 
-PATIENCE = 30.0  # seconds that a job whose work is done waits for W&B
+# In seconds, what the client may take to start its service, to open the run, and to send what is left.
+SERVICE_START, RUN_START, LAST_UPLOAD = 30.0, 90.0, 60.0
+PATIENCE = SERVICE_START + RUN_START + LAST_UPLOAD
+"""The longest that a job waits for W&B. A short job may end before the client has begun to start."""
+QUIET_WAIT = 15.0  # seconds of that wait before the job says what it is waiting for
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,13 +61,22 @@ class Tracker:
         if not self.process:
             return
         try:
-            with suppress(subprocess.TimeoutExpired):
-                self.process.communicate(timeout=PATIENCE)
+            if not _ends_within(self.process, QUIET_WAIT):
+                left = PATIENCE - QUIET_WAIT
+                print(f"commzoo: waiting up to {left:.0f} s more for W&B", file=sys.stderr, flush=True)
+                _ends_within(self.process, left)
         finally:
             if self.process.poll() is None:
                 self.process.kill()
                 self.process.wait()
                 warn(self.run.path, "it was too slow; --resume sends the rest")
+
+
+def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
+    """Close its input, and wait."""
+    with suppress(subprocess.TimeoutExpired):
+        process.communicate(timeout=seconds)
+    return process.poll() is not None
 
 
 @contextmanager

@@ -11,11 +11,9 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
-from commzoo import storage
 from commzoo.runs.folder import RECORD, WANDB_FOLDER, Run
-from commzoo.runs.tracking import PATIENCE, Wandb, warn
+from commzoo.runs.locks import FolderLock
+from commzoo.runs.tracking import PATIENCE, RUN_START, SERVICE_START, Wandb, warn
 
 _POLL = 2.0  # seconds
 _ARTIFACTS = {"scheme": ("scheme.*", "scheme/scheme.*"), "basis": ("basis.*",), "policy": ("policy.*",)}
@@ -34,8 +32,16 @@ def _start(run: Run, options: Wandb) -> Any:
         for old in folder.glob("offline-run-*"):
             shutil.rmtree(old)
     # Its system monitor would describe this process, not the learner, and can ask cloud metadata servers.
-    unwatched: dict[str, Any] = dict.fromkeys(
-        ("x_disable_stats", "x_disable_meta", "x_disable_machine_info"), True
+    settings = wandb.Settings(
+        x_disable_stats=True,
+        x_disable_meta=True,
+        x_disable_machine_info=True,
+        x_service_wait=SERVICE_START,
+        init_timeout=RUN_START,
+        console="off",
+        disable_git=True,
+        save_code=False,
+        symlink=False,
     )
     return wandb.init(
         id=name,
@@ -47,7 +53,7 @@ def _start(run: Run, options: Wandb) -> Any:
         entity=options.entity,
         group=options.group,
         resume="allow" if options.mode == "online" else None,
-        settings=wandb.Settings(console="off", disable_git=True, save_code=False, symlink=False, **unwatched),
+        settings=settings,
     )
 
 
@@ -62,6 +68,10 @@ def _send_results(run: Run, client: Any) -> None:
             artifact = wandb.Artifact(f"{kind}-{client.id}", kind)
             for path in files:
                 artifact.add_file(str(path))
+                # A log finds an artifact by its absolute path, and a run's files by their place beside the
+                # log. So only these are sure to arrive if the folder is moved before `wandb sync`.
+                if client.offline:
+                    client.save(path, base_path=run.path, policy="end", glob=False)
             client.log_artifact(artifact)
 
 
@@ -70,7 +80,7 @@ def upload(run: Run, options: Wandb, ended: threading.Event) -> None:
         if ended.wait(_POLL) and not run.settled_lines():
             return
     (run.path / WANDB_FOLDER).mkdir(exist_ok=True)
-    with FileLock(run.path / WANDB_FOLDER / storage.LOCK_FILE):  # that of a killed job may still be finishing
+    with FolderLock(run.path / WANDB_FOLDER, wait=True):  # that of a killed job may still be finishing
         client = _start(run, options)
         sent, known, last = 0, client.step if client.resumed else 0, False
         while not last:
@@ -90,7 +100,7 @@ def main(folder: str, options: str) -> None:
     def watch() -> None:
         os.read(sys.stdin.fileno(), 1)
         ended.set()
-        threading.Event().wait(10 * PATIENCE)
+        threading.Event().wait(2 * PATIENCE)
         os._exit(1)  # the job was killed, so nobody else will end a client that hangs
 
     threading.Thread(target=watch, daemon=True).start()

@@ -1,11 +1,14 @@
 """W&B through the real client, offline, by reading back the log that it wrote."""
 
 import json
+import os
 import struct
 import sys
+from pathlib import Path
 
 import pytest
 from toy_learner import at, crash, walk
+from wandb import Settings
 from wandb.proto.wandb_internal_pb2 import Record
 
 from commzoo.errors import UsageError
@@ -22,7 +25,7 @@ def no_login(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     monkeypatch.delenv("WANDB_API_KEY", raising=False)
-    monkeypatch.setattr(tracking, "PATIENCE", 600)
+    monkeypatch.setattr(tracking, "QUIET_WAIT", 600)
 
 
 def written(folder):
@@ -91,17 +94,43 @@ def test_a_resumed_run_logs_each_step_once(tmp_path):
     assert history(after) == Run(tmp_path).metrics() and before["run"][0].run_id == after["run"][0].run_id
 
 
-@pytest.mark.parametrize(
-    ("client", "cause"),
-    [("raise OSError('no route')", "no route"), ("import time; time.sleep(900)", "too slow")],
-)
-def test_a_client_that_fails_or_hangs_costs_one_warning(tmp_path, monkeypatch, capfd, client, cause):
-    (tmp_path / "wandb.py").write_text(client)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    monkeypatch.setattr(tracking, "PATIENCE", 0.1 if "sleep" in client else 600)
+def test_a_moved_run_keeps_its_files_for_a_sync_and_a_resume_finds_its_artifacts(tmp_path):
+    rpi(out=tmp_path / "first [1]", maze="....G\n", basis="one-hot", wandb=OFFLINE)
+    moved = (tmp_path / "first [1]").rename(tmp_path / "moved")
+    named = {file.path for record in written(moved)["files"] for file in record.files}
+    for name in ("basis.json", "basis.safetensors"):
+        (copy,) = moved.glob(f"wandb/offline-run-*/files/{name}")
+        assert name in named and copy.read_bytes() == (moved / name).read_bytes()
+    rpi(resume=moved, wandb=OFFLINE)
+    (artifact,) = written(moved)["artifact"]
+    assert [Path(entry.local_path).is_file() for entry in artifact.manifest.contents] == [True, True]
+
+
+def with_client(code, tmp_path, monkeypatch):
+    """Finish a run whose uploader finds `code` in place of W&B's client."""
+    (tmp_path / "wandb.py").write_text(code)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     walk(out=tmp_path / "run", wandb=OFFLINE)
-    error = capfd.readouterr().err
-    assert Run(tmp_path / "run").finished and cause in error and error.count("\n") == 1
+    assert Run(tmp_path / "run").finished
+
+
+def test_a_client_that_fails_costs_one_warning(tmp_path, monkeypatch, capfd):
+    with_client("raise OSError('no route')", tmp_path, monkeypatch)
+    (warning,) = capfd.readouterr().err.splitlines()
+    assert "no route" in warning
+
+
+def test_a_client_that_hangs_is_announced_and_then_ended(tmp_path, monkeypatch, capfd):
+    monkeypatch.setattr(tracking, "QUIET_WAIT", 0.05)
+    monkeypatch.setattr(tracking, "PATIENCE", 0.1)
+    with_client("import time; time.sleep(900)", tmp_path, monkeypatch)
+    notice, warning = capfd.readouterr().err.splitlines()
+    assert "waiting" in notice and "too slow" in warning
+
+
+def test_a_job_waits_longer_than_the_client_allows_itself_to_start():
+    own = Settings()
+    assert own.x_service_wait + own.init_timeout < tracking.PATIENCE
 
 
 def test_it_is_off_unless_asked_for(tmp_path, monkeypatch):

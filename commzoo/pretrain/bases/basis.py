@@ -65,7 +65,7 @@ class Basis:
         path = user_path(folder)
         if (path / RECORD).exists() or (path / VECTORS).exists() or path.is_file():
             storage.require_unused(path)
-        path.mkdir(parents=True, exist_ok=True)
+        storage.make_folder(path)
         storage.save_arrays({"vectors": self.vectors}, path / VECTORS)
         content = {"shape": self.vectors.shape, "card": self.card}
         storage.write_record(path / RECORD, "basis", FORMAT_VERSION, content)
