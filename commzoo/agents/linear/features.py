@@ -34,14 +34,15 @@ class Features:
 
     def scores(self, weights: np.ndarray) -> np.ndarray:
         """[states, actions]"""
-        return np.stack([vectors @ weights[block] for vectors, block in self.blocks], axis=1)
+        if self.shared:
+            return self.vectors @ weights
+        return self.vectors @ weights.reshape(len(self.blocks), -1).T
 
     def total(self, amounts: np.ndarray) -> np.ndarray:
         """[weights]: the sum of all features, each times its entry in `amounts` [states, actions]."""
-        result = np.zeros(self.size)
-        for (vectors, block), amount in zip(self.blocks, amounts.T.copy(), strict=True):
-            result[block] += amount @ vectors
-        return result
+        if self.shared:
+            return amounts.ravel() @ self.vectors.reshape(-1, self.size)
+        return (amounts.T @ self.vectors).ravel()
 
     def gram(self, amounts: np.ndarray) -> np.ndarray:
         """[weights, weights]: the same sum of the features' outer products."""

@@ -1,5 +1,6 @@
 """Policy iteration that fits which action is best, not how much it is worth."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -75,13 +76,13 @@ class SoftmaxIteration(Learner):
         weights = velocity = kept = np.zeros(features.size)
         kept_values = None
         for done in range(0, self.iterations, _ROUND):
-            factor = self._curvature(features, emphasis)
+            solve = self._solver(features, emphasis)
             for _ in range(min(_ROUND, self.iterations - done)):
                 policy = softmax(features.scores(weights + _MOMENTUM * velocity), axis=1)
                 policy += self.exploration * (1 / actions - policy)
                 wanted = softmax(np.log(policy) - _SHARPNESS * critic(policy)[1], axis=1)
                 slope = features.total(emphasis * (wanted - policy))
-                velocity = _MOMENTUM * velocity + _STEP * linalg.cho_solve(factor, slope, check_finite=False)
+                velocity = _MOMENTUM * velocity + _STEP * solve(slope)
                 weights = weights + velocity
             choice = greedy(features.scores(weights))
             values, regrets = critic(choice)
@@ -95,13 +96,23 @@ class SoftmaxIteration(Learner):
                 kept, kept_values = weights, values
         return kept
 
-    def _curvature(self, features: Features, emphasis: np.ndarray) -> tuple[np.ndarray, bool]:
-        """The Cholesky factor of the features' weighted spread among each state's actions."""
-        actions = len(features.blocks)
-        common = features.under(np.repeat(np.sqrt(emphasis / actions), actions, axis=1))
-        spread = features.gram(np.repeat(emphasis, actions, axis=1)) - common.T @ common
-        floor = self.ridge + 1e-12 * spread.trace()  # above rounding, whatever the basis's scale
-        return linalg.cho_factor(spread + floor * np.eye(features.size), check_finite=False)
+    def _solver(self, features: Features, emphasis: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """Divides a slope by the features' weighted spread among each state's actions."""
+        actions, vectors = len(features.blocks), features.vectors
+        if features.shared:
+            centred = vectors - vectors.mean(axis=1, keepdims=True)
+            rows, copies = (np.sqrt(emphasis)[:, None] * centred).reshape(-1, features.size), 1
+        else:
+            # A slope sums to zero over the actions, so each action's block meets the same small matrix.
+            rows, copies = np.sqrt(emphasis) * vectors, actions - 1
+        spread = rows.T @ rows
+        floor = self.ridge + 1e-12 * copies * spread.trace()  # above rounding, whatever the basis's scale
+        factor = linalg.cho_factor(spread + floor * np.eye(len(spread)), check_finite=False)
+
+        def solve(slope: np.ndarray) -> np.ndarray:
+            return linalg.cho_solve(factor, slope.reshape(-1, len(spread)).T, check_finite=False).T.ravel()
+
+        return solve
 
 
 def _relative_gain(new: np.ndarray, old: np.ndarray) -> float:
