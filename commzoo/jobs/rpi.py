@@ -35,7 +35,9 @@ _ENOUGH_GOALS, _ENOUGH_SAMPLES = 20, 400_000  # either one ends the default samp
 @dataclass(frozen=True, kw_only=True)
 class Config(Keeping):
     maze: str | None = None
-    """two_room, obstacles, three_room, four_room_a to four_room_d, or a layout file."""
+    """two_room, obstacles, three_room, four_room_a to four_room_d, a map file, or maps.yaml:name."""
+    goal: list[int] | None = None
+    """The goal's row and column, from 0 at the top left. It replaces any goals in the maze."""
     env: str | None = None
     """In place of a maze, the id of a Gymnasium env with discrete states and actions."""
     env_options: dict[str, Any] = field(default_factory=dict)
@@ -73,8 +75,11 @@ class Config(Keeping):
         super().__post_init__()
         if (self.maze is None) == (self.env is None):
             raise UsageError("give either a maze, such as --maze two_room, or a Gymnasium id with --env")
+        if self.goal is not None and self.maze is None:
+            raise UsageError("--goal is a cell of a --maze; give an env's own options with --env-options")
         for flag, table, name in (
             ("maze", self.env_options, "layout"),
+            ("goal", self.env_options, "goal"),
             ("dim", self.basis_options, "dim"),
             ("discount", self.learner_options, "discount"),
         ):
@@ -100,11 +105,13 @@ class Config(Keeping):
         if fitted and self.dim is None and "dim" not in self.basis_options:
             found["dim"] = min(max(states // 5, 20), 100)
         if self.maze is not None and self.maze not in NAMED:
-            found["maze"] = Layout.read(self.maze).text
+            found["maze"] = Layout.read(self.maze, goal=self.env_options.get("goal", self.goal)).text
         return replace(self, **found)
 
     def make_env(self, **changes: Any) -> gymnasium.Env:
         options = self.env_options | changes
+        if self.goal is not None:
+            options["goal"] = self.goal
         if self.env is None:
             return MazeEnv(self.maze, **options)
         try:

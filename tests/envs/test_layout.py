@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from commzoo.envs.mazes.layout import FREE, GOAL, HARD, MAX_SIDE, PENALTY, WALL, Layout
+from commzoo.envs.mazes.layout import FREE, GOAL, HARD, PENALTY, WALL, Layout
+from commzoo.envs.mazes.map_formats import MAX_SIDE
 from commzoo.errors import UsageError
 
 CLEAN = "#####\n#.~G#\n#X..#\n#####\n"
@@ -48,12 +49,12 @@ def test_an_untidy_file_reads_as_a_clean_one(text, tmp_path):
         ("####\n#.o#\n####", "row 2, column 3: unknown symbol 'o'"),
         ("####\n ..#\n####", "row 2, column 1: unknown symbol ' '"),
         ("\n\n  ####\n  #.é#\n", "row 4, column 5: unknown symbol 'é'"),
-        ("######\n#G#..#\n######", "row 2, column 2: this cell cannot be reached from row 2, column 4"),
-        ("\n ..#\n\n ##G", "row 4, column 4: this cell cannot be reached from row 2, column 2"),
+        ("######\n#G#..#\n######", "row 2, column 2: this goal is walled off"),
+        ("\n ..#\n\n ##G", "row 4, column 4: this goal is walled off"),
         ("##\n##", "all wall"),
         (" \n\n", "empty"),
-        pytest.param("." * (MAX_SIDE + 1), "1 x 1,001 cells; the limit is 1,000 x 1,000", id="wide"),
-        pytest.param(".\n" * (MAX_SIDE + 1), "1,001 x 1 cells", id="tall"),
+        pytest.param("." * (MAX_SIDE + 1), "1 x 2,049 cells; the limit is 2,048 x 2,048", id="wide"),
+        pytest.param(".\n" * (MAX_SIDE + 1), "2,049 x 1 cells", id="tall"),
     ],
 )
 def test_a_fault_is_named_with_its_place_in_the_text(text, message):
@@ -72,7 +73,7 @@ def test_the_largest_layout_is_read_with_windows_line_ends(tmp_path):
         (None, "cannot read layout .*maze.txt"),
         (CLEAN.encode("utf-16"), "maze.txt: not UTF-8"),
         (b"#?#", "maze.txt: row 1, column 2"),
-        pytest.param(b"\n" * 5_000_000, "maze.txt: too large", id="huge"),
+        pytest.param(b"\n" * 9_000_000, "maze.txt: too large", id="huge"),
     ],
 )
 def test_a_bad_file_is_named(data, message, tmp_path):

@@ -117,8 +117,8 @@ def test_a_layouts_path_may_start_at_home(tmp_path, monkeypatch):
     [
         ({"layout": "...\n..\n..G"}, "row 2, column 3"),
         ({"layout": "...\n.?G"}, "row 2, column 2: unknown symbol"),
-        ({"layout": "...\n..."}, "no goal from row 1, column 1 to row 2, column 3"),
-        ({"layout": "..#G\n..##"}, "row 1, column 4: this cell cannot be reached"),
+        ({"layout": "...\n..."}, "has no goal; .* --goal 0 0"),
+        ({"layout": "..#G\n..##"}, "row 1, column 4: this goal is walled off"),
         ({"layout": "GG\n"}, "nowhere to start"),
         ({"layout": "tworoom"}, "did you mean 'two_room'"),
         ({"layout": "two_room", "chanse": 1}, "did you mean 'chance'"),

@@ -1,6 +1,7 @@
 """A maze for one agent as a Gymnasium env."""
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
@@ -15,7 +16,7 @@ from commzoo.envs.screen import FRAMES_A_SECOND
 from commzoo.errors import UsageError, unknown
 from commzoo.options import Count, checked
 
-_OPTIONS = ("layout", "chance", "reward_free", "max_cycles", "render_mode")
+_OPTIONS = ("layout", "chance", "reward_free", "max_cycles", "render_mode", "goal")
 
 
 class MazeEnv(gymnasium.Env):
@@ -33,6 +34,7 @@ class MazeEnv(gymnasium.Env):
         reward_free: bool = False,
         max_cycles: int | None = None,
         render_mode: str | None = None,
+        goal: Sequence[int] | None = None,
         **others: Any,
     ) -> None:
         if others:
@@ -41,7 +43,7 @@ class MazeEnv(gymnasium.Env):
             raise UsageError("option 'layout' is required: a maze's name, a file, or its rows as text")
         if render_mode not in (None, "rgb_array"):
             raise unknown("render_mode", render_mode, ["rgb_array"])
-        self.maze, self.render_mode = Maze(layout, chance, reward_free), render_mode
+        self.maze, self.render_mode = Maze(layout, chance, reward_free, goal), render_mode
         self.max_cycles = checked(
             "max_cycles", self.maze.horizon if max_cycles is None else max_cycles, Count
         )

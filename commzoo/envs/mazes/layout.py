@@ -1,66 +1,72 @@
 """Mazes written as text: `#` wall, `.` free, `~` hard to enter, `G` goal, `X` penalty."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
+from commzoo.envs.mazes.map_formats import MAX_SIDE, Legend, Rows, read_text, rows_and_legend
 from commzoo.errors import UsageError
-from commzoo.paths import user_path
+from commzoo.options import checked
 
 SYMBOLS = ".#~GX"
 FREE, WALL, HARD, GOAL, PENALTY = range(len(SYMBOLS))
-MAX_SIDE = 1000
-_MAX_BYTES = 4 * MAX_SIDE**2  # leaves room for line ends, padding and blank lines
-_SPELLINGS = frozenset(SYMBOLS + SYMBOLS.lower())
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A rectangle of at most 1,000 x 1,000 cells, whose open cells all reach each other.
+    """A rectangle of at most 2,048 x 2,048 cells, from commzoo's, MovingAI's or POGEMA's text.
 
-    Letter case, line ends, a byte-order mark, blank lines, trailing spaces and a common indent do not
-    matter. Beyond the edge is wall. In errors, row and column count from 1, as a text editor does.
+    Open cells that the largest open region does not reach are pockets, and become wall. So does all
+    beyond the edge. Letter case, line ends, a byte-order mark, blank lines, trailing spaces and a common
+    indent do not matter. In errors about the text, row and column count from 1, as a text editor does.
     """
 
     text: str
-    """Once built: upper case, with a newline after each row and no other white space."""
+    """Once built: in commzoo's symbols, with a newline after each row and no other white space."""
     needs_goal: bool = field(default=False, repr=False, compare=False)
+    goal: Sequence[int] | None = field(default=None, repr=False, compare=False)
+    """Row and column, from 0 at the top left, of a goal that replaces those in the text."""
     cells: np.ndarray = field(init=False, repr=False, compare=False)
     """Read-only uint8 [rows, columns] of FREE, WALL, HARD, GOAL and PENALTY. Row 0 is the top."""
 
     def __post_init__(self) -> None:
-        lines = enumerate(self.text.removeprefix("\ufeff").splitlines(), start=1)
-        rows = {number: line.rstrip() for number, line in lines if line.strip()}
-        if not rows:
-            raise UsageError("the layout is empty")
+        rows, legend = rows_and_legend(self.text)
         indent = min(len(row) - len(row.lstrip()) for row in rows.values())
-        _check_shape(rows, indent)
-        text = "".join(row[indent:].upper() + "\n" for row in rows.values())
-        symbols = np.frombuffer(text.encode(), np.uint8).reshape(len(rows), -1)[:, :-1]
-        cells = np.argmax([symbols == ord(symbol) for symbol in SYMBOLS], axis=0).astype(np.uint8)
-        _check_connected(cells, list(rows), indent)
-        if self.needs_goal and GOAL not in cells:
+        _check_rows(rows, indent, legend)
+        kinds = {ord(symbol): SYMBOLS.index(own) for symbol, own in legend.meanings.items()}
+        joined = "".join(row[indent:] for row in rows.values()).translate(kinds)
+        cells = np.frombuffer(joined.encode(), np.uint8).reshape(len(rows), -1).copy()
+        if self.goal is not None:
+            _move_goal(cells, self.goal)
+        region = _largest_region(cells)
+        for row, column in np.argwhere((cells == GOAL) & ~region)[:1]:
             raise UsageError(
-                f"no goal from row {min(rows)}, column {indent + 1} to row {max(rows)}, "
-                f"column {indent + cells.shape[1]}; mark a cell with G"
+                f"row {list(rows)[row]}, column {indent + column + 1}: this goal is walled off from "
+                "the rest of the maze; open a way to it, or move it"
             )
+        if self.needs_goal and GOAL not in cells:
+            row, column = np.argwhere(region)[0]
+            raise UsageError(
+                "the layout has no goal; mark a cell with G, or give a row and a column "
+                f"as the option goal, such as --goal {row} {column}"
+            )
+        cells[~region] = WALL
         cells.flags.writeable = False
-        object.__setattr__(self, "text", text)
+        object.__setattr__(self, "text", as_text(cells))
         object.__setattr__(self, "cells", cells)
 
     @classmethod
-    def read(cls, source: str | os.PathLike[str], needs_goal: bool = False) -> Self:
-        """The layout in a UTF-8 file. A string with a line break in it is the layout itself."""
+    def read(
+        cls, source: str | os.PathLike[str], needs_goal: bool = False, goal: Sequence[int] | None = None
+    ) -> Self:
+        """The layout in a UTF-8 file or `maps.yaml:name`. A string with a line break is a layout itself."""
         if isinstance(source, str) and "\n" in source:
-            return cls(source, needs_goal)
+            return cls(source, needs_goal, goal)
         try:
-            with user_path(source).open("rb") as file:
-                data = file.read(_MAX_BYTES + 1)
-            if len(data) > _MAX_BYTES:
-                raise UsageError(f"too large; the limit is {MAX_SIDE:,} x {MAX_SIDE:,} cells")
-            return cls(data.decode(), needs_goal)
+            return cls(read_text(os.fspath(source)), needs_goal, goal)
         except OSError as error:
             raise UsageError(f"cannot read layout {os.fspath(source)!r}: {error.strerror}") from None
         except UnicodeDecodeError:
@@ -69,13 +75,19 @@ class Layout:
             raise UsageError(f"{source}: {error}") from None
 
 
-def _check_shape(rows: dict[int, str], indent: int) -> None:
+def as_text(cells: np.ndarray) -> str:
+    """`cells` [rows, columns] in commzoo's symbols."""
+    symbols = np.frombuffer(SYMBOLS.encode(), np.uint8)[cells]
+    return "".join(row.tobytes().decode() + "\n" for row in symbols)
+
+
+def _check_rows(rows: Rows, indent: int, legend: Legend) -> None:
+    known = frozenset(legend.meanings)
     for number, row in rows.items():
-        if not _SPELLINGS.issuperset(row[indent:]):
-            column = next(c for c in range(indent, len(row)) if row[c] not in _SPELLINGS)
+        if not known.issuperset(row[indent:]):
+            column = next(c for c in range(indent, len(row)) if row[c] not in known)
             raise UsageError(
-                f"row {number}, column {column + 1}: unknown symbol {row[column]!r}; "
-                "use # wall, . free, ~ hard, G goal, X penalty"
+                f"row {number}, column {column + 1}: unknown symbol {row[column]!r}; {legend.advice}"
             )
     widths = [len(row) - indent for row in rows.values()]
     if max(len(widths), *widths) > MAX_SIDE:
@@ -92,18 +104,38 @@ def _check_shape(rows: dict[int, str], indent: int) -> None:
             )
 
 
-def _check_connected(cells: np.ndarray, numbers: list[int], indent: int) -> None:
+def _largest_region(cells: np.ndarray) -> np.ndarray:
+    """A mask of the most open cells that reach each other. Among equals, one with a goal is taken."""
     from scipy.ndimage import label  # slow to import, and generated mazes never need it
 
-    parts, count = label(cells != WALL)
+    regions, count = label(cells != WALL)
     if count == 0:
         raise UsageError("the layout is all wall")
-    if count > 1:
-        largest = 1 + np.bincount(parts.ravel())[1:].argmax()
-        stranded, main = (
-            np.argwhere(part)[0] for part in ((parts > 0) & (parts != largest), parts == largest)
+    sizes = np.bincount(regions.ravel()).astype(float)
+    sizes[regions[cells == GOAL]] += 0.5
+    return regions == 1 + sizes[1:].argmax()
+
+
+def _move_goal(cells: np.ndarray, goal: Sequence[int]) -> None:
+    """Make `goal` the only goal in `cells`."""
+    numbers = checked("goal", goal, list[int])
+    if len(numbers) != 2:
+        raise UsageError(f"goal must be a row and a column, not {goal!r}")
+    (row, column), (rows, columns) = numbers, cells.shape
+    if not (0 <= row < rows and 0 <= column < columns):
+        raise UsageError(
+            f"goal {row} {column} is outside the layout, "
+            f"whose rows are 0 to {rows - 1} and whose columns are 0 to {columns - 1}"
         )
-        here, there = (
-            f"row {numbers[row]}, column {indent + column + 1}" for row, column in (stranded, main)
+    cells[cells == GOAL] = FREE
+    if cells[row, column] != WALL:
+        cells[row, column] = GOAL
+    region = _largest_region(cells)
+    if not region[row, column]:
+        places = np.argwhere(region)
+        nearest = places[np.abs(places - numbers).sum(axis=1).argmin()]
+        fault = "a wall" if cells[row, column] == WALL else "walled off from the rest of the maze"
+        raise UsageError(
+            f"goal {row} {column} (row and column, from 0) is {fault}; "
+            f"the nearest cell that would do is {nearest[0]} {nearest[1]}"
         )
-        raise UsageError(f"{here}: this cell cannot be reached from {there}; open a way to it, or make it #")

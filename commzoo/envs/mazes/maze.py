@@ -1,6 +1,7 @@
 """The rules of a maze for one agent, as tables."""
 
 import os
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -32,9 +33,13 @@ class Maze:
     """
 
     def __init__(
-        self, layout: str | os.PathLike[str], chance: float | None = None, reward_free: bool = False
+        self,
+        layout: str | os.PathLike[str],
+        chance: float | None = None,
+        reward_free: bool = False,
+        goal: Sequence[int] | None = None,
     ) -> None:
-        """`layout` is a name in NAMED, a file, or the text itself."""
+        """`layout` is a name in NAMED, a file, or the text itself. `goal` is a row and a column, from 0."""
         if not isinstance(layout, str | os.PathLike):
             raise UsageError(f"layout must be a name, a file or the rows as text, not {layout!r}")
         usual, self._horizon = NAMED.get(str(layout), (FREE_CHANCE, 0))
@@ -45,7 +50,7 @@ class Maze:
         self.chance: float = usual if chance is None else checked("chance", chance, Fraction)
         if self.chance < 0.01:
             raise UsageError(f"chance must be at least 0.01, not {self.chance}")
-        self.cells = Layout.read(layout, needs_goal=not checked("reward_free", reward_free, bool)).cells
+        self.cells = Layout.read(layout, not checked("reward_free", reward_free, bool), goal).cells
         self.places = np.argwhere(self.cells != WALL)
         """[states, 2]: row and column."""
         self.kinds = self.cells[self.cells != WALL]

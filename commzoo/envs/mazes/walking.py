@@ -10,7 +10,7 @@ from gymnasium import spaces
 from commzoo.envs.jit import njit
 from commzoo.envs.mazes.drawing import field_of_view
 from commzoo.envs.mazes.flood import UNREACHED, clear_ranks, flood
-from commzoo.envs.mazes.layout import HARD, MAX_SIDE, WALL
+from commzoo.envs.mazes.layout import HARD, WALL
 from commzoo.envs.mazes.sight import blocked
 from commzoo.envs.rng import integer, random
 from commzoo.envs.task import Bounds, Task, World
@@ -28,6 +28,7 @@ FEEL = np.array([0, 1, 0.5, 0, -1], np.float32)
 FIRST_AROUND = 4  # column of `self`
 WALKER_WIDTH = FIRST_AROUND + len(AROUND)
 HARD_CHANCE = 0.2
+MAX_SIDE = 1000  # of a generated grid
 
 
 @dataclass(frozen=True, kw_only=True)
