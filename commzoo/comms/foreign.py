@@ -9,7 +9,7 @@ from pettingzoo import ParallelEnv
 
 from commzoo.comms.elements import Elements, Roster
 from commzoo.comms.links import links_of
-from commzoo.envs.rng import streams
+from commzoo.envs.rng import next_episode, streams
 from commzoo.envs.task import World
 from commzoo.envs.worlds import Step, View, Worlds
 from commzoo.errors import UsageError
@@ -43,6 +43,7 @@ class Foreign(Worlds):
         self.observation_space = spaces.Dict({"self": spaces.Box(-np.inf, np.inf, (elements.own_size,))})
         self._observations: dict[int, Mapping[Any, Any]] = {}
         self._rosters: dict[int, Roster] = {}
+        self._next_seeds = streams(None, n_worlds)[:, 0]
 
     def groups(self) -> list[list[int]]:
         """The agents' rows, gathered by equal spaces."""
@@ -66,10 +67,9 @@ class Foreign(Worlds):
         return act
 
     def reset(self, seed: int | None = None) -> View:
-        seeds = (
-            [None] * self.n_worlds if seed is None else (streams(seed, self.n_worlds)[:, 0] >> 33).tolist()
-        )
-        return self._begin(dict(enumerate(seeds)))
+        if seed is not None:
+            self._next_seeds = streams(seed, self.n_worlds)[:, 0]
+        return self._begin(np.arange(self.n_worlds))
 
     def advance(self, actions: Any) -> Step:
         actions, rows = np.reshape(actions, (self.n_worlds, self.n_agents, -1)), self.elements.rows
@@ -90,7 +90,7 @@ class Foreign(Worlds):
         return Step(view, view, reward, ended & ~cut, ended & cut)
 
     def restart(self, step: Step) -> View:
-        return self._begin(dict.fromkeys(np.flatnonzero(step.ended).tolist()))
+        return self._begin(np.flatnonzero(step.ended))
 
     def world(self, index: int = 0) -> World:
         raise UsageError("only commzoo tasks can be drawn")
@@ -100,8 +100,11 @@ class Foreign(Worlds):
         self._observations[0], self._rosters[0] = observations, Roster(self.envs[0])
         return self._view(np.zeros((3, 1, self.n_agents), bool))
 
-    def _begin(self, seeds: Mapping[int, int | None]) -> View:
-        for w, seed in seeds.items():
+    def _begin(self, worlds: Array) -> View:
+        """Every episode gets a seed, or its start would depend on what the env drew in the last."""
+        seeds = self._next_seeds[worlds]
+        self._next_seeds[worlds] = next_episode(seeds)
+        for w, seed in zip(worlds.tolist(), (seeds >> 33).tolist(), strict=True):
             self._observations[w] = self.envs[w].reset(seed=seed)[0]
             self._rosters[w] = Roster(self.envs[w])
         return self._view(np.zeros((3, self.n_worlds, self.n_agents), bool))

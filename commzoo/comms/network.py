@@ -13,7 +13,7 @@ from commzoo.comms.message import Messages, receive, send
 from commzoo.comms.scheme import Scheme
 from commzoo.comms.sensor import Sensor
 from commzoo.comms.sets import Sets
-from commzoo.envs.rng import streams
+from commzoo.envs.rng import next_episode, streams
 from commzoo.stateful import Stateful
 
 type Array = np.ndarray
@@ -52,6 +52,8 @@ class Network(Stateful):
 
     def clear(self, rows: Array) -> None:
         """Start a new episode for these whole teams: nothing remembered, and nothing on its way."""
+        used = rows[self.ticks[rows] > 0]
+        self.streams[used], self.ticks[used] = next_episode(self.streams[used]), 0
         empty = Sets.empty(len(rows), self.codec.capacity, self.codec.width)
         if len(rows) == self.size:
             self.known = empty

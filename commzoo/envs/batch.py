@@ -12,7 +12,7 @@ from commzoo.envs.cells import Cells, side_for
 from commzoo.envs.compiler import numbers_of
 from commzoo.envs.kernel import kernel_for
 from commzoo.envs.mistakes import ValueCheck, check_declarations, is_shipped
-from commzoo.envs.rng import streams
+from commzoo.envs.rng import next_episode, streams
 from commzoo.envs.task import WIDTH, Bounds, Task, World
 from commzoo.envs.worlds import Step, View, Worlds
 from commzoo.errors import UsageError
@@ -41,7 +41,7 @@ class Batch(Worlds):
     `threads` defaults to Numba's count (`NUMBA_NUM_THREADS`, else all cores) and never changes a result.
     """
 
-    kept = ("agents", "objects", "hidden", "grids", "rngs", "clock", "_first", "_following")
+    kept = ("agents", "objects", "hidden", "grids", "rngs", "next_rngs", "clock", "_first", "_following")
 
     def __init__(self, task: Task, n_worlds: int, threads: int | None = None) -> None:
         check_declarations(task)
@@ -63,8 +63,10 @@ class Batch(Worlds):
         self.agents = zeros(*self._shapes[0][1:])
         self.objects = zeros(task.object_count, WIDTH)
         self.hidden = zeros(task.hidden_size)
-        self.grids = np.repeat(grid.astype(np.uint8)[None], n_worlds, axis=0)
+        self._initial_grid = grid.astype(np.uint8)
+        self.grids = np.repeat(self._initial_grid[None], n_worlds, axis=0)
         self.rngs = zeros(1, dtype=np.uint64)
+        self.next_rngs = zeros(1, dtype=np.uint64)  # as each world's next episode will start
         self.clock = zeros(dtype=np.int64)
         self._first = zeros(side, side, dtype=np.int32)
         self._following = zeros(task.object_count, dtype=np.int32)
@@ -100,7 +102,8 @@ class Batch(Worlds):
 
     def reset(self, seed: int | None = None) -> View:
         if seed is not None or not self._started:
-            self.rngs[:] = streams(checked("seed", seed, Annotated[int, Between(0)] | None), self.n_worlds)
+            seed = checked("seed", seed, Annotated[int, Between(0)] | None)
+            self.next_rngs[:] = streams(seed, self.n_worlds)
         view = self._restart(np.ones(self.n_worlds, bool), self._outputs())
         self._started = True
         return view
@@ -136,6 +139,7 @@ class Batch(Worlds):
         return World(agents, objects, hidden, grid, rng, cells)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        state = {"next_rngs": next_episode(np.asarray(state["rngs"])), **state}  # 0.1.0 stored none
         for name in self.kept:
             getattr(self, name)[...] = state[name]  # in place, because the kernel's arguments hold them
         self._started = True
@@ -151,6 +155,10 @@ class Batch(Worlds):
         )
 
     def _restart(self, chosen: np.ndarray, outputs: tuple[np.ndarray, ...]) -> View:
+        worlds = np.flatnonzero(chosen)
+        self.rngs[worlds] = starts = self.next_rngs[worlds]
+        self.next_rngs[worlds] = next_episode(starts)
+        self.grids[worlds] = self._initial_grid
         no_actions, no_reward = np.empty((0, 0, 0), np.float32), np.empty((0, 0), np.float32)
         return self._run(False, no_actions, (no_reward, chosen, chosen), outputs)
 

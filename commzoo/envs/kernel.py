@@ -101,6 +101,7 @@ def kernel_for(kind: type[Task]) -> Callable[..., Array]:
                 _fill(world.agents, 0)
                 _fill(world.objects, 0)
                 _fill(world.hidden, 0)
+                _fill(cells.first, -1)
                 reset(task, world)
                 clock[w] = 0
             else:

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import pettingzoo
+from pettingzoo.env_registry.exceptions import PettingZooRegistryError
+from pettingzoo.env_registry.spec import EnvSpec
 
 from commzoo.envs.adapters import as_aec, as_parallel, as_single
 from commzoo.errors import UsageError, unknown
@@ -25,10 +27,23 @@ def register(env_id: str, task: str | type[Task]) -> None:
 
     Gymnasium's id is in the `commzoo/` namespace, unless `env_id` names one.
     """
-    pettingzoo.register("parallel", env_id, make, kwargs={"env_id": task})
+    try:
+        pettingzoo.register("parallel", env_id, make, kwargs={"env_id": task})
+    except PettingZooRegistryError, AttributeError:
+        raise UsageError(f"an id has the form [namespace/]Name[-v0], which {env_id!r} does not") from None
     pettingzoo.register("aec", env_id, make_aec, kwargs={"env_id": task})
-    gymnasium_id = env_id if "/" in env_id else f"commzoo/{env_id}"
-    gymnasium.register(gymnasium_id, f"{__name__}:make_single", kwargs={"env_id": task})
+    for name in dict.fromkeys([env_id.strip(), listed_id(env_id)]):
+        gymnasium_id = name if "/" in name else f"commzoo/{name}"
+        gymnasium.register(gymnasium_id, f"{__name__}:make_single", kwargs={"env_id": task})
+
+
+def listed_id(name: str) -> str:
+    """An id as PettingZoo's registry spells it, `mine-v0` for `mine_v0`. Any other name is unchanged."""
+    try:
+        listed = EnvSpec(name).id
+    except PettingZooRegistryError:
+        return name
+    return listed if listed in pettingzoo.parallel_registry else name
 
 
 def task_ids() -> list[str]:
@@ -39,8 +54,8 @@ def make_task(env_id: str | type[Task], /, **options: Any) -> Task:
     """The task that a registered id, a `module:Name` or a Task class stands for, with these options."""
     from commzoo.envs.task import Task
 
-    if env_id in task_ids():
-        env_id = pettingzoo.parallel_registry[env_id].kwargs["env_id"]
+    if isinstance(env_id, str) and listed_id(env_id) in task_ids():
+        env_id = pettingzoo.parallel_registry[listed_id(env_id)].kwargs["env_id"]
     if isinstance(env_id, type):
         if not issubclass(env_id, Task):
             raise UsageError(f"{env_id.__name__} is not a subclass of {Task.__module__}.Task")

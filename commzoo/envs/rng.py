@@ -27,6 +27,14 @@ def _mixed(bits: np.uint64) -> np.uint64:
     return bits ^ (bits >> np.uint64(31))
 
 
+def next_episode(states: np.ndarray) -> np.ndarray:
+    """The states with which streams start an episode, from those with which they started the last.
+
+    So no episode depends on how many numbers an earlier one drew.
+    """
+    return _mixed(~states)
+
+
 @njit(cache=True)
 def keyed(state: np.uint64, key: int) -> np.uint64:
     """The state of another stream, which `state` and `key` fix."""

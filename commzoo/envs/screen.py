@@ -1,4 +1,4 @@
-"""The render modes that all adapters share: a picture, or a window where there is a display."""
+"""The render modes that all adapters share: pictures, or a window where there is a display."""
 
 import os
 import sys
@@ -11,6 +11,7 @@ from commzoo.envs.worlds import View, Worlds
 from commzoo.errors import UsageError, unknown
 
 FRAMES_A_SECOND = 10
+MODES = ("human", "rgb_array", "rgb_array_list")
 _INSTEAD = 'use render_mode="rgb_array" instead'
 
 
@@ -55,18 +56,19 @@ class Screen:
     """Renders `worlds` for an adapter, which tells it of each new view."""
 
     def __init__(self, worlds: Worlds, mode: str | None) -> None:
-        if mode not in (None, "human", "rgb_array"):
-            raise unknown("render_mode", mode, ["human", "rgb_array"])
+        if mode not in (None, *MODES):
+            raise unknown("render_mode", mode, MODES)
         if mode == "human" and not _has_display():
             raise UsageError(f'render_mode="human" needs a display, but DISPLAY is not set; {_INSTEAD}')
         self.worlds, self.mode = worlds, mode
         self._view: View | None = None
         self._window: Window | None = None
+        self._frames: dict[int, list[np.ndarray]] = {}
 
     @property
     def metadata(self) -> dict[str, Any]:
         # Checkers open every mode that is listed, so list only those that work here.
-        modes = ["human", "rgb_array"] if _has_display() else ["rgb_array"]
+        modes = [mode for mode in MODES if mode != "human" or _has_display()]
         return {"name": type(self.worlds.task).__name__, "render_modes": modes, "render_fps": FRAMES_A_SECOND}
 
     @property
@@ -75,10 +77,16 @@ class Screen:
             raise UsageError("call reset() first")
         return self._view
 
-    def update(self, view: View) -> None:
+    def update(self, view: View, fresh: np.ndarray | bool) -> None:
+        """`fresh` marks the worlds whose episode has just begun."""
         self._view = view
         if self.mode == "human":
             self.render()
+        elif self.mode == "rgb_array_list":
+            for index, begun in enumerate(np.broadcast_to(fresh, self.worlds.n_worlds)):
+                if begun:
+                    self._frames.pop(index, None)
+                self._frames.setdefault(index, []).append(self.picture(index))
 
     def picture(self, index: int = 0) -> np.ndarray:
         from commzoo.envs.pictures import draw  # Pillow is loaded only by those who draw
@@ -86,13 +94,18 @@ class Screen:
         world, agent = np.divmod(self.view.links, self.worlds.n_agents)
         return draw(self.worlds.task, self.worlds.world(index), agent[:, world[0] == index])
 
-    def render(self) -> np.ndarray | None:
-        """The first world. Once its viewer has closed the window, the episode runs on unseen."""
+    def render(self, index: int = 0) -> np.ndarray | list[np.ndarray] | None:
+        """A world's picture, or those of its episode since the last call.
+
+        A window shows the first world. Once its viewer has closed the window, the episode runs on unseen.
+        """
         if self.mode == "human":
             self._window = self._window or Window(self.metadata["name"], self.metadata["render_fps"])
             if self._window.is_open:
                 self._window.show(self.picture())
-        return self.picture() if self.mode == "rgb_array" else None
+        if self.mode == "rgb_array_list":
+            return self._frames.pop(index, [])
+        return self.picture(index) if self.mode == "rgb_array" else None
 
     def close(self) -> None:
         if self._window:

@@ -102,7 +102,7 @@ class Task(Options, ABC):
         return min(self.max_objects, self.object_count)
 
     def initial_grid(self) -> np.ndarray:
-        """`world.grid` before a world's first episode. Only the rules change it afterwards."""
+        """`world.grid` as each episode's `reset` finds it."""
         return np.zeros((0, 0), np.uint8)
 
     @abstractmethod
@@ -127,7 +127,7 @@ class Task(Options, ABC):
 
     @abstractmethod
     def reset(self, world: World) -> None:
-        """Start an episode. `agents`, `objects` and `hidden` arrive zeroed."""
+        """Start an episode. `agents`, `objects` and `hidden` arrive zeroed, and `grid` as `initial_grid`."""
 
     @abstractmethod
     def step(self, world: World, actions: np.ndarray, reward: np.ndarray) -> bool:

@@ -86,7 +86,10 @@ class Worlds(Stateful, ABC):
 
     @abstractmethod
     def reset(self, seed: int | None = None) -> View:
-        """Start a new episode in every world. Without a seed, the random streams carry on."""
+        """Start each world's next episode or, with a seed, its first.
+
+        An episode's start depends on the seed, the world's index and the episode's number alone.
+        """
 
     @abstractmethod
     def advance(self, actions: Any) -> Step:

@@ -8,7 +8,7 @@ from typing import Any
 import pettingzoo
 from pettingzoo.env_registry.exceptions import FailedToImport
 
-from commzoo.envs.registry import make_task, task_ids
+from commzoo.envs.registry import listed_id, make_task, task_ids
 from commzoo.envs.task import Task
 from commzoo.errors import UsageError, unknown
 
@@ -17,13 +17,14 @@ def find_env(
     name: str, options: Mapping[str, Any], others: Sequence[str] = ()
 ) -> Task | Callable[[], pettingzoo.ParallelEnv]:
     """`others` are further names that the caller takes, for the message about an unknown one."""
-    if name in task_ids():
-        return make_task(name, **options)
     if name.startswith("mpe/"):  # mpe2 adds its envs to the registry only when it is imported
         try:
             importlib.import_module("mpe2")
         except ImportError:
             raise UsageError(f"{name} needs the package mpe2: pip install mpe2") from None
+    name = listed_id(name)
+    if name in task_ids():
+        return make_task(name, **options)
     if name in pettingzoo.parallel_registry:
         maker = pettingzoo.parallel_registry[name].make
     elif ":" in name:

@@ -4,7 +4,9 @@ import pickle
 from copy import deepcopy
 from functools import partial
 
+import gymnasium
 import numpy as np
+import pettingzoo
 import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -14,6 +16,7 @@ from toy_tasks import Counter, assert_same, batch, leaves
 import commzoo
 from commzoo.envs.policies import ScriptedPolicy
 from commzoo.errors import UsageError
+from commzoo.jobs.lookup import find_env
 
 both = pytest.mark.parametrize("talking", [False, True], ids=["bare", "comms"])
 FIRST_WORLD_WINS = np.array([2, 0, 1, 0, 1, 2])
@@ -225,3 +228,64 @@ def test_a_step_after_the_end_is_refused(kind):
 def test_bad_arguments_are_refused(call, message):
     with pytest.raises(UsageError, match=message):
         call()
+
+
+def test_sb3_sets_and_gets_attributes_of_the_chosen_envs():
+    env = commzoo.as_sb3(batch(Counter, 2))
+    env.set_attr("level", 0)
+    env.set_attr("level", 1, indices=[0, -1])
+    env.set_attr("double", lambda x: 2 * x, indices=np.int64(2))
+    assert env.get_attr("level") == [1, 0, 0, 0, 0, 1]
+    assert env.env_method("get_wrapper_attr", "level", indices=[5, 1]) == [1, 0]
+    assert env.env_method("double", 4, indices=2) == [8]
+    assert env.get_attr("action_space", 0) == [env.action_space]
+    with pytest.raises(AttributeError):
+        env.get_attr("double", 0)
+    with pytest.raises(IndexError):
+        env.get_attr("level", 6)
+
+
+def test_sb3_never_changes_more_envs_than_were_chosen():
+    env = commzoo.as_sb3(batch(Counter, 2), render_mode="rgb_array")
+    env.seed(0)
+    first, pictures = env.reset(), env.get_images()
+    for call in (lambda: env.set_attr("statistics", False, [0]), lambda: env.env_method("reset", indices=0)):
+        with pytest.raises(UsageError, match="some envs only"):
+            call()
+    assert env.get_attr("statistics", 0) == [True]
+    assert_same(env.env_method("render", indices=[3, 0]), pictures[::-1])
+    assert_same([obs["self"] for obs, _ in env.env_method("reset", seed=0)], list(first["self"]))
+
+
+def test_an_id_with_pettingzoos_suffix_is_made_by_either_spelling():
+    commzoo.register("mine_v0", Counter)
+    try:
+        for name in ("mine_v0", "mine-v0"):
+            tasks = [commzoo.make(name).task, pettingzoo.make("parallel", name).task, find_env(name, {})]
+            tasks.append(gymnasium.make(f"commzoo/{name}", teammates="random").unwrapped.batch.task)
+            assert tasks == [Counter()] * 4
+    finally:
+        del pettingzoo.parallel_registry["mine-v0"], pettingzoo.aec_registry["mine-v0"]
+        del gymnasium.registry["commzoo/mine-v0"], gymnasium.registry["commzoo/mine_v0"]
+    with pytest.raises(UsageError, match="an id has the form"):
+        commzoo.register("my task", Counter)
+
+
+def test_a_list_of_frames_holds_those_since_the_last_render_or_reset():
+    listed, plain = (
+        gymnasium.make("commzoo/Forage-v0", render_mode=mode) for mode in ("rgb_array_list", "rgb_array")
+    )
+    listed.reset(seed=1), listed.step(1)
+    expected = []
+    for call in (lambda env: env.reset(seed=0), lambda env: env.step(1), lambda env: env.step(2)):
+        call(listed), call(plain)
+        expected.append(plain.render())
+    assert_same(listed.render(), expected)
+    assert listed.render() == []
+
+
+def test_each_world_has_its_own_list_of_frames():
+    env = commzoo.as_vector(batch(Counter, 2), render_mode="rgb_array_list")
+    env.reset(seed=0)
+    env.step([2, 0, 0, 0, 0, 0])  # ends the first world
+    assert [len(frames) for frames in env.render()] == [1, 1, 1, 2, 2, 2]

@@ -37,7 +37,7 @@ def test_without_a_display_the_error_says_what_to_do(monkeypatch):
     monkeypatch.delenv("DISPLAY", raising=False)
     with pytest.raises(UsageError, match=r"needs a display.*rgb_array"):
         commzoo.make("Forage-v0", render_mode="human")
-    assert commzoo.make("Forage-v0").metadata["render_modes"] == ["rgb_array"]
+    assert commzoo.make("Forage-v0").metadata["render_modes"] == ["rgb_array", "rgb_array_list"]
 
 
 def test_a_display_that_cannot_be_opened(monkeypatch):

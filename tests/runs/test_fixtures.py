@@ -9,6 +9,8 @@ import pytest
 from fixtures.make import NODES, OBJECTS
 
 from commzoo import comms
+from commzoo.comms.network import Network
+from commzoo.envs.batch import Batch
 from commzoo.errors import UsageError
 from commzoo.jobs.evaluate import evaluate
 from commzoo.jobs.pretrain import pretrain
@@ -40,6 +42,25 @@ def in_a_copy(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "copy"))
 
 
+@pytest.fixture
+def streams_carry_on(monkeypatch):
+    """When these runs were made, an episode drew on from where the last one stopped."""
+    restart, clear = Batch.restart, Network.clear
+
+    def restart_batch(batch, step):
+        batch.next_rngs[:] = batch.rngs
+        return restart(batch, step)
+
+    def clear_network(network, rows):
+        before = network.streams.copy(), network.ticks.copy()
+        clear(network, rows)
+        network.streams, network.ticks = before
+
+    monkeypatch.setattr(Batch, "restart", restart_batch)
+    monkeypatch.setattr(Network, "clear", clear_network)
+
+
+@pytest.mark.usefixtures("streams_carry_on")
 @pytest.mark.parametrize(("job", "name"), [(pretrain, "scheme"), (train, "ppo"), (train, "hierarchy")])
 def test_a_stored_run_resumes_as_its_unbroken_twin_went_on(job, name):
     whole, stopped = Run(name), Run(f"{name}-stopped")

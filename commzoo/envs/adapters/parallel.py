@@ -39,7 +39,7 @@ class TaskEnv(ParallelEnv):
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
         view = self.batch.reset(seed)
         self.agents = self.possible_agents.copy()
-        return self._observe(view)
+        return self._observe(view, fresh=True)
 
     def step(self, actions: Mapping[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
         agents = self.agents
@@ -57,7 +57,7 @@ class TaskEnv(ParallelEnv):
         won, timed_out = terminated.item(), truncated.item()
         if won or timed_out:
             self.agents = []
-        observations, infos = self._observe(view)
+        observations, infos = self._observe(view, fresh=False)
         rewards = dict(zip(agents, reward.tolist()[0], strict=True))
         return observations, rewards, dict.fromkeys(agents, won), dict.fromkeys(agents, timed_out), infos
 
@@ -73,14 +73,14 @@ class TaskEnv(ParallelEnv):
         """int64 [2, edges]: sender row, receiver row, as indices into `possible_agents`."""
         return self.view.links.copy()
 
-    def render(self) -> np.ndarray | None:
+    def render(self) -> np.ndarray | list[np.ndarray] | None:
         return self._screen.render()
 
     def close(self) -> None:
         self._screen.close()
 
-    def _observe(self, view: View) -> tuple[dict, dict]:
-        self._screen.update(view)
+    def _observe(self, view: View, fresh: bool) -> tuple[dict, dict]:
+        self._screen.update(view, fresh)
         agents = self.possible_agents
         if isinstance(view.obs, np.ndarray):
             observations: dict[str, Any] = dict(zip(agents, view.obs[0], strict=True))

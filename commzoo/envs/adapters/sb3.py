@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from commzoo.envs.adapters.rows import info_rows
+from commzoo.envs.adapters.rows import info_rows, row_of
 from commzoo.envs.adapters.vector import AgentVectorEnv
 from commzoo.envs.worlds import Worlds
 from commzoo.errors import UsageError
@@ -17,15 +17,19 @@ try:
 except ModuleNotFoundError as error:
     raise UsageError(f"{error}: run `pip install stable-baselines3`, or install the `sb3` extra") from error
 
+_OF_ONE_ENV = {"observation_space": "single_observation_space", "action_space": "single_action_space"}
+
 
 class AgentVecEnv(VecEnv):
     """`AgentVectorEnv` in SB3's conventions, with the episode statistics of a `Monitor`.
 
-    All envs are one object, so `get_attr`, `set_attr` and `env_method` reach that `AgentVectorEnv`.
+    A new attribute belongs to the envs that it is set on. Those of the `AgentVectorEnv` are shared, so
+    they can only be set, and its methods only be called, for all envs at once.
     """
 
     def __init__(self, worlds: Worlds, render_mode: str | None = None) -> None:
         self.vector = vector = AgentVectorEnv(worlds, render_mode, statistics=True)
+        self._own: dict[str, dict[int, Any]] = {}
         super().__init__(vector.num_envs, vector.single_observation_space, vector.single_action_space)
         self.metadata = vector.screen.metadata
         self._actions: np.ndarray | None = None
@@ -63,16 +67,47 @@ class AgentVecEnv(VecEnv):
         self.vector.close()
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        return self._for_each(getattr(self.vector, attr_name), indices)
+        return [self._attribute(attr_name, row) for row in self._rows(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        setattr(self.vector, attr_name, value)
+        rows = self._rows(indices)
+        if not hasattr(self.vector, attr_name):
+            self._own.setdefault(attr_name, {}).update(dict.fromkeys(rows, value))
+        elif rows:
+            self._require_all(rows, f"set {attr_name}")
+            setattr(self.vector, _OF_ONE_ENV.get(attr_name, attr_name), value)
 
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list:
-        return self._for_each(getattr(self.vector, method_name)(*args, **kwargs), indices)
+        rows = self._rows(indices)
+        if method_name in self._own or not rows:
+            return [self._attribute(method_name, row)(*args, **kwargs) for row in rows]
+        if method_name == "get_wrapper_attr":
+            return self.get_attr(*args, indices=rows)
+        if method_name == "render":
+            worlds = [row // self.vector.batch.n_agents for row in rows]
+            pictures = {world: self.vector.screen.render(world) for world in set(worlds)}
+            return [pictures[world] for world in worlds]
+        method = getattr(self.vector, method_name)
+        self._require_all(rows, f"call {method_name}")
+        if method_name == "reset":
+            obs, _ = method(*args, **kwargs)
+            infos = info_rows(self.vector.screen.view.info, self.num_envs)
+            return [(row_of(obs, row), infos[row]) for row in rows]
+        return [method(*args, **kwargs)] * len(rows)
 
     def env_is_wrapped(self, wrapper_class: type[gymnasium.Wrapper], indices: VecEnvIndices = None) -> list:
-        return self._for_each(wrapper_class is Monitor, indices)
+        return [wrapper_class is Monitor for _ in self._rows(indices)]
 
-    def _for_each(self, value: Any, indices: VecEnvIndices) -> list[Any]:
-        return [value for _ in self._get_indices(indices)]
+    def _attribute(self, name: str, row: int) -> Any:
+        own = self._own.get(name, {})
+        return own[row] if row in own else getattr(self.vector, _OF_ONE_ENV.get(name, name))
+
+    def _rows(self, indices: VecEnvIndices) -> list[int]:
+        """As in a list, a negative index counts from the end, and one too large raises IndexError."""
+        every = range(self.vector.num_envs)
+        chosen = [indices] if isinstance(indices, np.integer) else self._get_indices(indices)
+        return [every[index] for index in chosen]
+
+    def _require_all(self, rows: list[int], action: str) -> None:
+        if len(set(rows)) < self.num_envs:
+            raise UsageError(f"cannot {action} for some envs only: all {self.num_envs} share one batch")

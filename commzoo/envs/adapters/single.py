@@ -111,6 +111,6 @@ class SoloEnv(gymnasium.Env):
         self._screen.close()
 
     def _observe(self, view: View) -> tuple[Any, dict[str, Any]]:
-        self._screen.update(view)
+        self._screen.update(view, self._fresh)
         info = {key: values.item(self.agent) for key, values in view.info.items()}
         return row_of(view.obs, (0, self.agent)), info

@@ -44,14 +44,14 @@ class AgentVectorEnv(VectorEnv):
         view = self.batch.reset(seed)
         super().reset(seed=None if seed is None else int(seed))
         self._start_counting()
-        self.screen.update(view)
+        self.screen.update(view, fresh=True)
         return stacked(view.obs), self._info(view, np.ones(self.num_envs, bool))
 
     def step(self, actions: Any) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
         batch, shape = self.batch, self.single_action_space.shape or ()
         actions = numbers_shaped(actions, (self.num_envs, *shape))
         step = batch.step(actions.reshape(batch.n_worlds, batch.n_agents, *shape))
-        self.screen.update(step.view)
+        self.screen.update(step.view, fresh=step.ended)
         terminated, truncated = step.terminated.repeat(batch.n_agents), step.truncated.repeat(batch.n_agents)
         ended = terminated | truncated
         info = self._info(step.view, np.ones(self.num_envs, bool))
@@ -65,12 +65,12 @@ class AgentVectorEnv(VectorEnv):
             info |= {"final_info": self._info(step.final, ended), "_final_info": ended.copy()}
         return stacked(step.obs), step.reward.ravel(), terminated, truncated, info
 
-    def render(self) -> tuple[Array, ...] | None:
+    def render(self) -> tuple[Any, ...] | None:
         """Each agent's world. A window shows only the first."""
-        if self.render_mode != "rgb_array":
+        if self.render_mode in (None, "human"):
             self.screen.render()
             return None
-        pictures = map(self.screen.picture, range(self.batch.n_worlds))
+        pictures = map(self.screen.render, range(self.batch.n_worlds))
         return tuple(picture for picture in pictures for _ in range(self.batch.n_agents))
 
     def close_extras(self, **kwargs: Any) -> None:
