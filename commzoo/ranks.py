@@ -62,6 +62,13 @@ def summed(tensor: Tensor) -> Tensor:
     return tensor
 
 
+def maximum(tensor: Tensor) -> Tensor:
+    """As `summed`, for the greatest of each entry."""
+    if rank_count() > 1:
+        _group().all_reduce(tensor, _group().ReduceOp.MAX)
+    return tensor
+
+
 def average(tensors: Sequence[Tensor]) -> None:
     """Replace each of `tensors` by its mean over all ranks, in one exchange."""
     if rank_count() > 1:
@@ -78,9 +85,7 @@ def greatest(*numbers: int) -> list[int]:
         return [*map(int, numbers)]
     import torch
 
-    values = torch.tensor(numbers, dtype=torch.int64)
-    torch.distributed.all_reduce(values, torch.distributed.ReduceOp.MAX)
-    return values.tolist()
+    return maximum(torch.tensor(numbers, dtype=torch.int64)).tolist()
 
 
 def answer_of(sender: int, work: Callable[[], bytes | None]) -> bytes:

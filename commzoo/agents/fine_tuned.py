@@ -32,7 +32,15 @@ class FineTuned(SetReader):
         sensed = (torch.tensor(obs[key]) for key in ("self", "objects", "mask", "hears"))
         return torch.from_numpy(self.senses.own(obs)), *sensed
 
+    @torch.no_grad()
+    def observe(self, inputs: Inputs, used: Tensor) -> None:
+        super().observe(self._fused(inputs), used)
+
     def forward(self, *inputs: Tensor) -> Tensor:
+        return self.pooled(*self._fused(inputs))
+
+    def _fused(self, inputs: Inputs) -> Inputs:
+        """A `SetReader`'s inputs, after the rounds."""
         own, hears, knowledge = inputs[0], inputs[4], self.knowledge
         me, objects, mask = (each.numpy() for each in inputs[1:4])
         held, _ = knowledge.sensed(objects, mask, np.arange(len(me)) % hears.shape[2])
@@ -44,4 +52,4 @@ class FineTuned(SetReader):
         elements = torch.from_numpy(self.elements({"self": me, "objects": known.numpy(), "mask": held.mask}))
         # Zero in value; it carries the gradient that the frozen change of frame would drop.
         elements = elements + nn.functional.pad((held.objects - known) / self.codec.scale, (0, 2))
-        return self.pooled(own, elements, torch.from_numpy(held.mask))
+        return (own, elements, torch.from_numpy(held.mask))

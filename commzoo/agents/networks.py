@@ -9,7 +9,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from commzoo.agents.heads import head_for
-from commzoo.agents.normaliser import Normaliser
+from commzoo.agents.normaliser import Moments, Normaliser
 from commzoo.agents.readers import Inputs, Reader
 
 type Array = np.ndarray
@@ -88,7 +88,7 @@ class Critic(nn.Module):
         self.own = nn.Linear(size, hidden, bias=False) if state_size else None
         self.states = Normaliser(state_size)
         # It works in units of its recent targets, so that the rewards' own do not matter.
-        self.values = Normaliser(1, floor=1e-12, least_share=0.2)
+        self.values = Moments(1, least_share=0.2)
 
     @property
     def central(self) -> bool:
@@ -96,8 +96,19 @@ class Critic(nn.Module):
 
     def forward(self, features: Tensor, states: Tensor) -> Tensor:
         """[rows]. `states` [teams, state_size] serve equally many consecutive rows each."""
+        return (self.values.mean + self._deviation * self.standardised(features, states)).float()
+
+    def error(self, features: Tensor, states: Tensor, targets: Tensor) -> Tensor:
+        """How far each row's value lies above its target, in standard deviations of the recent targets."""
+        return self.standardised(features, states) - ((targets - self.values.mean) / self._deviation).float()
+
+    @property
+    def _deviation(self) -> Tensor:
+        return torch.maximum(self.values.variance.sqrt(), 1e-6 * self.values.mean.abs()).clamp(min=1e-30)
+
+    def standardised(self, features: Tensor, states: Tensor) -> Tensor:
         if self.own is None:
-            return self.values.undo(self.mlp(features))[:, 0]
+            return self.mlp(features)[:, 0]
         shared = self.mlp[:3](self.states(states))
         hidden = self.own(features).unflatten(0, (len(states), -1)) + shared[:, None]
-        return self.values.undo(self.mlp[-1](hidden.relu_().flatten(0, 1)))[:, 0]
+        return self.mlp[-1](hidden.relu_().flatten(0, 1))[:, 0]

@@ -1,55 +1,120 @@
-"""Running means and variances, saved with a policy."""
+"""Running statistics of a network's inputs and targets, saved with its weights."""
+
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from commzoo.ranks import summed
+from commzoo import ranks
+
+LIMIT = 10  # the largest standardised value
+_SAMPLE = 8192  # rows that are enough for a mean and a variance
 
 
-class Normaliser(nn.Module):
-    """Standardises by the mean and variance of what `observe` was given.
+def _sample(rows: Tensor) -> Tensor:
+    """Some of `rows`, as float64. A prime stride keeps step with no number of agents or worlds."""
+    if len(rows) > _SAMPLE:
+        rows = rows[torch.arange(_SAMPLE) * (2**31 - 1) % len(rows)]
+    return rows.double()
 
-    `floor` keeps the rounding noise in a constant column from being blown up into a signal. Each
-    batch weighs at least `least_share`, so above 0 the past fades.
+
+class Moments(nn.Module):
+    """The mean and variance of each column of what `observe` was given.
+
+    Each batch weighs at least `least_share`, so above 0 the past fades.
     """
 
     seen: Tensor
     mean: Tensor
     variance: Tensor
 
-    def __init__(self, size: int, floor: float = 0.01, least_share: float = 0.0) -> None:
+    def __init__(self, size: int, least_share: float = 0.0) -> None:
         super().__init__()
-        self.floor, self.least_share = floor, least_share
+        self.least_share = least_share
         self.register_buffer("seen", torch.zeros((), dtype=torch.float64))
-        self.register_buffer("mean", torch.zeros(size))
-        self.register_buffer("variance", torch.ones(size))
+        self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("variance", torch.zeros(size, dtype=torch.float64))
 
     def observe(self, rows: Tensor) -> None:
-        """In a run of several ranks, each must call this, and all end up equal."""
-        count = float(summed(self.seen.new_tensor(len(rows))))
+        """Take in `rows` [n, size]. In a run of several ranks, each must call this, and all end up equal."""
+        rows = _sample(rows)
+        count = float(ranks.summed(self.seen.new_tensor(len(rows))))
+        if not count:
+            return
         self.seen += count
-        share, mean = max(count / float(self.seen), self.least_share), summed(rows.sum(0)) / count
-        spread = summed((rows - mean).square().sum(0)) / count + (1 - share) * (mean - self.mean).square()
-        self.variance.lerp_(spread, share)
+        share = max(count / float(self.seen), self.least_share)
+        mean = ranks.summed(rows.sum(0)) / count
+        variance = ranks.summed((rows - mean).square().sum(0)) / count
+        self.variance.lerp_(variance + (1 - share) * (mean - self.mean).square(), share)
         self.mean.lerp_(mean, share)
 
-    def forward(self, rows: Tensor) -> Tensor:
-        """`rows` may be the first columns alone."""
-        size = rows.shape[-1]
-        return (rows - self.mean[:size]) * (self.variance[:size] + self.floor).rsqrt()
 
-    def undo(self, standardised: Tensor) -> Tensor:
-        return torch.addcmul(self.mean, standardised, (self.variance + self.floor).sqrt())
+class Normaliser(Moments):
+    """Standardises each column, so that its unit, offset and rarity do not matter to a network.
+
+    A column's scale is its standard deviation, or a tenth of its range if that is more. So a rare value
+    is neither blown up nor clipped; only values beyond all that were observed can meet the clip at
+    `LIMIT`. A column that has never changed gives 0, because the weights that read it are untrained.
+    Until the first `observe`, rows pass as they are.
+    """
+
+    low: Tensor
+    high: Tensor
+    gain: Tensor
+    limit: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        self.register_buffer("low", torch.full_like(self.mean, torch.inf))
+        self.register_buffer("high", torch.full_like(self.mean, -torch.inf))
+        self.register_buffer("gain", torch.ones_like(self.mean))
+        self.register_buffer("limit", torch.full_like(self.seen, torch.inf))
+
+    def observe(self, rows: Tensor) -> None:
+        super().observe(rows)
+        if not self.seen:
+            return
+        if len(rows):
+            torch.minimum(self.low, rows.amin(0), out=self.low)
+            torch.maximum(self.high, rows.amax(0), out=self.high)
+        self.low, self.high = -ranks.maximum(-self.low), ranks.maximum(self.high)
+        scale = torch.maximum(self.variance.sqrt(), (self.high - self.low) / LIMIT)
+        self.gain = torch.where(self.high > self.low, 1 / scale, 0)
+        self.limit.fill_(LIMIT)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        """float32. `rows` may be the first columns alone."""
+        size = rows.shape[-1]
+        standardised = ((rows - self.mean[:size]) * self.gain[:size]).float()
+        return standardised.clamp(-self.limit, self.limit)
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *others: Any) -> None:
+        if prefix + "gain" not in state and {prefix + "mean", prefix + "variance"} <= state.keys():
+            self._migrate(state, prefix)
+        super()._load_from_state_dict(state, prefix, *others)
+
+    def _migrate(self, state: dict[str, Tensor], prefix: str) -> None:
+        """Version 1 added 0.01 to every variance, and did not clip."""
+        mean, variance = state[prefix + "mean"], state[prefix + "variance"].double() + 0.01
+        scale = variance.sqrt()
+        changed = {"variance": variance, "gain": 1 / scale, "low": mean - scale, "high": mean + scale}
+        changed["limit"] = torch.tensor(torch.inf)
+        state.update({prefix + name: value for name, value in changed.items()})
 
 
 class Whitener(Normaliser):
-    """Also removes the columns' correlations, in blocks of at most `block`, so that its cost stays linear."""
+    """Also removes the columns' correlations, in blocks of at most `block`, so that its cost stays linear.
+
+    Directions with a variance below `floor` are not blown up to 1. That variance is in the unit that a
+    latent's numbers share. The first `unlike` columns have units of their own, and are standardised first.
+    """
 
     covariance: Tensor
     whitening: Tensor
 
-    def __init__(self, size: int, floor: float = 0.003, block: int = 512) -> None:
-        super().__init__(size, floor)
+    def __init__(self, size: int, floor: float = 0.003, block: int = 512, unlike: int = 0) -> None:
+        super().__init__(size)
+        self.floor, self.unlike = floor, unlike
         blocks = -(-size // block)
         identity = torch.eye(-(-size // blocks)).repeat(blocks, 1, 1)
         self.register_buffer("covariance", identity.double())
@@ -62,15 +127,30 @@ class Whitener(Normaliser):
         return padded.view(len(rows), blocks, width).transpose(0, 1)
 
     def observe(self, rows: Tensor) -> None:
-        seen, before = float(self.seen), self.mean.double()
+        seen, before = float(self.seen), self.mean.clone()
         super().observe(rows)
-        centred, moved = self._blocks(rows.double() - self.mean), self._blocks((before - self.mean)[None])
-        total = seen * (self.covariance + moved.mT @ moved) + summed(centred.mT @ centred)
+        if not self.seen:
+            return
+        centred, moved = self._blocks(_sample(rows) - self.mean), self._blocks((before - self.mean)[None])
+        total = seen * (self.covariance + moved.mT @ moved) + ranks.summed(centred.mT @ centred)
         self.covariance.copy_(total / self.seen)
-        variances, axes = torch.linalg.eigh(self.covariance)
-        self.whitening.copy_(axes * (variances.clamp(min=0) + self.floor).rsqrt()[:, None] @ axes.mT)
+
+        to_shared_unit = torch.ones_like(self.gain)
+        to_shared_unit[: self.unlike] = self.gain[: self.unlike]
+        factors = self._blocks(to_shared_unit[None])
+        variances, axes = torch.linalg.eigh(self.covariance * factors * factors.mT)
+        whitening = axes * (variances.clamp(min=0) + self.floor).rsqrt()[:, None] @ axes.mT
+        from_standardised = torch.where(self.gain > 0, to_shared_unit / self.gain, 0)
+        self.whitening.copy_(whitening * self._blocks(from_standardised[None]))
 
     def project(self, rows: Tensor, weight: Tensor) -> Tensor:
         """The whitened `rows` times `weight.T`. It is the weights that are whitened, as they are fewer."""
         folded = (self._blocks(weight) @ self.whitening).transpose(0, 1).flatten(1)
-        return nn.functional.linear(rows - self.mean, folded[:, : rows.shape[1]])
+        return nn.functional.linear(self(rows), folded[:, : rows.shape[1]])
+
+    def _migrate(self, state: dict[str, Tensor], prefix: str) -> None:
+        """Its `whitening` was for rows that are centred, but not scaled."""
+        super()._migrate(state, prefix)
+        whitening, gain = state[prefix + "whitening"], state[prefix + "gain"]
+        if whitening.shape == self.whitening.shape and gain.shape == self.gain.shape:
+            state[prefix + "whitening"] = whitening * self._blocks(1 / gain[None])

@@ -13,8 +13,6 @@ from commzoo.agents.rollout import Samples
 from commzoo.errors import UsageError
 from commzoo.options import Between, Count, Fraction, NonNegative, Options
 
-_ENOUGH = 8192
-
 
 @dataclass(frozen=True, kw_only=True)
 class PPO(Options):
@@ -70,11 +68,6 @@ def _minibatches(found: Tensor, ppo: PPO, generator: torch.Generator) -> Iterato
             yield found[chosen].transpose(0, 1).flatten(1)
 
 
-def _some(rows: Tensor) -> Tensor:
-    """Enough of `rows` for statistics. A prime stride keeps step with no number of agents or worlds."""
-    return rows if len(rows) <= _ENOUGH else rows[torch.arange(_ENOUGH) * (2**31 - 1) % len(rows)]
-
-
 def update(
     actor: Actor,
     critic: Critic,
@@ -91,7 +84,7 @@ def update(
     weights = [*actor.parameters(), *critic.parameters()]
     gains = samples.advantages[chose] if chose.any() else samples.advantages
     samples = samples._replace(
-        advantages=(samples.advantages - gains.mean()) / (gains.std(correction=0) + 1e-8)
+        advantages=(samples.advantages - gains.mean()) / gains.std(correction=0).clamp(min=1e-30)
     )
     critic.values.observe(samples.targets[chose, None])
     together = actor.reader.talks or critic.central
@@ -100,12 +93,11 @@ def update(
     for rows in _minibatches(found, ppo, generator):
         batch = samples.take(rows.flatten())
         features = actor.features(actor.read(batch.inputs), batch.memory[: rows.shape[1]], batch.fresh)
-        values = critic(features, states[rows.flatten()[::members] // members])
         log_p, entropy = actor.head.judge(actor(features, batch.inputs), batch.actions)
         ratio = (log_p - batch.log_p).exp()
         clipped = ratio.clamp(1 - ppo.clip, 1 + ppo.clip)
         surrogate = -torch.minimum(ratio * batch.advantages, clipped * batch.advantages)
-        error = (critic.values(values) - critic.values(batch.targets)).square()
+        error = critic.error(features, states[rows.flatten()[::members] // members], batch.targets).square()
         loss = torch.stack([surrogate, error, entropy]) @ (batch.chose / batch.chose.sum().clamp(min=1))
         total = loss @ loss.new_tensor([1, ppo.value, -ppo.entropy])
         gradients = torch.autograd.grad(total, weights, materialize_grads=True)
@@ -117,7 +109,7 @@ def update(
         optimiser.step()
         losses.append(loss.detach())
     # Only now, so that the first minibatch meets the very policy that acted.
-    actor.reader.normaliser.observe(samples.inputs[0][_some(chose.nonzero()[:, 0])])
-    critic.states.observe(_some(states))
+    actor.reader.observe(samples.inputs, chose)
+    critic.states.observe(states)
     means = torch.stack(losses).mean(0).tolist()
     return dict(zip(("policy_loss", "value_loss", "entropy"), means, strict=True))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -22,7 +22,11 @@ SUMMARY = 16  # numbers that are read from a latent
 
 
 def in_unit_box(values: Array, low: Array, high: Array) -> Array:
-    """Each bounded column mapped to [-1, 1], so that a larger arena or team looks like the one trained in."""
+    """Each bounded column mapped to [-1, 1], so that a larger arena or team looks like the one trained in.
+
+    The result is float64, in which bounds far wider than the values cost no precision.
+    """
+    low, high = low.astype(float), high.astype(float)
     bounded = (high > low) & (np.maximum(-low, high) < 1e6)
     low, high = np.where(bounded, low, -1), np.where(bounded, high, 1)
     return (values - (high + low) / 2) * (2 / (high - low))
@@ -53,6 +57,10 @@ class Reader(nn.Module, ABC):
     def prepare(self, obs: Mapping[str, Array]) -> Inputs:
         """Observations with one row for each agent -> tensors with one row for each agent."""
 
+    def observe(self, inputs: Inputs, used: Tensor) -> None:
+        """Update the normalisers from prepared `inputs` of whole teams, in the rows that are `used`."""
+        self.normaliser.observe(inputs[0][used])
+
     def scheme_weights(self) -> list[nn.Parameter]:
         """The parameters that make and read messages, which learn at `PPO.scheme_rate`."""
         return []
@@ -79,11 +87,17 @@ class PlainReader(Reader):
 class SetReader(Reader):
     """One MLP on each known object, in the agent's frame and with its age, then a maximum over objects."""
 
+    length: Tensor
+    """The unit of the distances that nearness is made of."""
+
     def __init__(self, senses: Senses, further_columns: int = 0) -> None:
         super().__init__()
         self.senses = senses  # a tuple, so the frozen codec never becomes part of the policy's weights
         own_size, self.columns = senses.own_space.shape[0], senses.codec.width + 2 + further_columns
         self.normaliser, self.size = Normaliser(own_size), own_size + EMBEDDING
+        self.object_normaliser = Normaliser(self.columns)
+        scales = senses.codec.scale[list(senses.sensor.frame)].cpu()
+        self.register_buffer("length", scales.max() if len(scales) else torch.ones(()))
         self.element = nn.Sequential(
             nn.Linear(self.columns, EMBEDDING), nn.ReLU(inplace=True), nn.Linear(EMBEDDING, EMBEDDING)
         )
@@ -101,17 +115,31 @@ class SetReader(Reader):
         if shift.any() or (scale != 1).any():
             objects = (objects - shift) / scale
         elements = np.empty((*gaps.shape, codec.width + 2), np.float32)
-        elements[..., :-2], elements[..., -2] = objects, 1 / (1 + 4 * np.sqrt(gaps))
+        elements[..., :-2], elements[..., -2] = objects, 1 / (1 + 4 * np.sqrt(gaps) / float(self.length))
         elements[..., -1] = np.log1p(obs["age"]) if "age" in obs else 0
         return elements
 
+    def observe(self, inputs: Inputs, used: Tensor) -> None:
+        super().observe(inputs, used)
+        self.object_normaliser.observe(inputs[1][inputs[2] & used[:, None]])
+
     def pooled(self, own: Tensor, elements: Tensor, mask: Tensor) -> Tensor:
         present = mask.flatten().nonzero()[:, 0]  # only real objects pass through the MLP
-        embedded = self.element(elements.flatten(0, 1).index_select(0, present))
+        embedded = self.element(self.object_normaliser(elements.flatten(0, 1).index_select(0, present)))
         return torch.cat([self.normaliser(own), max_pool(embedded, mask.sum(1))], dim=1)
 
     def forward(self, *inputs: Tensor) -> Tensor:
         return self.pooled(*inputs)
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *others: Any) -> None:
+        """A policy of version 1 reads objects as they are. Endless data keeps its normaliser at that."""
+        if prefix + "length" not in state:
+            ones, frozen = torch.ones(self.columns), Normaliser(self.columns)
+            frozen.seen.fill_(torch.inf)
+            frozen.variance, frozen.low, frozen.high = ones, -ones, ones
+            state.update(frozen.state_dict(prefix=prefix + "object_normaliser."))
+            state[prefix + "length"] = torch.ones(())
+        super()._load_from_state_dict(state, prefix, *others)
 
 
 class LatentReader(Reader):
@@ -127,7 +155,7 @@ class LatentReader(Reader):
         super().__init__()
         self.senses, self.own_size = senses, senses.own_space.shape[0]
         inputs = self.own_size + senses.codec.latent
-        self.normaliser, self.size = Whitener(inputs), self.own_size + SUMMARY
+        self.normaliser, self.size = Whitener(inputs, unlike=self.own_size), self.own_size + SUMMARY
         self.summary = nn.Parameter(0.3 * torch.randn(SUMMARY, inputs) / inputs**0.5)
 
     def decayed(self) -> list[nn.Parameter]:

@@ -88,6 +88,13 @@ class Rollouts(Stateful):
         self.obs, self.state, self.fresh = view.obs, view.state, np.ones(worlds.n_worlds, bool)
         self.tally = Tally(worlds.n_worlds, worlds.n_agents)
 
+    def prime(self) -> None:
+        """Fit the normalisers to the first observations, so that no network ever meets raw units."""
+        for actor, critic in zip(self.team.actors, self.critics, strict=True):
+            inputs = actor.prepare(self.obs)
+            actor.reader.observe(inputs, inputs[0].new_ones(len(inputs[0]), dtype=torch.bool))
+            critic.states.observe(self._central(self.state))
+
     @torch.no_grad()
     def collect(self, steps: int, discount: float, trace: float) -> Experience:
         groups, seen = range(len(self.critics)), defaultdict(list)
@@ -132,6 +139,9 @@ class Rollouts(Stateful):
         values = torch.cat([self.critics[k](torch.cat(features[p]), torch.cat(states[p])) for p in parts])
         following = self._values(k, self.obs, self.state, self.fresh, slice(None))
         every = torch.cat([values, following]).view(len(decisions) + 1, -1)
+        # No critic is trained on final observations, so beyond its other values it is only guessing.
+        bounded = outcome.last_values.clamp(every.min(), every.max())
+        outcome = outcome._replace(last_values=torch.where(outcome.last_values != 0, bounded, 0))
         returns = targets(*outcome, every, discount, trace).flatten()
         return Samples(
             tuple(map(torch.cat, zip(*inputs, strict=True))),

@@ -75,6 +75,8 @@ class Stage(Stateful):
 
     def update(self) -> dict[str, float]:
         ppo, actors, left = self.ppo, self.team.actors, 1 - self.done / self.steps
+        if not self.done:
+            self.rollouts.prime()
         groups, states, metrics = self.rollouts.collect(ppo.rollout, ppo.discount, ppo.trace)
         for actor, critic, optimiser, samples in zip(
             actors, self.rollouts.critics, self.optimisers, groups, strict=True

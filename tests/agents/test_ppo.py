@@ -8,7 +8,6 @@ from toy_worlds import Signs, Toy, taught, team_for
 from commzoo.agents.evaluation import play
 from commzoo.agents.heads import Choice, Gaussian
 from commzoo.agents.networks import Actor, Group
-from commzoo.agents.normaliser import Normaliser, Whitener
 from commzoo.agents.pooling import max_pool, scattered_max
 from commzoo.agents.ppo import strands
 from commzoo.agents.readers import READERS, PlainReader, in_unit_box
@@ -23,8 +22,6 @@ def collected(worlds, value, steps, discount, trace, groups=(slice(None),)):
     spaces = getattr(worlds, "action_spaces", [worlds.action_space] * worlds.n_agents)
     size = worlds.reset(0).obs["self"].shape[2]
     actors = [Actor(Group(g, np.array(spaces, object)[g][0]), PlainReader(size), 8) for g in groups]
-    for actor in actors:
-        actor.reader.normaliser.floor = 0
 
     def critic(own, states):
         return value(own, states.repeat_interleave(len(own) // len(states), 0))
@@ -206,35 +203,6 @@ def test_heads_agree_with_torchs_distributions():
     torch.testing.assert_close(
         drawn[:, 0].long().bincount() / 20_000, logits[0].softmax(0), atol=0.01, rtol=0
     )
-
-
-def test_the_normaliser_holds_the_moments_of_all_that_it_saw():
-    rows, normaliser = 3 + 2 * torch.randn(100, 4, generator=torch.Generator().manual_seed(0)), Normaliser(4)
-    for part in rows.split([1, 9, 90]):
-        normaliser.observe(part)
-    torch.testing.assert_close(
-        (normaliser.mean, normaliser.variance), (rows.mean(0), rows.var(0, correction=0))
-    )
-
-
-@pytest.mark.parametrize(("block", "width"), [(8, 5), (3, 3)])
-def test_whitened_columns_are_uncorrelated_within_each_block(block, width):
-    generator = torch.Generator().manual_seed(0)
-    rows = 7 + torch.randn(200, 5, generator=generator) @ torch.randn(5, 5, generator=generator)
-    whitener = Whitener(5, floor=1e-9, block=block)
-    for part in rows.split([1, 9, 190]):
-        whitener.observe(part)
-    for part in whitener.project(rows, torch.eye(5)).split(width, dim=1):
-        torch.testing.assert_close(part.T @ part / 200, torch.eye(part.shape[1]), atol=1e-3, rtol=0)
-
-
-def test_whitening_stays_finite_on_huge_columns_that_repeat_each_other():
-    rows, whitener = (
-        1e6 * torch.randn(50, 1, generator=torch.Generator().manual_seed(0)).repeat(1, 4),
-        Whitener(4),
-    )
-    whitener.observe(rows)
-    assert whitener.project(rows, torch.eye(4)).abs().max() < 100
 
 
 @pytest.mark.parametrize("pool", [max_pool, scattered_max])

@@ -54,10 +54,10 @@ def test_envs_that_are_under_way_go_on_in_a_worker(method):
     with multiprocessing.get_context(method).Pool(1) as pool:
         for wrap in (lambda env: env, talking):
             for env, actions in [
-                (wrap(commzoo.make("Forage-v0")), by_agent),
-                (wrap(commzoo.make_batch("Forage-v0", 1)), by_row[None]),
-                (commzoo.as_vector(wrap(commzoo.make_batch("Forage-v0", 1))), by_row),
-                (commzoo.as_single(wrap(commzoo.make_batch("Forage-v0", 1))), 1),
+                (wrap(commzoo.make("Forage-v0", n_agents=6)), by_agent),
+                (wrap(commzoo.make_batch("Forage-v0", 1, n_agents=6)), by_row[None]),
+                (commzoo.as_vector(wrap(commzoo.make_batch("Forage-v0", 1, n_agents=6))), by_row),
+                (commzoo.as_single(wrap(commzoo.make_batch("Forage-v0", 1, n_agents=6))), 1),
             ]:
                 env.reset(seed=0), env.step(actions)
                 there = pool.apply_async(env.step, (actions,)).get(120)

@@ -40,6 +40,7 @@ class Manager(Actor):
         (fixed, slots), mask = self.mlp(features).tensor_split([self.fixed], dim=1), inputs[-1]
         if isinstance(self.reader, SetReader):
             row, slot = mask.nonzero(as_tuple=True)
-            scores = self.score(self.context(features).index_select(0, row) + self.key(inputs[1][row, slot]))
+            keys = self.key(self.reader.object_normaliser(inputs[1][row, slot]))
+            scores = self.score(self.context(features).index_select(0, row) + keys)
             slots = slots.new_zeros(mask.shape).index_put((row, slot), scores[:, 0])
         return torch.cat([fixed, slots.masked_fill(~mask, _NEVER)], dim=1)
