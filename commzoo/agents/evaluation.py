@@ -1,5 +1,6 @@
 """Measuring a policy."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from commzoo.errors import UsageError
 
 LONGEST_EPISODE = 10_000  # on an env that states no time limit of its own
 UNSEEN = 2**32  # training seeds lie below this, so adding it gives worlds that no training has met
+_NEXT_PIECE = 2**33  # between the seeds of one evaluation, so that no other evaluation has them
 
 
 class Episodes(NamedTuple):
@@ -21,31 +23,62 @@ class Episodes(NamedTuple):
 
 
 def play(
-    policy: Policy, worlds: Worlds, seed: int, report: Callable[[float], None] = lambda share: None
+    policy: Policy,
+    worlds: Worlds,
+    seed: int,
+    report: Callable[[float], None] = lambda share: None,
+    episodes: int | None = None,
 ) -> Episodes:
-    """The first episode of every world. Counting later ones too would favour short episodes.
+    """The first episode of every world, and again from further seeds until there are `episodes`.
 
-    `report` hears after each step what share of the work is done.
+    Counting a world's later episodes would favour short ones. `report` hears after each step what share
+    of the work is done.
     """
+    episodes, pieces = episodes or worlds.n_worlds, list[_Piece]()
+    starts = range(0, episodes, worlds.n_worlds)
+    for k, start in enumerate(starts):
+        pieces.append(
+            _first_episodes(
+                policy,
+                worlds,
+                seed + k * _NEXT_PIECE,
+                min(worlds.n_worlds, episodes - start),
+                lambda share: report((len(pieces) + share) / len(starts)),
+            )
+        )
+    lengths = np.concatenate([piece.lengths for piece in pieces])
+    info = {
+        key: float(sum(piece.totals[key] for piece in pieces) / lengths.sum()) for key in pieces[0].totals
+    }
+    return Episodes(np.concatenate([piece.returns for piece in pieces]), lengths, info)
+
+
+class _Piece(NamedTuple):
+    returns: np.ndarray
+    lengths: np.ndarray
+    totals: dict[str, float]
+
+
+def _first_episodes(
+    policy: Policy, worlds: Worlds, seed: int, count: int, report: Callable[[float], None]
+) -> _Piece:
+    """Those of the first `count` worlds."""
     view, tally = worlds.reset(seed), Tally(worlds.n_worlds, worlds.n_agents)
-    played = Episodes(np.zeros(worlds.n_worlds), np.zeros(worlds.n_worlds, np.int64), {})
-    fresh = np.ones(worlds.n_worlds, bool)
+    returns, lengths = np.zeros(worlds.n_worlds), np.zeros(worlds.n_worlds, np.int64)
+    totals: dict[str, float] = defaultdict(float)
+    fresh, playing = np.ones(worlds.n_worlds, bool), np.arange(worlds.n_worlds) < count
     limit = worlds.task.max_cycles if worlds.task else LONGEST_EPISODE
     for t in range(1, limit + 1):
         step = worlds.step(policy(view.obs, fresh))
         view, fresh = step.view, step.ended
         for key, values in step.final.info.items():
             if values.dtype != bool:
-                played.info[key] = played.info.get(key, 0) + values[played.lengths == 0].mean(1).sum()
-        returns, lengths = tally.add(step)
-        first = played.lengths[fresh] == 0
-        ended = np.flatnonzero(fresh)[first]
-        played.returns[ended], played.lengths[ended] = returns[first].mean(1), lengths[first]
-        if played.lengths.all():
-            break
-        report(max(t / limit, float(np.mean(played.lengths > 0))))
-    else:
-        raise UsageError(f"an episode went on for {limit:,} steps: give the env a time limit")
-    return played._replace(
-        info={key: float(total / played.lengths.sum()) for key, total in played.info.items()}
-    )
+                totals[key] += values[playing].mean(1).sum()
+        ended_returns, ended_lengths = tally.add(step)
+        returns[playing & fresh] = ended_returns[playing[fresh]].mean(1)
+        lengths[playing & fresh] = ended_lengths[playing[fresh]]
+        playing &= ~fresh
+        if not playing.any():
+            return _Piece(returns[:count], lengths[:count], totals)
+        report(max(t / limit, 1 - playing.sum() / count))
+    raise UsageError(f"an episode went on for {limit:,} steps: give the env a time limit")

@@ -1,5 +1,6 @@
 """Measure a trained team, beside a random and a scripted one, on worlds that training never saw."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,7 @@ from commzoo.options import Between, Seed, overlaid
 from commzoo.progress import progress_bar
 
 type Levels = dict[str, list[float]]
+_AGENTS_AT_ONCE, _ENVS_AT_ONCE = 16_384, 128  # more episodes are played in pieces
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +56,8 @@ def evaluate(
     trained, seed = [Trained(run, **changes) for run in config.runs], UNSEEN + config.seed
     env = find_env(trained[0].config.env, trained[0].config.env_options)
     count = config.episodes or (min(512, 8192 // env.n_agents) if isinstance(env, Task) else 128)
-    worlds = trained[0].batch(count)
+    most = max(_AGENTS_AT_ONCE // env.n_agents, 1) if isinstance(env, Task) else _ENVS_AT_ONCE
+    worlds = trained[0].batch(math.ceil(count / math.ceil(count / most)))  # pieces of equal size
     _require_one_language(trained, worlds)
     members = [each.team(worlds, seed + 2 * k) for k, each in enumerate(trained)]
     if config.messages != "normal":
@@ -70,7 +73,7 @@ def evaluate(
     played: list[Episodes] = []
     with progress_bar("evaluating", 100 * len(teams), progress) as show:
         for team in teams:
-            played.append(play(*team, seed, lambda share: show(int(100 * (len(played) + share)), "")))
+            played.append(play(*team, seed, lambda share: show(int(100 * (len(played) + share)), ""), count))
         show(100 * len(teams), "")
     episodes, (mean, *others) = played[0], (float(each.returns.mean()) for each in played)
     floor, *scripted = levels.setdefault(played_in, others)

@@ -90,6 +90,19 @@ def test_evaluation_does_not_favour_short_episodes():
     assert episodes.lengths.mean() == 11 and episodes.returns.tolist() == [2, 20 * 101]
 
 
+def test_evaluation_in_pieces_counts_each_episode_once_and_takes_a_new_seed_for_each():
+    worlds, seeds = Toy([2, 20, 5]), []
+    worlds.reset = lambda seed: seeds.append(seed) or Toy.reset(worlds)
+    episodes = play(team_for(worlds), worlds, seed=7, episodes=7)
+    assert episodes.lengths.tolist() == [2, 20, 5, 2, 20, 5, 2]
+    assert seeds[0] == 7 and len(set(seeds)) == 3
+
+
+def test_a_final_observation_is_worth_no_more_than_any_that_the_critic_learns_on():
+    (samples,) = collected(Toy([3]), lambda own, state: 10 ** (3 * own[:, 2]), 3, 0.5, 0.0).groups
+    assert samples.targets[-1] == 1 + 0.5 * 1e6
+
+
 def test_agents_that_leave_early_give_no_samples_and_end_in_their_own_way():
     worlds = Foreign(Whisper, 1)
     assert worlds.groups() == [[0], [1, 2]]

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 import commzoo
+from commzoo import storage
+from commzoo.agents.hierarchy.skills import Skills
 from commzoo.cli import main
 from commzoo.envs.registry import make_task, task_ids
 from commzoo.errors import UsageError
@@ -63,9 +65,10 @@ def test_a_users_own_run_comes_before_the_shipped_team_of_its_name():
     options = {"env": "MazeSearch-v0", "agent": "hierarchical", "hierarchy": {"skills": "rescue"}}
     train(out="track", steps=100, worlds=2, progress=False, **options)
     assert Trained("track").config.env == "MazeSearch-v0"
-    assert (
-        Path("track/skills.safetensors").read_bytes() == (SHIPPED / "rescue/skills.safetensors").read_bytes()
+    copied, shipped = (
+        Skills.load(folder, make_task("Rescue-v0")) for folder in (Path("track"), SHIPPED / "rescue")
     )
+    assert storage.checksum(copied.weights.state_dict()) == storage.checksum(shipped.weights.state_dict())
 
 
 def test_a_misspelt_team_gets_the_nearest_name(capsys):
