@@ -17,6 +17,7 @@ from commzoo.envs.policies import Policy, ScriptedPolicy, has_script
 from commzoo.envs.task import Task
 from commzoo.envs.worlds import Worlds
 from commzoo.errors import UsageError
+from commzoo.jobs.env_identity import env_name
 from commzoo.jobs.lookup import find_env
 from commzoo.jobs.setting import DEFAULT_SCHEME, Setting, random_policy, setting_in
 from commzoo.jobs.trained import SCHEME_FOLDER, Trained, same_weights
@@ -29,7 +30,7 @@ _AGENTS_AT_ONCE, _ENVS_AT_ONCE = 16_384, 128  # more episodes are played in piec
 
 @dataclass(frozen=True, kw_only=True)
 class Config(Setting):
-    """Options of the setting default to the first run's own."""
+    """Options of the setting default to the first run's own. Another --env starts from its own defaults."""
 
     runs: list[Path]
     """Shipped teams, or folders that `commzoo train` wrote. Of n, agent i plays as in run i mod n."""
@@ -38,6 +39,10 @@ class Config(Setting):
     episodes: Annotated[int, Between(2, 100_000)] | None = None
     """Default: 512 on a task, fewer for teams of over 16, and 128 on other envs."""
     seed: Seed = 0
+
+
+def default_episodes(env: object) -> int:
+    return min(512, 8192 // env.n_agents) if isinstance(env, Task) else 128
 
 
 def evaluate(
@@ -55,7 +60,7 @@ def evaluate(
         changes = overlaid(changes, {"channel": {"loss": 1.0}})
     trained, seed = [Trained(run, **changes) for run in config.runs], UNSEEN + config.seed
     env = find_env(trained[0].config.env, trained[0].config.env_options)
-    count = config.episodes or (min(512, 8192 // env.n_agents) if isinstance(env, Task) else 128)
+    count = config.episodes or default_episodes(env)
     most = max(_AGENTS_AT_ONCE // env.n_agents, 1) if isinstance(env, Task) else _ENVS_AT_ONCE
     worlds = trained[0].batch(math.ceil(count / math.ceil(count / most)))  # pieces of equal size
     _require_one_language(trained, worlds)
@@ -100,7 +105,7 @@ def _require_one_language(trained: Sequence[Trained], worlds: Worlds) -> None:
             raise UsageError("a fine-tuned team has a scheme of its own, and cannot be mixed")
         sizes = {message_size(each.scheme, each.config) for each in (first, other) if each.config.rival}
         differences = {
-            "envs": first.config.env != other.config.env,
+            "envs": env_name(first.config.env) != env_name(other.config.env),
             "kinds of message": first.config.rival != other.config.rival or len(sizes) > 1,
             "object memories": not sends and first.scheme.codec.capacity != other.scheme.codec.capacity,
         }

@@ -4,7 +4,8 @@ from collections.abc import Collection, Container, Mapping
 from typing import Any
 
 from commzoo.envs.registry import task_ids
-from commzoo.jobs.setting import RIVALS, Setting
+from commzoo.errors import UsageError
+from commzoo.jobs.setting import RIVALS, Setting, setting_in
 from commzoo.options import names_code, refuse_code
 
 
@@ -14,11 +15,19 @@ def code_in(options: Mapping[str, Any]) -> dict[str, str]:
 
 
 def allowed_code(options: Mapping[str, Any], allow: Collection[str]) -> dict[str, Any]:
+    """The options to give again to open a run with these `options`, if `allow` has all the code it names."""
+    for name in _own_code(Setting.of(setting_in(options))).values():
+        if name not in allow:
+            raise UsageError(f"a file never makes commzoo import code; to allow it, add --allow {name}")
     return {option: name for option, name in code_in(options).items() if name in allow}
 
 
 def refuse_imports(config: Setting, allowed: Container[str]) -> None:
     """A config from a file may name code only under the options that the user has typed again."""
+    refuse_code(_own_code(config), allowed)
+
+
+def _own_code(config: Setting) -> dict[str, str]:
     names = {"env": config.env, "codec": config.codec, "comms": config.rival}
     known = (*task_ids(), *RIVALS.values())
-    refuse_code({option: name for option, name in names.items() if name not in known}, allowed)
+    return {option: name for option, name in names.items() if name and ":" in name and name not in known}

@@ -1,9 +1,8 @@
-"""A run's evaluations, kept in its folder so that each is made once."""
+"""A run's evaluations, kept in its folder for as long as nothing that they depend on changes."""
 
-import hashlib
 import math
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from numbers import Real
 from pathlib import Path
@@ -11,12 +10,17 @@ from typing import Any
 
 from commzoo import storage
 from commzoo.errors import UsageError
+from commzoo.jobs.env_identity import env_code, env_defaults
 from commzoo.jobs.evaluate import Levels, evaluate
 from commzoo.jobs.imports import allowed_code
+from commzoo.jobs.lookup import find_env
+from commzoo.jobs.setting import setting_in
 from commzoo.jobs.shipped_teams import is_shipped
-from commzoo.jobs.trained import POLICY_FILE
-from commzoo.options import dotted, overlaid
-from commzoo.runs.folder import Run
+from commzoo.jobs.sources import source_digest
+from commzoo.jobs.trained import Trained, digest_of, scheme_digest
+from commzoo.options import Count, checked, dotted, imported, overlaid
+from commzoo.paths import user_path
+from commzoo.runs.folder import CHECKPOINT, Run
 
 EVALUATION_FILE, EVALUATION_VERSION = "evaluation.json", 1
 _FIGURES = ("score", "mean_return", "random_return", "episodes")
@@ -26,8 +30,37 @@ def read_evaluation(path: Path) -> dict[str, Any]:
     return storage.read_record(path, "evaluation", EVALUATION_VERSION, *_FIGURES)
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+def last_episodes(run: Run) -> int | None:
+    """How many episodes `run` was last evaluated on, if it has been."""
+    path = run.path / EVALUATION_FILE
+    return checked("episodes", read_evaluation(path)["episodes"], Count) if path.exists() else None
+
+
+def inputs_digest(trained: Trained) -> str | None:
+    """Of the weights, options, files and code that decide how `trained` plays. None if that is unknown."""
+    config = trained.config
+    find_env(config.env, config.env_options)  # these imports are the ones that evaluation makes
+    if config.rival:
+        imported(config.rival, object)
+    code = (name for name in (env_code(config.env), config.rival, config.codec) if name)
+    if (sources := source_digest(name.partition(":")[0] for name in code)) is None:
+        return None
+    env_options = env_defaults(config.env) | config.env_options
+    weights = sorted(path for path in trained.path.glob("*.safetensors") if path.name != CHECKPOINT)
+    inputs = {
+        "config": config.as_dict() | {"env_options": env_options},
+        "files": [digest_of(each.read_bytes()) for each in (*weights, *_files_named(env_options))],
+        "schemes": [scheme_digest(trained.own_scheme), scheme_digest(trained.scheme)],
+        "sources": sources,
+    }
+    return digest_of(storage.as_json(inputs))
+
+
+def _files_named(options: Mapping[str, Any]) -> Iterator[Path]:
+    for value in dotted(options).values():
+        with suppress(UsageError, OSError):  # most text is no path
+            if isinstance(value, str | os.PathLike) and user_path(value).is_file():
+                yield user_path(value)
 
 
 def _keep(run: Run, path: Path, figures: Mapping[str, Any]) -> None:
@@ -46,18 +79,18 @@ def evaluation(
 ) -> dict[str, Any]:
     """What `commzoo eval` says of `run` with `changes`. It is kept in the run, where that can be written.
 
-    Text in `changes` may name a file, which may change, so such an evaluation is made anew each time.
+    Without `episodes`, it has as many as the last one had.
     """
     path, changes = run.path / EVALUATION_FILE, changes or {}
     if changes:
-        path = run.path / "evaluations" / f"{_digest(storage.as_json(changes))}.json"
-    policy = _digest((run.path / POLICY_FILE).read_bytes())
-    texts = [name for name, value in dotted(changes).items() if isinstance(value, str | os.PathLike)]
-    figures = read_evaluation(path) if path.exists() and texts in ([], ["messages"]) else {}
-    if not figures or figures.get("policy", policy) != policy or episodes not in (None, figures["episodes"]):
-        options = overlaid(allowed_code(run.config, allow), changes)
+        path = run.path / "evaluations" / f"{digest_of(storage.as_json(changes))}.json"
+    options = overlaid(allowed_code(run.config, allow), changes)
+    inputs = inputs_digest(Trained(run.path, **setting_in(options)))
+    figures = read_evaluation(path) if path.exists() else {}
+    episodes = episodes or figures.get("episodes")
+    if inputs is None or (figures.get("inputs"), figures.get("episodes")) != (inputs, episodes):
         figures = evaluate(run.path, episodes=episodes, progress=False, levels=levels, **options)
-        _keep(run, path, figures | {"policy": policy, "changes": changes})
+        _keep(run, path, figures | {"inputs": inputs, "changes": changes})
     if not all(isinstance(figures[name], Real) and math.isfinite(figures[name]) for name in _FIGURES):
         raise UsageError("its evaluation is not finite")
     return figures

@@ -1,32 +1,32 @@
 """Compare trained teams: one HTML page, and its table as CSV."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple, get_type_hints
 
 from commzoo import storage
-from commzoo.envs.registry import task_ids
 from commzoo.errors import UsageError
 from commzoo.jobs.evaluate import Config as Evaluating
-from commzoo.jobs.evaluate import Levels
+from commzoo.jobs.evaluate import Levels, default_episodes
 from commzoo.jobs.imports import allowed_code
-from commzoo.jobs.kept_evaluations import evaluation
-from commzoo.jobs.learning import default_scheme_rate
+from commzoo.jobs.kept_evaluations import evaluation, last_episodes
+from commzoo.jobs.lookup import find_env
+from commzoo.jobs.method_identity import default_options, resolved_options
 from commzoo.jobs.render import render
-from commzoo.jobs.setting import DEFAULT_SCHEME
 from commzoo.jobs.shipped_teams import team_folder
-from commzoo.jobs.trained import POLICY_FILE
+from commzoo.jobs.trained import Trained, require_policy
 from commzoo.options import Between, Options, checked, dotted, nested
 from commzoo.progress import progress_bar
 from commzoo.runs import page, table
-from commzoo.runs.comparison import ALL_TASKS, Change, Entry, Row, compare
+from commzoo.runs.comparison import ALL_TASKS, Change, Entry, Row, compare, task_name
 from commzoo.runs.folder import RECORD, Run
-from commzoo.runs.job import experiment
+
+# A flag's word `none` is read as no value, which these options do not take.
+_TEXT_OPTIONS = {name for name, hint in get_type_hints(Evaluating).items() if hint is str}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +36,8 @@ class Config(Options):
     out: Path = Path("report.html")
     """The page. The table goes beside it, as .csv. Only an earlier report is ever replaced."""
     episodes: Annotated[int, Between(2, 100_000)] | None = None
-    """Episodes to evaluate each run on. Default: those it was last evaluated on, else as `commzoo eval`."""
+    """Episodes to evaluate each run on. Default: the most that any run of its task needs, where a run
+    needs as many as it was last evaluated on, or else as many as `commzoo eval` plays."""
     against: dict[str, Any] = field(default_factory=dict)
     """Also evaluate each run, as it is, at these values of flags of `commzoo eval`: channel.loss=[0.3,0.6]"""
     animations: Annotated[int, Between(0, 100)] = 12
@@ -55,11 +56,12 @@ class Config(Options):
 
     def changes(self) -> dict[Change, dict[str, Any]]:
         """The options of `commzoo eval` for each value in `against`."""
-        return {
-            Change(name, str(value)): nested({name: "none" if (name, value) == ("comms", None) else value})
-            for name, values in dotted(self.against).items()
-            for value in checked(name, values, list[Any])
-        }
+        changes = {}
+        for name, values in dotted(self.against).items():
+            for value in checked(name, values, list[Any]):
+                meant = "none" if value is None and name in _TEXT_OPTIONS else value
+                changes[Change(name, str(meant))] = nested({name: meant})
+        return changes
 
 
 def _folders(roots: Sequence[Path]) -> Iterator[Path]:
@@ -76,39 +78,59 @@ def _folders(roots: Sequence[Path]) -> Iterator[Path]:
             seen.add(real)
 
 
-def _entry(folder: Path, config: Config, earlier: Mapping[str, Entry], levels: Levels) -> Entry:
+class _Team(NamedTuple):
+    """A finished run, before it is evaluated."""
+
+    run: Run
+    trained: Trained
+    options: dict[str, Any]
+    episodes: int
+
+
+def _open(folder: Path, config: Config) -> _Team:
     run = Run(folder, "train")
-    if not (folder / POLICY_FILE).exists():
-        raise UsageError("its training has not finished")
-    options = experiment(run.config)
-    if options.get("env") in task_ids():  # there `auto` is no method of its own
-        options |= {k: DEFAULT_SCHEME for k in ("comms", "compared_with") if options.get(k) == "auto"}
-    if options.get("ppo.scheme_rate") == default_scheme_rate(str(options.get("comms"))):
-        del options["ppo.scheme_rate"]  # it follows from `comms`
-    if twin := earlier.get(_identity(options)):
-        raise UsageError(f"it has the options and the seed of {twin.name}, so it would count twice")
-    curve = run.curve()
-    figures = evaluation(run, config.episodes, config.allow, levels=levels)
-    return Entry(str(folder), options, figures, curve, changed={})
+    require_policy(run)
+    trained = Trained(folder, **allowed_code(run.config, config.allow))
+    env = find_env(trained.config.env, trained.config.env_options)
+    episodes = config.episodes or last_episodes(run) or default_episodes(env)
+    return _Team(run, trained, resolved_options(trained), episodes)
 
 
-def _evaluate_changes(entry: Entry, config: Config, levels: Levels, left_out: dict[str, str]) -> None:
-    run, episodes = Run(entry.name), entry.evaluation["episodes"]
-    for change, options in config.changes().items():
-        with _noting(f"{entry.name} with {change}", left_out):
-            entry.changed[change] = evaluation(run, episodes, config.allow, options, levels)
+def _entries(config: Config, left_out: dict[str, str], progress: bool) -> list[Entry]:
+    """Each run that can be compared, evaluated on the same episodes as the others of its task."""
+    teams: dict[str, _Team] = {}
+    for folder in _folders(config.runs):
+        with _noting(str(folder), left_out):
+            team = _open(folder, config)
+            if (twin := teams.setdefault(repr(sorted(team.options.items())), team)) is not team:
+                raise UsageError(
+                    f"it has the options and the seed of {twin.run.path}, so it would count twice"
+                )
+    by_episodes = sorted(teams.values(), key=lambda team: team.episodes)
+    most_episodes = {task_name(team.options): team.episodes for team in by_episodes}
+    entries: list[Entry] = []
+    levels: Levels = {}
+    with progress_bar("evaluating", len(teams), progress and bool(teams)) as show:
+        for done, (run, trained, options, _) in enumerate(teams.values(), 1):
+            name, episodes = str(run.path), most_episodes[task_name(options)]
+            with _noting(name, left_out):
+                curve, figures = run.curve(), evaluation(run, episodes, config.allow, levels=levels)
+                changed = {}
+                for change, flags in config.changes().items():
+                    with _noting(f"{name} with {change}", left_out):
+                        changed[change] = evaluation(run, episodes, config.allow, flags, levels)
+                entries.append(Entry(name, options, figures, curve, changed, default_options(trained)))
+            show(done, "")
+    return entries
 
 
 @contextmanager
 def _noting(name: str, left_out: dict[str, str]) -> Iterator[None]:
+    """Turn a refusal into a line of the report's list of what was left out."""
     try:
         yield
     except (UsageError, OSError) as error:
-        left_out[name] = re.sub(r"add --\S+ (\S+:\S+)$", r"add --allow \1", str(error))
-
-
-def _identity(options: Mapping[str, Any]) -> str:
-    return repr(sorted(options.items()))
+        left_out[name] = str(error)
 
 
 def _films(
@@ -144,24 +166,17 @@ def report(*folders: str | Path, progress: bool = True, **options: Any) -> dict[
     sheet = config.out.with_suffix(".csv")
     _require_replaceable(config.out, page.MARK)
     _require_replaceable(sheet, ",".join(table.HEADER[:6]))
-    found, entries, left_out = list(_folders(config.runs)), dict[str, Entry](), dict[str, str]()
-    levels: Levels = {}
-    with progress_bar("evaluating", len(found), progress and bool(found)) as show:
-        for done, folder in enumerate(found, 1):
-            with _noting(str(folder), left_out):
-                entry = _entry(folder, config, entries, levels)
-                entries[_identity(entry.options)] = entry
-                _evaluate_changes(entry, config, levels, left_out)
-            show(done, "")
+    left_out: dict[str, str] = {}
+    entries = _entries(config, left_out, progress)
     if not entries:
         causes = [f"{name}: {cause}" for name, cause in left_out.items()] or ["these folders hold no run"]
         raise UsageError(f"there is nothing to report: {causes[0]}")
     changes = list(config.changes())
     for change in changes:
-        if not any(change in entry.changed for entry in entries.values()):
-            cause = left_out[f"{next(iter(entries.values())).name} with {change}"]
+        if not any(change in entry.changed for entry in entries):
+            cause = left_out[f"{entries[0].name} with {change}"]
             raise UsageError(f"no run can be evaluated with {change}: {cause}")
-    comparison = compare(list(entries.values()), config.ignore)
+    comparison = compare(entries, config.ignore)
     config.out.parent.mkdir(parents=True, exist_ok=True)
     storage.write_whole(sheet, table.as_csv(comparison, changes))
     films = _films(comparison, config, progress)

@@ -4,9 +4,9 @@ import json
 import sys
 from collections.abc import Container, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 
@@ -17,6 +17,7 @@ from commzoo.comms.scheme import Scheme
 from commzoo.devices import device_named
 from commzoo.envs.task import Task
 from commzoo.errors import UsageError
+from commzoo.jobs.env_identity import env_defaults
 from commzoo.jobs.imports import code_in, refuse_imports
 from commzoo.jobs.learning import Learning
 from commzoo.jobs.lookup import find_env
@@ -41,6 +42,9 @@ class Config(Learning, Checkpointing):
     def refuse_imports(self, typed: Container[str]) -> None:
         refuse_imports(self, typed)
         refuse_code({"hierarchy.basis": self.hierarchy.basis}, typed)
+
+    def pinned(self) -> Self:
+        return replace(self, env_options=env_defaults(self.env) | self.env_options)
 
     def skills_in(self, folder: Path) -> Skills | None:
         """The skills that the run takes as they are, if it does."""

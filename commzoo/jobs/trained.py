@@ -1,6 +1,9 @@
 """A trained team in a run's folder: kept, and opened again, perhaps in another setting."""
 
-from dataclasses import fields
+import hashlib
+import sys
+from collections.abc import Container
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +13,25 @@ from commzoo import storage
 from commzoo.agents.hierarchy.skills import Skills
 from commzoo.agents.hierarchy.team import Hierarchy
 from commzoo.agents.team import Team
+from commzoo.comms import controls
 from commzoo.comms.informed import Ideal, Informed
 from commzoo.comms.linked import message_size
-from commzoo.comms.scheme import Scheme
+from commzoo.comms.scheme import FORMAT_VERSION, Scheme, shipped
 from commzoo.envs.mazes.layout import WALL
+from commzoo.envs.task import Task
 from commzoo.errors import UsageError, unknown
+from commzoo.jobs.env_identity import env_name, env_parameters
 from commzoo.jobs.imports import refuse_imports
 from commzoo.jobs.learning import Learning
-from commzoo.jobs.setting import CONTROLS, Setting
+from commzoo.jobs.lookup import find_env
+from commzoo.jobs.setting import CONTROLS, DEFAULT_SCHEME, Setting
 from commzoo.jobs.shipped_teams import team_folder
-from commzoo.options import overlaid
+from commzoo.options import names_code, overlaid
+from commzoo.paths import user_path
 from commzoo.runs.folder import Run
 
 POLICY_FILE, SCHEME_FOLDER = "policy.safetensors", "scheme"
+_REBUILT = ("raw", "untrained")  # controls that keep only the sizes and units of the scheme they are given
 
 
 def save_team(team: Team, folder: Path) -> None:
@@ -31,40 +40,61 @@ def save_team(team: Team, folder: Path) -> None:
     storage.save_weights(team.weights, folder / POLICY_FILE)  # last, because it marks the run as finished
 
 
+def require_policy(run: Run) -> None:
+    if not (run.path / POLICY_FILE).exists():
+        raise UsageError(f"{run.path} holds no policy: its training has not finished")
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def scheme_digest(scheme: Scheme) -> str:
+    """Of all that decides what a scheme does, and not of where it was saved or what it is called."""
+    codec = scheme.codec
+    parts = type(codec).__qualname__, codec.settings.as_dict(), scheme.card.get("noise")
+    return digest_of(repr((*parts, storage.checksum(scheme.state_dict()))).encode())
+
+
 def same_weights(first: Scheme, other: Scheme) -> bool:
     return first is other or storage.checksum(first.state_dict()) == storage.checksum(other.state_dict())
+
+
+def source_option(setting: Setting) -> str:
+    """The option that names the scheme."""
+    return "compared_with" if setting.comms in CONTROLS or setting.rival else "comms"
 
 
 class Trained:
     """The team in the run at `path`, or the shipped one of that name.
 
-    `changes` replace parts of the run's `Setting`, such as `rounds` or `channel={"loss": 0.3}`.
-    With `env_given` the caller brings an env, so the run's own is never looked up.
+    `changes` replace parts of the run's `Setting`, such as `rounds` or `channel={"loss": 0.3}`. Each means
+    what it does in training: another `env` starts from its own defaults, and `comms="auto"` is the default
+    scheme. With `env_given` the caller brings an env, so the run's own is never looked up.
     """
 
     def __init__(self, path: str | Path, *, env_given: bool = False, **changes: Any) -> None:
         run, settings = Run(team_folder(path), "train"), [each.name for each in fields(Setting)]
-        if not (run.path / POLICY_FILE).exists():
-            raise UsageError(f"{path} holds no policy: its training has not finished")
+        require_policy(run)
         for name in changes:
             if name not in settings:
                 raise unknown("setting", name, settings)
+        if env_given and {"env", "env_options"} & changes.keys():
+            raise UsageError("a team in your own env takes that env as it is")
         kept = {each.name: run.config[each.name] for each in fields(Learning) if each.name in run.config}
-        self.path, self.config, was = run.path, Learning.of(overlaid(kept, changes)), Learning.of(kept)
-        config = self.config
+        was, config = Learning.of(kept), Learning.of(overlaid(kept, changes))
         refuse_imports(config, [*changes, *["env"] * env_given])
-        own_control = config.comms == was.comms and was.comms in CONTROLS
-        keeps = changes.get("comms", "auto") in ("auto", "none", "ideal") or own_control or config.rival
-        another = not keeps or "compared_with" in changes
         if config.rival != was.rival:
             raise UsageError(
                 f"a team trained with {was.comms} cannot use {config.comms}; try --messages mute"
             )
-        if env_given and (another or {"env", "env_options"} & changes.keys()):
-            raise UsageError("a team in your own env takes that env as it is, and keeps its scheme")
+        if not env_given:
+            inherited = _inherited_env_options(was, config.env)
+            config = replace(config, env_options=overlaid(inherited, changes.get("env_options", {})))
+        self.path, self.config = run.path, config
         # Whatever carries the messages, the policy reads objects in the units that it learned.
-        self._own_scheme = own = (config if was.codec else was).load(run.path / SCHEME_FOLDER)
-        self.scheme = config.scheme() if another else own
+        self.own_scheme = own = (config if was.codec else was).load(run.path / SCHEME_FOLDER)
+        self.scheme = _scheme_after(changes, was, config, own, env_given)
         if (config.reader == "latent" or config.fine_tune) and not same_weights(self.scheme, own):
             raise UsageError("a `latent` reader or a fine-tuned team understands only its own scheme")
         if config.rival and (now := message_size(self.scheme, config)) != (then := message_size(own, was)):
@@ -80,7 +110,7 @@ class Trained:
         if config.agent == "hierarchical":
             task = config.task_of(worlds)
             skills, compass = Skills.load(self.path, task), config.hierarchy.compass(task, seed=None)
-        team = config.team(worlds, self._own_scheme, seed, skills, compass)
+        team = config.team(worlds, self.own_scheme, seed, skills, compass)
         try:
             storage.load_weights(team.weights, self.path / POLICY_FILE)
         except UsageError as error:
@@ -95,3 +125,49 @@ class Trained:
         if compass and not np.array_equal(compass.free, worlds.task.initial_grid() != WALL):
             raise UsageError(f"the basis in {self.path} is for a maze with other walls")
         return team
+
+
+def _inherited_env_options(was: Setting, env: str) -> dict[str, Any]:
+    """The run's options of its env, if `env` is that one, less any that its code has lost since."""
+    if env_name(env) != env_name(was.env):
+        return {}
+    declared = env_parameters(env)
+    if not declared or any(each.kind is each.VAR_KEYWORD for each in declared.values()):
+        return was.env_options
+    for name in was.env_options.keys() - declared.keys():
+        lost = f"{name}, which was {was.env_options[name]!r} in training"
+        print(f"commzoo: {env} no longer has the option {lost}", file=sys.stderr)
+    return {name: value for name, value in was.env_options.items() if name in declared}
+
+
+def _scheme_after(
+    changed: Container[str], was: Learning, config: Learning, own: Scheme, env_given: bool
+) -> Scheme:
+    """The scheme that carries the messages, where `own` is the run's copy of the one that did."""
+    option = source_option(config)
+    name, old_name = getattr(config, option), getattr(was, source_option(was))
+    kind, old_kind = (each.comms if each.comms in _REBUILT else None for each in (config, was))
+    if env_given:
+        is_own = name == old_name or {name, old_name} == {"auto", DEFAULT_SCHEME}
+        if kind != old_kind or (option in changed and not is_own):
+            raise UsageError("a team in your own env keeps its scheme")
+        return own
+    env = find_env(config.env, config.env_options)
+    fitted_already = name == old_name == "auto" and env_name(config.env) == env_name(was.env)
+    if option not in changed or fitted_already:  # the run's own scheme, or a control that is made from it
+        if kind == "raw" and isinstance(env, Task) and (kind != old_kind or config.reader != "latent"):
+            return controls.raw(own.codec, env.object_bounds())  # the bounds are those of this env
+        if kind == old_kind or (option == "compared_with" and kind is None):
+            return own
+        if old_kind is None:
+            return controls.raw(own.codec, None) if kind == "raw" else controls.untrained(own.codec, was.seed)
+    if was.codec and not _needs_own_codec(name):  # --codec was repeated only to open the run
+        config = replace(config, codec=None)
+    return config.scheme(was.seed)
+
+
+def _needs_own_codec(scheme: str) -> bool:
+    record = user_path(scheme) / "scheme.json"
+    if scheme in ("auto", *shipped()) or not record.exists():
+        return False
+    return names_code(str(storage.read_record(record, "scheme", FORMAT_VERSION, "codec")["codec"]))

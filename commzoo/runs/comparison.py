@@ -1,8 +1,9 @@
 """Finished runs, grouped by task and method, and the figures that compare the groups."""
 
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -26,32 +27,42 @@ class Change(NamedTuple):
         return f"{self.option}={self.value}"
 
 
+@dataclass(frozen=True)
+class Content:
+    """The value of an option that named a folder. Two are equal if the folders held the same."""
+
+    digest: str
+    name: str = field(compare=False, repr=False)
+
+
 class Entry(NamedTuple):
     """One finished run."""
 
     name: str
     options: Mapping[str, Any]
-    """By dotted name."""
+    """As they were resolved, by dotted name."""
     evaluation: Mapping[str, Any]
     curve: np.ndarray
     """[2, points]: steps, and the return in training."""
     changed: dict[Change, Mapping[str, Any]]
     """Further evaluations."""
+    defaults: Mapping[str, Any] = {}
+    """What options would have been if left alone. Some follow from the env or the messages."""
 
     @property
     def task(self) -> str:
-        own = {k.removeprefix("env_options."): v for k, v in self.options.items() if _is_env_option(k)}
-        return " ".join([str(self.options.get("env")), *(f"{k}={_short(own[k])}" for k in sorted(own))])
+        return task_name(self.options)
 
     @property
-    def share(self) -> float | None:
-        """The score as a share of the scripted team's, which makes tasks comparable."""
-        scripted, floor = self.evaluation.get("scripted_return"), self.evaluation["random_return"]
-        return (
-            self.evaluation["score"] / (scripted - floor)
-            if scripted is not None and scripted > floor
-            else None
-        )
+    def scripted_score(self) -> float:
+        """The unit in which tasks are comparable. It is 0 if the task has no script."""
+        scripted = self.evaluation.get("scripted_return")
+        return 0.0 if scripted is None else scripted - self.evaluation["random_return"]
+
+
+def task_name(options: Mapping[str, Any]) -> str:
+    own = {k.removeprefix("env_options."): v for k, v in options.items() if _is_env_option(k)}
+    return " ".join([str(options.get("env")), *(f"{k}={_short(own[k])}" for k in sorted(own))])
 
 
 def _is_env_option(name: str) -> bool:
@@ -77,14 +88,20 @@ class Row:
 
     @property
     def scores(self) -> list[np.ndarray]:
-        pooled = self.task == ALL_TASKS
-        return [
-            np.array([e.share if pooled else e.evaluation["score"] for e in each]) for each in self.strata
-        ]
+        return [np.array([e.evaluation["score"] / self._unit(e) for e in each]) for each in self.strata]
+
+    def _unit(self, entry: Entry) -> float:
+        return entry.scripted_score if self.task == ALL_TASKS else 1.0
 
     @cached_property
     def score(self) -> Estimate:
-        return interquartile_mean(*self.scores)
+        errors = [np.mean([self._episode_error(entry) for entry in each]) for each in self.strata]
+        shares = [len(each) / len(self.entries) for each in self.strata]
+        error = float(np.linalg.norm(np.multiply(errors, shares)))  # tasks have episodes of their own
+        return interquartile_mean(*self.scores, shared_error=error)
+
+    def _episode_error(self, entry: Entry) -> float:
+        return entry.evaluation.get("standard_error", 0.0) / self._unit(entry)
 
     def under(self, change: Change) -> Row | None:
         """The same runs, evaluated with `change`. None unless all of them could be."""
@@ -121,7 +138,34 @@ def _thinned(curve: np.ndarray) -> np.ndarray:
 
 
 def _varying(entries: Sequence[Entry], names: Iterable[str]) -> list[str]:
-    return [name for name in names if len({repr(entry.options.get(name)) for entry in entries}) > 1]
+    """The options in which runs differ, other than by their defaults."""
+    return [
+        name
+        for name in names
+        if len({repr(entry.options.get(name)) for entry in entries}) > 1
+        and any(entry.options.get(name) != entry.defaults.get(name) for entry in entries)
+    ]
+
+
+def _content_names(entries: Sequence[Entry], option: str) -> dict[Content, str]:
+    """One name for each content, with its digest where the name alone would stand for two things."""
+    values = [entry.options.get(option) for entry in entries]
+    contents = [value for value in values if isinstance(value, Content)]
+    names: dict[Content, str] = {}
+    for content in sorted(contents, key=lambda content: (len(content.name), content.name)):
+        names.setdefault(content, content.name)
+    taken = Counter([*names.values(), *{value for value in values if isinstance(value, str)}])
+    return {each: name if taken[name] == 1 else f"{name}#{each.digest[:6]}" for each, name in names.items()}
+
+
+def _method_name(entry: Entry, contents: Mapping[str, Mapping[Content, str]]) -> str:
+    """`contents` has an item for each option that tells methods apart."""
+    words = []
+    for option, names in contents.items():
+        value = entry.options.get(option)
+        text = _short(names[value] if isinstance(value, Content) else value)
+        words.append(text if option == "comms" else f"{option}={text}")
+    return " ".join(words) or "all runs"
 
 
 def _method_options(tasks: Mapping[str, Sequence[Entry]], ignore: Sequence[str]) -> list[str]:
@@ -142,14 +186,13 @@ def compare(entries: Sequence[Entry], ignore: Sequence[str] = ()) -> dict[str, l
     tasks: dict[str, list[Entry]] = {}
     for entry in sorted(entries, key=lambda entry: (entry.task, entry.name)):
         tasks.setdefault(entry.task, []).append(entry)
-    options = _method_options(tasks, ignore)
+    contents = {option: _content_names(entries, option) for option in _method_options(tasks, ignore)}
     methods: dict[str, dict[str, list[Entry]]] = {}
     for task, group in tasks.items():
         for entry in group:
-            words = (f"{name}={_short(entry.options.get(name))}".removeprefix("comms=") for name in options)
-            methods.setdefault(" ".join(words) or "all runs", {}).setdefault(task, []).append(entry)
+            methods.setdefault(_method_name(entry, contents), {}).setdefault(task, []).append(entry)
     rows = {task: [Row(task, m, [by[task]]) for m, by in methods.items() if task in by] for task in tasks}
-    if len(tasks) > 1 and all(entry.share is not None for entry in entries):
+    if len(tasks) > 1 and all(entry.scripted_score > 0 for entry in entries):
         pooled = [Row(ALL_TASKS, m, [*by.values()]) for m, by in methods.items() if len(by) == len(tasks)]
         rows = {ALL_TASKS: pooled} | rows if pooled else rows
     return {task: sorted(group, key=lambda row: -row.score.value) for task, group in rows.items()}

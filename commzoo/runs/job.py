@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from commzoo import ranks, storage
 from commzoo.errors import UsageError
@@ -26,6 +26,10 @@ class Keeping(Options):
 
     def refuse_imports(self, typed: Container[str]) -> None:
         """Called on a config from a run's folder. It may name code only under options that were `typed`."""
+
+    def pinned(self) -> Self:
+        """Called on a new run's config, to add defaults that the user may edit while the run lives."""
+        return self
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +84,7 @@ class Job[C: Keeping]:
         self.resumed, self.result = "config" in found, found.get("result")
         """`result` is that of a run which had finished already."""
         if not self.resumed:
-            self.config = resolve(kind.of(options))
+            self.config = resolve(kind.of(options)).pinned()
             return
         saved = kind.of(found["config"])
         config = kind.of(overlaid(found["config"], {**options, "out": self.path}))

@@ -11,11 +11,11 @@ import commzoo
 from commzoo import storage
 from commzoo.envs.registry import task_ids
 from commzoo.jobs.evaluate import evaluate
-from commzoo.jobs.kept_evaluations import EVALUATION_FILE, EVALUATION_VERSION, read_evaluation
+from commzoo.jobs.kept_evaluations import EVALUATION_FILE, EVALUATION_VERSION, inputs_digest, read_evaluation
 from commzoo.jobs.render import render
 from commzoo.jobs.report import report
 from commzoo.jobs.shipped_teams import SHIPPED, shipped_teams
-from commzoo.jobs.trained import POLICY_FILE, SCHEME_FOLDER
+from commzoo.jobs.trained import POLICY_FILE, SCHEME_FOLDER, Trained
 from commzoo.runs.folder import METRICS, Run
 from scripts.speed.timing import Case, Work, doing
 from scripts.speed.worlds import AGENTS
@@ -69,7 +69,7 @@ def evaluated_runs(count: int) -> Path:
             names = "return", "episode_length", "bytes_sent", "policy_loss", "value_loss", "entropy"
             lines = ({"steps": 8192 * n} | {name: rng.random() for name in names} for n in range(_UPDATES))
             run.write(METRICS, b"".join(storage.as_json(line, indent=None) for line in lines))
-            scored = figures | {"score": rng.random()}
+            scored = figures | {"score": rng.random(), "inputs": inputs_digest(Trained(run.path))}
             storage.write_record(run.path / EVALUATION_FILE, "evaluation", EVALUATION_VERSION, scored)
     return root
 

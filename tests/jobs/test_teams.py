@@ -174,8 +174,10 @@ def test_teams_from_someone_elses_env_mix_unless_they_send_by_different_schemes(
         )
     runs, small = (tmp_path / "none0", tmp_path / "none1"), {"env": options["env"], "episodes": 2}
     assert evaluate(*runs, **small)["bytes_sent"] == 0
-    with pytest.raises(UsageError, match=r"schemes differ.*--comms .*none0/scheme"):
-        evaluate(*runs, comms="auto", **small)
+    for seed in (0, 1):
+        train(out=tmp_path / f"talk{seed}", comms=str(tmp_path / f"scheme{seed}"), **options)
+    with pytest.raises(UsageError, match=r"schemes differ.*--comms .*talk0/scheme"):
+        evaluate(tmp_path / "talk0", tmp_path / "talk1", **small)
     assert evaluate(*runs, comms=str(runs[0] / "scheme"), **small)["bytes_sent"] > 0
     with pytest.raises(UsageError, match="fine_tune needs an env whose observations are sets"):
         train(out=tmp_path / "tuned", comms=str(tmp_path / "scheme0"), fine_tune=True, **options)

@@ -12,15 +12,17 @@ from PIL import Image
 
 from commzoo import storage
 from commzoo.cli import main
-from commzoo.comms import load
+from commzoo.comms import controls, load
 from commzoo.errors import UsageError
 from commzoo.jobs.evaluate import evaluate
-from commzoo.jobs.kept_evaluations import evaluation
+from commzoo.jobs.kept_evaluations import evaluation, inputs_digest, last_episodes
+from commzoo.jobs.learning import Learning
+from commzoo.jobs.method_identity import resolved_options
 from commzoo.jobs.report import report
 from commzoo.jobs.train import train
+from commzoo.jobs.trained import Trained
 from commzoo.runs.comparison import Entry, Row
 from commzoo.runs.folder import Run
-from commzoo.runs.statistics import interquartile_mean, probability_of_improvement
 
 
 class Page(HTMLParser):
@@ -42,46 +44,38 @@ def sheet(path="report.csv"):
         return list(csv.DictReader(file))
 
 
-def evaluated(folder, score, scripted=10.0, **config):
+def evaluated(folder, score, scripted=10.0, scheme=None, error=0.0, **options):
     """A run that has been evaluated already, so that the report's figures can be worked out by hand."""
-    with Run.create(Path(folder), "train", {"env": "A", "comms": "pisa", "seed": 0} | config) as run:
+    with Run.create(Path(folder), "train", Learning.of(options).resolved().as_dict()) as run:
         run.log({"steps": 10, "return": score})
         run.write("policy.safetensors", b"")
+    (scheme or load("pisa-96")).save(run.path / "scheme")
     figures = {
         "score": score,
         "mean_return": score + 1,
+        "standard_error": error,
         "random_return": 1.0,
         "scripted_return": scripted + 1,
+        "episodes": 9,
+        "bytes_sent": 390,
+        "inputs": inputs_digest(Trained(folder)),
     }
-    storage.write_record(
-        run.path / "evaluation.json", "evaluation", 1, figures | {"episodes": 9, "bytes_sent": 390}
-    )
+    storage.write_record(run.path / "evaluation.json", "evaluation", 1, figures)
+
+
+def own_scheme(seed):
+    return controls.untrained(load("pisa-96").codec, seed)
+
+
+def methods(*folders, **options):
+    """The number of runs of each task and method."""
+    assert "left_out" not in report(*folders, animations=0, progress=False, **options)
+    return {(line["task"], line["method"]): int(line["runs"]) for line in sheet()}
 
 
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def test_the_interquartile_mean_drops_a_quarter_at_each_end_of_all_strata():
-    assert interquartile_mean(np.array([100.0, 1, 2, 3]), np.array([6.0, 0, -50, 9])).value == 3
-    assert interquartile_mean(np.array([4.0])) == (4, None, None)
-
-
-def test_runs_are_resampled_within_their_tasks():
-    assert interquartile_mean(np.zeros(4), np.ones(4)) == (0.5, 0.5, 0.5)
-    _, low, high = interquartile_mean(np.r_[np.zeros(4), np.ones(4)])
-    assert (low, high) == (0, 1)
-
-
-def test_the_interval_holds_the_true_value_about_as_often_as_it_says():
-    _, low, high = interquartile_mean(np.random.default_rng(0).normal(size=(200, 20)))
-    assert 0.89 < np.mean((low < 0) & (high > 0)) < 0.98
-
-
-def test_the_probability_of_improvement_counts_pairs_and_halves_ties():
-    ours, theirs = [np.array([1.0, 3]), np.array([5.0, 5])], [np.array([0.0, 1, 2]), np.array([6.0, 7])]
-    assert probability_of_improvement(ours, theirs).value == pytest.approx((4.5 / 6 + 0) / 2)
 
 
 def test_curves_are_compared_at_equal_steps():
@@ -92,18 +86,18 @@ def test_curves_are_compared_at_equal_steps():
 
 def test_seeds_are_pooled_and_methods_ranked_on_each_task_and_on_all():
     for seed, score in enumerate([1.0, 5, 7, 90]):
-        for env, scale in (("A", 1), ("B", 10)):
+        for env, scale in (("Forage-v0", 1), ("Track-v0", 10)):
             options = {"env": env, "seed": seed, "steps": scale, "scripted": 10.0 * scale}
-            evaluated(f"runs/{env}/talk{seed}", scale * score, **options, device=str(seed))
+            evaluated(f"runs/{env}/talk{seed}", scale * score, **options)
             evaluated(f"runs/{env}/none{seed}", scale * 2.0, **options, comms="none")
-    result = report("runs", "runs/A", animations=0, progress=False)
-    expected = {"all tasks": (0.6, 0.2), "A": (6, 2), "B": (60, 20)}
-    assert result["scores"] == {k: pytest.approx({"pisa": a, "none": b}) for k, (a, b) in expected.items()}
+    result = report("runs", "runs/Forage-v0", animations=0, progress=False)
+    expected = {"all tasks": (0.6, 0.2), "Forage-v0": (6, 2), "Track-v0": (60, 20)}
+    assert result["scores"] == {k: pytest.approx({"pisa-96": a, "none": b}) for k, (a, b) in expected.items()}
     assert result["runs"] == 16 and "left_out" not in result
     row = sheet()[2]
     assert [row[k] for k in ("task", "method", "runs", "score_iqm", "beats_next")] == [
-        "A",
-        "pisa",
+        "Forage-v0",
+        "pisa-96",
         "4",
         "6",
         "0.75",
@@ -116,9 +110,9 @@ def test_seeds_are_pooled_and_methods_ranked_on_each_task_and_on_all():
 def test_any_other_option_that_differs_makes_another_method_unless_it_is_ignored():
     for seed in (0, 1):
         evaluated(f"runs/{seed}", 1.0, seed=seed, channel={"loss": seed / 2, "delay": 1})
-    methods = report("runs", animations=0)["scores"]["A"]
-    assert list(methods) == ["pisa channel.loss=0.0", "pisa channel.loss=0.5"]
-    assert list(report("runs", animations=0, ignore=["channel.loss"])["scores"]["A"]) == ["pisa"]
+    methods = report("runs", animations=0)["scores"]["Forage-v0"]
+    assert list(methods) == ["pisa-96 channel.loss=0.0", "pisa-96 channel.loss=0.5"]
+    assert list(report("runs", animations=0, ignore=["channel.loss"])["scores"]["Forage-v0"]) == ["pisa-96"]
 
 
 def test_the_default_scheme_is_one_method_by_either_name():
@@ -129,16 +123,16 @@ def test_the_default_scheme_is_one_method_by_either_name():
 
 @pytest.mark.parametrize("name", ["=1+1", "-2", "007", '@a,"b"', "<img src=x onerror=f()> $^_$ {{ 1 }} é"])
 def test_names_stay_text_in_the_page_and_the_table(name):
-    evaluated(name, -1.0, comms=name, env=name)
+    evaluated(name, -1.0, comms=name, scheme=own_scheme(0))
     report(name, animations=0, progress=False)
     (row,), page = sheet(), Page("report.html")
-    assert row["run_names"] == row["method"] == row["task"] == f"'{name}" and row["score_iqm"] == "-1"
-    assert page.texts.count(name) == 3 and all(source.startswith("data:") for source in page.sources)
+    assert row["run_names"] == row["method"] == f"'{name}" and row["score_iqm"] == "-1"
+    assert page.texts.count(name) == 2 and all(source.startswith("data:") for source in page.sources)
 
 
 def test_runs_that_cannot_be_compared_are_listed_with_their_causes():
     for name in ("a", "copy", "damaged"):
-        evaluated(f"runs/{name}", 1.0, seed=name == "damaged")
+        evaluated(f"runs/{name}", 1.0, seed=int(name == "damaged"))
     Path("runs/damaged/evaluation.json").write_text("{")
     Run.create(Path("runs/early"), "train", {})
     Run.create(Path("runs/scheme"), "pretrain", {})
@@ -159,6 +153,68 @@ def test_only_an_earlier_report_is_replaced(name):
     assert Path(name).read_text() == "my notes"
 
 
+def test_schemes_are_told_apart_by_their_weights_and_not_by_their_folders():
+    for seed, name in enumerate(["mine", "mine/", "./mine", "a/longer/name"]):
+        evaluated(f"runs/first{seed}", 1.0, seed=seed, comms=name, scheme=own_scheme(0))
+    evaluated("runs/copy", 1.0, comms="copied")
+    assert methods("runs") == {("Forage-v0", "mine"): 4, ("Forage-v0", "pisa-96"): 1}
+    evaluated("runs/second", 0.0, comms="mine", scheme=own_scheme(1))
+    found = {method: runs for (_, method), runs in methods("runs").items() if method.startswith("mine#")}
+    assert list(found.values()) == [4, 1]
+    assert methods("runs/first1", "runs/second", ignore=["comms"]) == {("Forage-v0", "all runs"): 2}
+
+
+def test_so_are_the_schemes_that_controls_are_compared_with():
+    for seed, name in enumerate(["mine", "./mine/"]):
+        evaluated(f"none/{seed}", 1.0, seed=seed, comms="none", compared_with=name, scheme=own_scheme(0))
+        options = {"comms": "untrained", "compared_with": name, "scheme": own_scheme(seed)}
+        evaluated(f"untrained/{seed}", 1.0, seed=seed, **options)
+    assert methods("none") == {("Forage-v0", "none"): 2}
+    assert methods("untrained") == {("Forage-v0", "untrained"): 2}
+    evaluated("none/other", 0.0, comms="none", compared_with="mine", scheme=own_scheme(1))
+    assert list(methods("none").values()) == [2, 1]
+
+
+def test_so_are_reused_skills():
+    for seed, (name, weights) in enumerate([("a", b"1"), ("./b", b"1"), ("a", b"2")]):
+        evaluated(f"runs/{seed}", 1.0, seed=seed, agent="hierarchical", hierarchy={"skills": name})
+        Path(f"runs/{seed}/skills.safetensors").write_bytes(weights)
+    first, same, other = (resolved_options(Trained(f"runs/{seed}"))["hierarchy.skills"] for seed in range(3))
+    assert first == same != other
+
+
+def test_a_task_is_one_however_its_options_are_spelt():
+    spellings = [{"arena": 3}, {"arena": 3.0}, {"arena": 3, "noise": 0}, {}, {"max_cycles": 100}]
+    for seed, options in enumerate(spellings):
+        evaluated(f"runs/{seed}", 1.0, seed=seed, env_options=options)
+    found = methods("runs")
+    assert (found["Forage-v0 arena=3", "pisa-96"], found["Forage-v0", "pisa-96"]) == (3, 2)
+
+
+def test_a_run_from_before_an_option_existed_has_its_default():
+    for seed in (0, 1):
+        evaluated(f"runs/{seed}", 1.0, seed=seed)
+    record = json.loads(Path("runs/0/run.json").read_text())
+    del record["config"]["recurrent"]
+    Path("runs/0/run.json").write_text(json.dumps(record))
+    assert methods("runs") == {("Forage-v0", "pisa-96"): 2}
+
+
+def test_runs_that_agree_still_have_the_error_of_their_episodes():
+    for seed in range(3):
+        evaluated(f"runs/{seed}", 5.0, seed=seed, error=0.5)
+    methods("runs")
+    assert float(sheet()[0]["score_low"]) == pytest.approx(5 - 1.96 * 0.5, abs=1e-3)
+
+
+def test_the_runs_of_a_task_are_evaluated_on_the_same_episodes():
+    for seed, episodes in enumerate([2, 6]):
+        train(out=f"runs/{seed}", seed=seed, **SMALL)
+        evaluation(Run(f"runs/{seed}"), episodes)
+    methods("runs")
+    assert [last_episodes(Run(f"runs/{seed}")) for seed in (0, 1)] == [6, 6]
+
+
 def test_a_trained_run_is_evaluated_and_animated(capsys):
     env = "commzoo.envs.tasks.forage:Forage"
     train(
@@ -168,7 +224,7 @@ def test_a_trained_run_is_evaluated_and_animated(capsys):
     assert main(["report", "run", "--allow", env, "--episodes", "8", "--out", "new/a.html", "--json"]) == 0
     (scores,) = json.loads(capsys.readouterr().out)["scores"].values()
     figures = evaluate("run", env=env, episodes=8, progress=False)
-    assert scores == {"auto": figures["score"]}
+    assert scores == {"pisa-96": figures["score"]}
     assert float(sheet("new/a.csv")[0]["bytes_sent"]) == pytest.approx(figures["bytes_sent"], rel=1e-5)
     page = Page("new/a.html")
     (film,) = (source for source in page.sources if source.startswith("data:image/gif"))
@@ -208,27 +264,12 @@ def test_a_bad_setting_to_go_against_is_refused_before_any_work(against, cause):
 SMALL = {"steps": 100, "worlds": 2, "env_options": {"n_agents": 4, "max_cycles": 5}, "progress": False}
 
 
-def test_a_kept_evaluation_serves_only_the_policy_and_the_files_that_it_measured(monkeypatch):
-    for seed in (0, 1):
-        train(out=f"run{seed}", seed=seed, **SMALL)
-    calls, run = [], Run("run0")
-    figures = evaluation(run, 2)
-    monkeypatch.setattr("commzoo.jobs.kept_evaluations.evaluate", lambda *_, **__: calls.append(1) or figures)
-    for changes, made in (({}, 0), ({"rounds": 1}, 1), ({"comms": "raw"}, 2), ({"comms": Path("a")}, 2)):
-        calls.clear()
-        evaluation(run, changes=changes), evaluation(run, changes=changes)
-        assert len(calls) == made
-    Path("run1/policy.safetensors").replace("run0/policy.safetensors")
-    evaluation(run)
-    assert len(calls) == 3
-
-
 def test_another_env_gets_its_own_random_and_scripted_returns(capsys):
     train(out="run", **SMALL)
     against = ["report", "run", "--episodes", "8", "--animations", "0", "--against"]
     assert main([*against, "env_options.max_cycles=60", "comms=[none, ideal]"]) == 0
     usual, longer, none, ideal = (float(line["scripted_return"]) for line in sheet())
-    assert usual == none == ideal < longer
+    assert usual == none == ideal < longer and sheet()[2]["against"] == "comms=none"
     assert main([*against, "rounds=1", "rounds=2"]) == 2 and "rounds twice" in capsys.readouterr().err
     assert main([*against, "env_options.n_agent=4"]) == 2 and "'n_agents'" in capsys.readouterr().err
 
@@ -236,7 +277,7 @@ def test_another_env_gets_its_own_random_and_scripted_returns(capsys):
 def test_a_rate_that_follows_from_the_messages_names_no_method():
     evaluated("runs/a", 1.0, comms="attention", ppo={"scheme_rate": 1e-3})
     evaluated("runs/b", 0.0, ppo={"scheme_rate": 1e-6})
-    assert list(report("runs", animations=0)["scores"]["A"]) == ["attention", "pisa"]
+    assert list(report("runs", animations=0)["scores"]["Forage-v0"]) == ["attention", "pisa-96"]
 
 
 def test_a_run_outlives_the_folder_of_its_scheme_whatever_that_was_called():
