@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import numpy as np
+
 from commzoo.agents.evaluation import UNSEEN, Episodes, play
 from commzoo.agents.talk import Talk
 from commzoo.agents.team import Mixed, Team
@@ -24,7 +26,7 @@ from commzoo.jobs.trained import SCHEME_FOLDER, Trained, same_weights
 from commzoo.options import Between, Seed, overlaid
 from commzoo.progress import progress_bar
 
-type Levels = dict[str, list[float]]
+type Levels = dict[str, list[np.ndarray]]  # the random and scripted teams' returns, by where they played
 _AGENTS_AT_ONCE, _ENVS_AT_ONCE = 16_384, 128  # more episodes are played in pieces
 
 
@@ -80,14 +82,16 @@ def evaluate(
         for team in teams:
             played.append(play(*team, seed, lambda share: show(int(100 * (len(played) + share)), ""), count))
         show(100 * len(teams), "")
-    episodes, (mean, *others) = played[0], (float(each.returns.mean()) for each in played)
-    floor, *scripted = levels.setdefault(played_in, others)
+    episodes, *others = played
+    random, *scripted = levels.setdefault(played_in, [each.returns for each in others])
+    mean, floor = float(episodes.returns.mean()), float(random.mean())
     return {
         "mean_return": mean,
         "standard_error": float(episodes.returns.std(ddof=1) / count**0.5),
         "random_return": floor,
-        "scripted_return": scripted[0] if scripted else None,
+        "scripted_return": float(scripted[0].mean()) if scripted else None,
         "score": mean - floor,
+        "score_error": float((episodes.returns - random).std(ddof=1) / count**0.5),
         "episodes": count,
         "mean_length": float(episodes.lengths.mean()),
         **episodes.info,

@@ -82,8 +82,8 @@ class _Team(NamedTuple):
     """A finished run, before it is evaluated."""
 
     run: Run
-    trained: Trained
     options: dict[str, Any]
+    defaults: dict[str, Any]
     episodes: int
 
 
@@ -93,7 +93,7 @@ def _open(folder: Path, config: Config) -> _Team:
     trained = Trained(folder, **allowed_code(run.config, config.allow))
     env = find_env(trained.config.env, trained.config.env_options)
     episodes = config.episodes or last_episodes(run) or default_episodes(env)
-    return _Team(run, trained, resolved_options(trained), episodes)
+    return _Team(run, resolved_options(trained), default_options(trained), episodes)
 
 
 def _entries(config: Config, left_out: dict[str, str], progress: bool) -> list[Entry]:
@@ -111,7 +111,7 @@ def _entries(config: Config, left_out: dict[str, str], progress: bool) -> list[E
     entries: list[Entry] = []
     levels: Levels = {}
     with progress_bar("evaluating", len(teams), progress and bool(teams)) as show:
-        for done, (run, trained, options, _) in enumerate(teams.values(), 1):
+        for done, (run, options, defaults, _) in enumerate(teams.values(), 1):
             name, episodes = str(run.path), most_episodes[task_name(options)]
             with _noting(name, left_out):
                 curve, figures = run.curve(), evaluation(run, episodes, config.allow, levels=levels)
@@ -119,7 +119,7 @@ def _entries(config: Config, left_out: dict[str, str], progress: bool) -> list[E
                 for change, flags in config.changes().items():
                     with _noting(f"{name} with {change}", left_out):
                         changed[change] = evaluation(run, episodes, config.allow, flags, levels)
-                entries.append(Entry(name, options, figures, curve, changed, default_options(trained)))
+                entries.append(Entry(name, options, figures, curve, changed, defaults))
             show(done, "")
     return entries
 

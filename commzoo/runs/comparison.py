@@ -44,7 +44,7 @@ class Entry(NamedTuple):
     evaluation: Mapping[str, Any]
     curve: np.ndarray
     """[2, points]: steps, and the return in training."""
-    changed: dict[Change, Mapping[str, Any]]
+    changed: Mapping[Change, Mapping[str, Any]]
     """Further evaluations."""
     defaults: Mapping[str, Any] = {}
     """What options would have been if left alone. Some follow from the env or the messages."""
@@ -101,7 +101,7 @@ class Row:
         return interquartile_mean(*self.scores, shared_error=error)
 
     def _episode_error(self, entry: Entry) -> float:
-        return entry.evaluation.get("standard_error", 0.0) / self._unit(entry)
+        return entry.evaluation.get("score_error", 0.0) / self._unit(entry)
 
     def under(self, change: Change) -> Row | None:
         """The same runs, evaluated with `change`. None unless all of them could be."""

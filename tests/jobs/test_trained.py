@@ -2,11 +2,13 @@
 
 import shutil
 
+import numpy as np
 import pytest
 from third_party import OwnCodec
 
 import commzoo
 from commzoo import comms
+from commzoo.agents.evaluation import play
 from commzoo.errors import UsageError
 from commzoo.jobs.evaluate import evaluate
 from commzoo.jobs.render import render
@@ -83,3 +85,14 @@ def test_a_team_with_its_own_codec_can_send_by_a_shipped_scheme_and_needs_no_fol
     shutil.rmtree(tmp_path / "mine")
     assert same_weights(Trained(tmp_path / "run", comms="auto", **codec).scheme, comms.load("pisa-96"))
     assert isinstance(Trained(tmp_path / "run", compared_with="pisa-48", **codec).scheme.codec, OwnCodec)
+
+
+def test_a_scores_error_is_that_of_its_lead_over_the_random_team_in_each_episode(runs, monkeypatch):
+    returns = iter([[5.0, 9, 5, 9], [0.0, 8, 0, 8], [9.0] * 4])  # leads of 5, 1, 5 and 1
+
+    def played(*arguments):
+        return play(*arguments)._replace(returns=np.array(next(returns)))
+
+    monkeypatch.setattr("commzoo.jobs.evaluate.play", played)
+    found = evaluate(runs / "auto", episodes=4, progress=False)
+    assert (found["score"], found["score_error"]) == pytest.approx((3, (16 / 3 / 4) ** 0.5))

@@ -79,7 +79,8 @@ def test_a_stored_run_resumes_as_its_unbroken_twin_went_on(job, name):
 def test_a_stored_team_plays_as_it_did(name):
     kept = json.loads(Path(name, "evaluation.json").read_bytes())
     del kept["format"], kept["version"]
-    assert evaluate(name, episodes=kept["episodes"], progress=False) == pytest.approx(kept)
+    found = evaluate(name, episodes=kept["episodes"], progress=False)
+    assert {figure: found[figure] for figure in kept} == pytest.approx(kept)
     (scores,) = report(name, animations=0, progress=False)["scores"].values()
     assert scores == {"scheme": kept["score"]}
 

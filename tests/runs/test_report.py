@@ -53,7 +53,7 @@ def evaluated(folder, score, scripted=10.0, scheme=None, error=0.0, **options):
     figures = {
         "score": score,
         "mean_return": score + 1,
-        "standard_error": error,
+        "score_error": error,
         "random_return": 1.0,
         "scripted_return": scripted + 1,
         "episodes": 9,
