@@ -49,7 +49,8 @@ class FineTuned(SetReader):
             heard = receive(self.codec, knowledge.wire.carried(send(self.codec, held), hop))
             held = knowledge.add(held, heard, inboxes(*links_in(hears[:, hop]).numpy(), len(me)), centre).sets
         known = held.objects.detach()
-        elements = torch.from_numpy(self.elements({"self": me, "objects": known.numpy(), "mask": held.mask}))
+        restored = knowledge.units.restored(known.numpy(), held.mask)
+        elements = torch.from_numpy(self.elements({"self": me, "objects": restored, "mask": held.mask}))
         # Zero in value; it carries the gradient that the frozen change of frame would drop.
         elements = elements + nn.functional.pad((held.objects - known) / self.codec.scale, (0, 2))
         return (own, elements, torch.from_numpy(held.mask))

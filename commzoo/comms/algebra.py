@@ -26,7 +26,7 @@ class LatentSet:
 
     codec: Codec
     _z: Tensor
-    _slots: Tensor  # [sets, capacity, width], in the elements' own units
+    _slots: Tensor  # [sets, capacity, width], in the codec's local coordinates
     _count: Tensor
 
     @property
@@ -37,7 +37,7 @@ class LatentSet:
     @classmethod
     def encode(cls, codec: Codec, x: Tensor, mask: Tensor | None = None) -> LatentSet:
         """Elements [..., n, width] and bool [..., n], as `codec.encode` takes them."""
-        x = _additive(codec).as_tensor("elements", x)
+        x = _additive(codec).local(x)
         slots, count, _ = codec.arrange(x, mask)
         return cls(codec, codec.pack(slots, count).view(*x.shape[:-2], codec.latent), slots, count)
 
@@ -50,8 +50,7 @@ class LatentSet:
     def decode(self) -> tuple[Tensor, Tensor]:
         """As `codec.decode(z)`, but with the recorded counts, which are right where learned ones fail."""
         slots, _ = self.codec.unpack(self._z.reshape(-1, self.codec.latent), self._count)
-        shape = (*self._z.shape[:-1], self.codec.capacity)
-        return slots.view(*shape, self.codec.width), self.codec.mask(self._count).view(shape)
+        return self.codec.restored(slots, self._count, self._z.shape[:-1])
 
     def insert(self, element: Tensor) -> LatentSet:
         """Add `element` [..., width] to each set."""
@@ -80,7 +79,8 @@ class LatentSet:
         It must match a recorded element in every column, within `tolerance` times that column's scale.
         What is subtracted is the recorded element, so an inexact match leaves nothing behind.
         """
-        codec, wanted = self.codec, self._one_each(element).reshape(-1, 1, self.codec.width)
+        codec = self.codec
+        wanted = codec.local(self._one_each(element)).reshape(-1, 1, codec.width)
         gaps = ((self._slots - wanted) / codec.scale).abs().amax(2)
         gap, key = gaps.masked_fill(~codec.mask(self._count), torch.inf).min(1)
         missing = ~(gap <= checked("tolerance", tolerance, Annotated[float, Between(0)]))

@@ -7,6 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from commzoo.errors import UsageError
+
+_UNEVEN = "pad sets of different sizes, and give a mask"
+
 
 def to_numpy(tensor: Tensor) -> np.ndarray:
     direct = tensor.is_cpu and not tensor.requires_grad  # forcing takes twice as long
@@ -15,6 +19,29 @@ def to_numpy(tensor: Tensor) -> np.ndarray:
 
 def as_array(values: Any) -> np.ndarray:
     return to_numpy(values) if isinstance(values, Tensor) else np.asarray(values)
+
+
+def real_array(name: str, values: Any) -> np.ndarray:
+    """A user's tensor, nested lists or array of any layout, as an array that torch and Numba both take."""
+    try:
+        array = as_array(values)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise UsageError(f"{name} must be one array of numbers; {_UNEVEN}") from error
+    if array.dtype.kind == "c":
+        raise UsageError(f"{name} must be real, not complex")
+    if array.dtype.kind not in "biuf":
+        raise UsageError(f"{name} must be one array of numbers, not of {array.dtype}; {_UNEVEN}")
+    plain = array.dtype in (np.float32, np.int64, np.bool_)
+    array = np.require(array, None if plain else np.float64, ["C", "W", "A"])
+    # An axis of length 1 counts as contiguous even if it is reversed.
+    return array.copy() if min(array.strides, default=0) < 0 else array
+
+
+def real_tensor(name: str, values: Any) -> Tensor:
+    """As `real_array`, but a tensor keeps its device and its gradient."""
+    if isinstance(values, Tensor) and not values.is_complex():
+        return values
+    return torch.from_numpy(real_array(name, values))
 
 
 def beside(other: Tensor, array: np.ndarray) -> Tensor:

@@ -26,6 +26,8 @@ def raw(like: Codec, bounds: Bounds | None) -> Scheme:
         codec.signal_spread[:, :-1] = (high > low).repeat(like.capacity)
     scheme = Scheme(codec).freeze()
     scheme.filter.log_radius.fill_(math.log(_RADIUS))
+    if bounds is None:  # someone else's env may have any units
+        scheme.filter.log_radius.add_(codec.scale.log())
     return scheme
 
 

@@ -16,10 +16,13 @@ MAX_AGENTS = 2**16  # a sender's index travels in two bytes
 
 
 class Readings(NamedTuple):
-    """One row for each of the env's possible agents; zero for those that are not there."""
+    """One row for each of the env's possible agents; zero for those that are not there.
 
-    own: Array  # float32 [agents, s]
-    objects: Array  # float32 [agents, n, width]
+    Only a scheme knows from where to measure a column, so nothing is rounded to float32 before it.
+    """
+
+    own: Array  # float64 [agents, s]
+    objects: Array  # float64 [agents, n, width]
     mask: Array  # bool [agents, n]
 
 
@@ -99,8 +102,8 @@ class Elements:
 
     def read(self, observations: Mapping[Any, Any], present: Array) -> Readings:
         count = len(self.agents)
-        own = np.zeros((count, self.own_size), np.float32)
-        objects = np.zeros((count, self.slots, self.sensor.width), np.float32)
+        own = np.zeros((count, self.own_size))
+        objects = np.zeros((count, self.slots, self.sensor.width))
         mask = np.zeros((count, self.slots), bool)
         for agent, observation in observations.items():
             if agent not in self.rows:

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
-from commzoo.comms.bridge import to_numpy
 from commzoo.comms.codecs import Codec
 from commzoo.envs.jit import njit
 from commzoo.errors import UsageError
@@ -44,11 +43,12 @@ def own_latents(codec: Codec, frame: Mapping[int, int], own: Array, objects: Arr
     """[rows, latent]: each set encoded in its agent's frame, nearest first if the codec takes any order."""
     moved, gaps = in_own_frame(frame, own, objects, mask)
     # The codec's range lies around its shift, which may be far from 0, and it subtracts that again.
-    shift = to_numpy(codec.shift)
+    units = codec.units()
+    local = units.local(moved)
     for column in frame:
-        if shift[column]:
-            moved[..., column] += shift[column]
+        if units.origin[column] or units.shift[column]:
+            local[..., column] = moved[..., column] + units.shift[column]
     keys = torch.from_numpy(gaps) if frame and codec.any_order else None
     with torch.no_grad():
-        slots, count, _ = codec.arrange(codec.clipped(torch.from_numpy(moved)), torch.from_numpy(mask), keys)
+        slots, count, _ = codec.arrange(codec.clipped(torch.from_numpy(local)), torch.from_numpy(mask), keys)
         return codec.pack(slots, count).numpy()

@@ -27,8 +27,7 @@ class SetHead(nn.Module):
         """Elements [..., capacity, width], differentiable and zero where absent, and their mask."""
         rows = self._rows(features)
         count = self.count_logits(rows).argmax(1)
-        shape = (*features.shape[:-1], self.codec.capacity)
-        return self._slots(rows, count).view(*shape, self.codec.width), self.codec.mask(count).view(shape)
+        return self.codec.restored(self._slots(rows, count), count, features.shape[:-1])
 
     def loss(self, features: Tensor, x: Tensor, mask: Tensor | None = None, match: bool = False) -> Tensor:
         """The standardised squared error against the true sets `x`, plus the cross-entropy of their counts.
@@ -36,7 +35,7 @@ class SetHead(nn.Module):
         Output i is compared with the element of rank i, which needs no matching. `match` uses the best
         matching instead, which suits targets whose ranks are hard to predict.
         """
-        codec, rows, x = self.codec, self._rows(features), self.codec.as_tensor("elements", x)
+        codec, rows, x = self.codec, self._rows(features), self.codec.local(x)
         if x.shape[:-2] != features.shape[:-1]:
             raise UsageError(f"give one set for each row of features, not {list(x.shape[:-2])} sets")
         slots, count, _ = codec.arrange(x, mask)

@@ -3,6 +3,7 @@
 import numpy as np
 from gymnasium import spaces
 
+from commzoo.comms.codecs.units import Units
 from commzoo.comms.foreign import Foreign
 from commzoo.comms.ideal import TeamMap
 from commzoo.comms.knowledge import Messaging
@@ -18,14 +19,21 @@ type Array = np.ndarray
 
 
 class _Knowing(Observing):
-    """Observations hold up to `capacity` known objects, still in the world's frame, and their `age`."""
+    """Observations hold up to `capacity` known objects, still in the world's frame, and their `age`.
 
-    def __init__(self, inner: Worlds, capacity: int) -> None:
+    They are float32, but `self` and `objects` are float64 where `units` lie too far from zero for that.
+    """
+
+    def __init__(self, inner: Worlds, capacity: int, units: Units | None) -> None:
         super().__init__(inner)
+        self.units = units = units or Units.plain(self.sensor.width)
+        own, reach = self.own_space, np.maximum(BOUND, np.abs(units.origin) + np.abs(units.bounds).max(0))
+        self.own_space = spaces.Box(own.low, own.high, dtype=units.dtype) if units.far else own
+        bound = np.tile(reach.astype(units.dtype), (capacity, 1))
         self.observation_space = spaces.Dict(
             {
                 "self": self.own_space,
-                "objects": spaces.Box(-BOUND, BOUND, (capacity, self.sensor.width), np.float32),
+                "objects": spaces.Box(-bound, bound, dtype=units.dtype),
                 "mask": spaces.MultiBinary(capacity),
                 "age": spaces.Box(0, MAX_TAG, (capacity,), np.float32),
             }
@@ -33,7 +41,9 @@ class _Knowing(Observing):
 
     def _shaped(self, own: Array, known: Sets, info: dict[str, Array]) -> tuple[dict, dict[str, Array]]:
         age = known.tags[..., AGE].astype(np.float32)
-        obs = {"self": own, "objects": known.objects.numpy().copy(), "mask": known.mask, "age": age}
+        own, mask = own.astype(self.units.dtype, copy=False), known.mask
+        objects = self.units.restored(known.objects.numpy(), mask)
+        obs = {"self": own, "objects": objects, "mask": mask, "age": age}
         return (
             {key: value.reshape(-1, self.n_agents, *value.shape[1:]) for key, value in obs.items()},
             {key: value.reshape(-1, self.n_agents) for key, value in info.items()},
@@ -46,7 +56,7 @@ class Informed(_Knowing):
     kept = ("inner", "network")
 
     def __init__(self, inner: Worlds, scheme: Scheme, messaging: Messaging) -> None:
-        super().__init__(inner, scheme.codec.capacity)
+        super().__init__(inner, scheme.codec.capacity, scheme.codec.units())
         self.network = Network(scheme, messaging, self.sensor, self.n_worlds, self.n_agents)
         self.rounds = messaging.rounds
 
@@ -88,8 +98,10 @@ class Ideal(_Knowing):
 
     kept = ("inner", "map")
 
-    def __init__(self, inner: Worlds, capacity: int = 16, memory: int = 0) -> None:
-        super().__init__(inner, capacity)
+    def __init__(
+        self, inner: Worlds, capacity: int = 16, memory: int = 0, units: Units | None = None
+    ) -> None:
+        super().__init__(inner, capacity, units)
         if isinstance(inner, Foreign) and inner.elements.are_sets:
             raise UsageError("`ideal` needs each object's true identity, which this env does not give")
         count = self.n_agents if isinstance(inner, Foreign) else self.task.object_count
@@ -101,6 +113,7 @@ class Ideal(_Knowing):
     def _observe(self, view: View, worlds: Array, fresh: bool) -> tuple[dict, dict[str, Array]]:
         if fresh:
             self.map.clear(worlds)
-        known, dropped = self.map.update(worlds, view.obs["self"], view.obs["objects"], view.ids)
+        places = self.units.local(view.obs["self"][..., :2])
+        known, dropped = self.map.update(worlds, places, self.units.local(view.obs["objects"]), view.ids)
         info = {key: np.zeros_like(dropped) for key in INFO_KEYS} | {"dropped": dropped}
         return self._shaped(self._rows(view.obs["self"], worlds), known, info)

@@ -32,9 +32,10 @@ class Messaging(Options):
 
 
 class Knowledge:
-    """Stateless: each method takes `Sets` and returns new ones."""
+    """Stateless: each method takes `Sets` and returns new ones. It works on the CPU."""
 
     def __init__(self, scheme: Scheme, messaging: Messaging, sensor: Sensor) -> None:
+        scheme = scheme.on_cpu()
         self.codec, self.memory, channel = scheme.codec, messaging.memory, messaging.channel
         if sensor.width != self.codec.width:
             raise UsageError(
@@ -59,28 +60,36 @@ class Knowledge:
         else:
             drift = columns("drift", 0 if sensor.drift is None else sensor.drift, sensor.width)
             self.tolerance = scheme.tolerance(noise, self.wire.error(channel.noise), drift)
-        self._bounds, self._warned = self.codec.bounds(), False
+        self.units, self._warned = self.codec.units(), False
 
     def sensed(self, objects: Array, mask: Array, identities: Array) -> tuple[Sets, Array]:
-        """Readings [rows, n, width] as sets, and how many values [rows] had to be clipped to the range."""
-        readings = torch.from_numpy(np.asarray(objects, np.float32))
+        """Readings [rows, n, width] as local sets, and how many values [rows] were clipped to the range."""
+        readings = torch.from_numpy(self.units.local(objects))
         sets = Sets.untagged(readings, np.zeros(len(mask), np.int64)).where(mask)
         if self.noisy:
             sets.tags[..., SENSORS] = (1 << identities % SENSOR_BITS)[:, None]
         if self.signed:
             sets.tags[..., SENDER] = identities[:, None]
         values = sets.objects.numpy()
-        if within(values, self._bounds):
+        if within(values, self.units.bounds):
             return sets, np.zeros(len(mask), np.int64)
         if np.isnan(values).any():
             raise UsageError("an observed object holds NaN")
-        low, high = self._bounds
+        low, high = self.units.bounds
         outside = ((values < low) | (values > high)) & sets.mask[..., None]
         if outside.any() and not self._warned:
             self._warned = True
-            warnings.warn("values beyond the scheme's range are clipped; infos count them", stacklevel=2)
+            warnings.warn(
+                "values beyond the scheme's range are clipped, and counted in `clipped`; "
+                "a scheme that is pretrained on such data has the range for them",
+                stacklevel=2,
+            )
         np.copyto(values, values.clip(low, high), where=outside)
         return sets, outside.sum((1, 2))
+
+    def objects(self, sets: Sets) -> Array:
+        """A copy of the objects in `sets`, in the user's coordinates."""
+        return self.units.restored(sets.objects.numpy(), sets.mask)
 
     def begin_step(self, sensed: Sets, before: Sets, centre: Array | None) -> Merged:
         """What agents sense now, with what they still remember of the knowledge from the step `before`."""
@@ -92,6 +101,8 @@ class Knowledge:
         return self.add(sensed, older, Inboxes(np.arange(rows + 1), np.arange(rows)), centre)
 
     def add(self, held: Sets, heard: Sets, mail: Inboxes, centre: Array | None) -> Merged:
+        """`merge` by this team's rules. `centre` [rows, 2] is in the user's coordinates."""
+        centre = None if centre is None else self.units.local(centre)
         if self.signed:
             for sets in (held, heard):
                 sets.objects.numpy()[..., 0] = sets.tags[..., SENDER] * sets.mask

@@ -22,7 +22,7 @@ def latent_space(own: Any, codec: Codec) -> spaces.Box:
 def latent_observations(codec: Codec, frame: Any, own: Array, objects: Array, mask: Array) -> Array:
     """float32 [rows, s + latent]: `self`, then what the agent knows, encoded in its own frame."""
     latents = own_latents(codec, frame, own, objects, mask).clip(-BOUND, BOUND)
-    return np.concatenate([own, latents], axis=1)
+    return np.concatenate([own, latents], axis=1, dtype=np.float32)
 
 
 class Latents(Observing):

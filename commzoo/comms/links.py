@@ -56,7 +56,8 @@ def in_reach(channel: Channel, links: Array, centre: Array | None, worlds: Any) 
     if channel.range is not None:
         links = links[:, np.square(centre[links[0]] - centre[links[1]]).sum(1) <= channel.range**2]
     if channel.walls:
-        links = links[:, _in_sight(links, np.ascontiguousarray(centre), worlds.grids, worlds.task.arena)]
+        centre = np.ascontiguousarray(centre, np.float32)
+        links = links[:, _in_sight(links, centre, worlds.grids, worlds.task.arena)]
     return links
 
 

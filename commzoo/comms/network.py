@@ -40,7 +40,7 @@ class Network(Stateful):
         self, scheme: Scheme, messaging: Messaging, sensor: Sensor, n_teams: int, team_size: int
     ) -> None:
         self.knowledge = Knowledge(scheme, messaging, sensor)
-        self.codec, self.messaging, self.channel = scheme.codec, messaging, messaging.channel
+        self.codec, self.messaging, self.channel = self.knowledge.codec, messaging, messaging.channel
         self.team_size, self.size = team_size, n_teams * team_size
         self.seed(None)
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 import torch
 
+from commzoo.comms.bridge import real_array
 from commzoo.comms.channel import Channel
 from commzoo.comms.knowledge import Knowledge, Messaging
 from commzoo.comms.merge import Inboxes, Merged
@@ -41,7 +42,7 @@ class Node:
         self.identity = checked("identity", identity, Annotated[int, Between(0)])
         messaging = Messaging(memory=memory, channel=Channel(budget=budget))
         self._knowledge = Knowledge(scheme, messaging, Sensor(scheme.codec.width, noise=noise, drift=drift))
-        self._codec = scheme.codec
+        self._codec = self._knowledge.codec
         self.reset()
 
     def reset(self) -> None:
@@ -54,10 +55,10 @@ class Node:
 
     def observe(self, objects: Any, position: Sequence[float] | None = None) -> None:
         """Begin a step with these readings [n, width]. With a `position`, the nearest have priority."""
-        objects, width = np.asarray(objects, np.float32), self._codec.width
+        objects, width = real_array("objects", objects), self._codec.width
         if objects.size and (objects.ndim != 2 or objects.shape[1] != width):
             raise UsageError(f"objects must have shape [n, {width}] (the width), not {list(objects.shape)}")
-        centre = None if position is None else np.array([position], np.float32)
+        centre = None if position is None else real_array("the position", position)[None].copy()
         if centre is not None and (centre.shape != (1, min(2, width)) or not np.isfinite(centre).all()):
             raise UsageError(f"a position must be two finite numbers, not {position!r}")
         objects = objects.reshape(1, -1, width)
@@ -83,8 +84,8 @@ class Node:
         self._keep(self._knowledge.add(self._held, heard, _ONE_MESSAGE, self._centre))
 
     def known(self) -> Array:
-        """float32 [n, width]"""
-        return self._held.objects[0, : self._held.sizes[0]].numpy().copy()
+        """[n, width]: float32, or float64 if the scheme's data lies too far from zero for that."""
+        return self._knowledge.objects(self._held)[0, : self._held.sizes[0]]
 
     def ages(self) -> Array:
         """int [n]: steps since each of `known` was sensed."""

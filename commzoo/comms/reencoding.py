@@ -38,12 +38,14 @@ class Reencoding(MessagePassing):
         self.codec, self.filter = codec, filter
 
     def forward(self, z: Tensor, edge_index: Tensor, rounds: int = 3) -> Tensor:
-        links = torch.from_numpy(checked_links(edge_index, len(z))).to(z.device)
+        z = self.codec.checked_latents(z)
+        links = self.codec.as_tensor("links", checked_links(edge_index, len(z)))
         senders, receivers = links = add_remaining_self_loops(links, num_nodes=len(z))[0]
         # Each receiver's own set comes first, and then its neighbours' by row.
         links = links[:, (receivers * (len(z) + 1) + (senders + 1) * (senders != receivers)).argsort()]
         for _ in range(checked("rounds", rounds, Rounds)):
-            objects, mask = self.codec.decode(z)
+            objects, count = self.codec.unpack(z)
+            mask = self.codec.mask(count)
             z = self.propagate(links, x=torch.cat([objects, mask[..., None]], dim=-1))
         return z
 
@@ -58,4 +60,5 @@ class Reencoding(MessagePassing):
             agent, earlier, later = compared.nonzero(as_tuple=True)
             same = self.filter(objects[agent, earlier], objects[agent, later]) > 0
             kept = present.index_put((agent[same], later[same]), present.new_zeros(()))
-        return self.codec.encode(self.codec.clipped(objects), kept & (kept.cumsum(1) <= self.codec.capacity))
+        kept &= kept.cumsum(1) <= self.codec.capacity
+        return self.codec.encode_local(self.codec.clipped(objects), kept)

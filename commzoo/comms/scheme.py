@@ -1,6 +1,7 @@
 """A communication scheme: a codec and a duplicate filter, joined into the fusion GNN."""
 
 import pkgutil
+from copy import deepcopy
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -36,7 +37,7 @@ class Scheme(nn.Module):
 
     def __init__(self, codec: Codec, card: dict[str, Any] | None = None) -> None:
         super().__init__()
-        self.codec, self.filter, self.card = codec, DuplicateFilter(codec.scale), card or {}
+        self.codec, self.filter, self.card = codec, DuplicateFilter(codec.scale.float()), card or {}
 
     def fuse(self, z: Tensor, edge_index: Tensor, rounds: int = 3) -> Tensor:
         """Latents [agents, latent] -> the latents of each agent's union over `rounds` hops.
@@ -57,7 +58,7 @@ class Scheme(nn.Module):
             if hop:
                 heard = receive(codec, send(codec, held))
             held = merge(held, heard, mail, tolerance, codec.capacity).sets
-        return codec.encode(codec.clipped(held.objects), torch.from_numpy(held.mask)) if rounds else z
+        return codec.encode_local(codec.clipped(held.objects), torch.from_numpy(held.mask)) if rounds else z
 
     forward = fuse
 
@@ -69,6 +70,13 @@ class Scheme(nn.Module):
 
     def freeze(self) -> Scheme:
         return self.requires_grad_(False).eval()
+
+    def on_cpu(self) -> Scheme:
+        """A twin that stays on the CPU wherever this scheme is moved. What is there already is shared."""
+        twins: dict[int, Any] = {id(buffer): buffer.detach().cpu() for buffer in self.buffers()}
+        for weight in self.parameters():
+            twins[id(weight)] = nn.Parameter(weight.detach().cpu(), weight.requires_grad)
+        return deepcopy(self, twins)
 
     def save(self, folder: str | Path) -> None:
         """Write `scheme.json` and `scheme.safetensors`. A scheme already in `folder` is never replaced."""

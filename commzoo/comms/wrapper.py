@@ -58,10 +58,13 @@ class Talking(BaseParallelWrapper):
         elements, network = self.elements, self.network
         present, sensor = elements.present(self._roster.present), elements.sensor
         own, objects, mask = elements.read(observations, present)
+        own = own.astype(network.knowledge.units.dtype, copy=False)
         links, centre = links_of(self.env, self._links, present), sensor.centre(own)
         links = in_reach(network.channel, links, centre, getattr(self.env.unwrapped, "batch", None))
         known, info = network.step(objects, mask, links, centre)
-        flat = latent_observations(network.codec, sensor.frame, own, known.objects.numpy(), known.mask)
+        flat = latent_observations(
+            network.codec, sensor.frame, own, network.knowledge.objects(known), known.mask
+        )
         counts = {key: (values * present).tolist() for key, values in info.items()}
         observations, infos = dict(observations), dict(infos)
         for row, agent in enumerate(elements.agents):
@@ -99,4 +102,5 @@ def wrap(
         return Talking(env, scheme, messaging, links)
     if links is not None:
         raise UsageError("a batch brings its own links; `links` is for a ParallelEnv")
-    return Latents(Informed(env, scheme, messaging), scheme.codec)
+    informed = Informed(env, scheme, messaging)
+    return Latents(informed, informed.network.codec)

@@ -78,7 +78,7 @@ class Setting(Messaging):
 
     def informed(self, batch: Worlds, scheme: Scheme) -> Informed | Ideal:
         if self.comms == "ideal":
-            return Ideal(batch, scheme.codec.capacity, self.memory)
+            return Ideal(batch, scheme.codec.capacity, self.memory, scheme.codec.units())
         if self.talks:
             return Linked(batch, scheme, self)
         return Informed(batch, scheme, replace(self, rounds=0) if self.comms == "none" else self)

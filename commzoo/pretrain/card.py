@@ -1,42 +1,109 @@
-"""The figures on a scheme's card, measured on fresh data."""
+"""The figures on a scheme's card: what its users get on data that it was not trained on."""
 
 import numpy as np
 import torch
 
+from commzoo.comms.codecs import Codec
 from commzoo.comms.codecs.matching import aligned
+from commzoo.comms.knowledge import Knowledge, Messaging
+from commzoo.comms.merge import inboxes
+from commzoo.comms.message import receive, send
 from commzoo.comms.scheme import Scheme
-from commzoo.pretrain.codec import draw
-from commzoo.pretrain.fusion import ROUNDS, draw_scenes, pairs, true_rounds
-from commzoo.pretrain.scenes import Source
+from commzoo.comms.sensor import Sensor
+from commzoo.comms.sets import SENDER
+from commzoo.pretrain.data import Data
+from commzoo.pretrain.fusion import ROUNDS, Round, draw_scenes, true_rounds
+from commzoo.pretrain.scenes import Scenes, Source, make_scenes
+
+type Array = np.ndarray
 
 
 @torch.no_grad()
-def measure(scheme: Scheme, source: Source, noise: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
-    """The codec's round trip, and the filter on every pair that links bring together, near misses too."""
+def measure(scheme: Scheme, data: Data, noise: Array, rng: np.random.Generator) -> dict[str, float]:
+    """A round trip of held-out sets, and the fusion of scenes around them, with sensors of this `noise`."""
     codec = scheme.codec
-    numbers = codec.capacity * codec.width
-    slots, count, _ = codec.arrange(*draw(codec, source, rng, int(np.clip(2**21 // numbers, 64, 20_000))))
-    z, mask = codec.pack(slots, count), codec.mask(count)
-    decoded = aligned(codec, codec.unpack(z, count)[0], slots, count)
-    sent, got = slots[mask].double(), decoded[mask].double()
+    figures = _round_trip(codec, data.held_out or data.source, rng)
+    count = int(np.clip(2**21 // (codec.capacity**2 * codec.width), 2, 200))
+    if data.held_out:
+        objects, sizes = data.held_out(rng, count)
+        scenes = make_scenes(codec.units().local(objects), sizes, rng, noise)
+    else:  # synthetic objects lie so far apart that any filter would pass
+        scenes = draw_scenes(data.source, codec, noise, count, rng)
+    sensor = Sensor(codec.width, noise=noise.tolist(), signed=data.signed)
+    knowledge = Knowledge(scheme, Messaging(), sensor)
+    rounds = list(true_rounds(codec, scenes))
+    return figures | _filter(knowledge, scenes, rounds, noise, rng) | _fusion(knowledge, scenes, rounds[-1])
 
-    scenes = draw_scenes(source, codec, noise, int(np.clip(2**19 // (numbers * codec.capacity), 2, 200)), rng)
-    verdicts, labels = [], []
-    for layer in true_rounds(codec, scenes):
-        a, b, same = pairs(layer, scenes.links)
-        verdicts.append(scheme.filter(a, b) > 0)
-        labels.append(same)
-    same = torch.cat(labels)
-    views = codec.encode(codec.clipped(scenes.views.objects), torch.from_numpy(scenes.views.mask))
-    fused = codec.count(scheme.fuse(views, torch.from_numpy(scenes.links), ROUNDS - 1))
-    right = (torch.cat(verdicts) == same).double()
+
+def _round_trip(codec: Codec, source: Source, rng: np.random.Generator) -> dict[str, float]:
+    """Errors are against the stored values, so they include all rounding and any clipping."""
+    objects, sizes = source(rng, int(np.clip(2**21 // (codec.capacity * codec.width), 64, 20_000)))
+    units, filled = codec.units(), torch.from_numpy(np.arange(codec.capacity) < sizes[:, None])
+    slots, count, origin = codec.arrange(codec.clipped(torch.from_numpy(units.local(objects))), filled)
+    z = codec.pack(slots, count)
+    decoded = aligned(codec, codec.unpack(z, count)[0], slots, count).numpy()
+    sent = objects.reshape(-1, codec.width)[origin[origin >= 0]].astype(float)
+    got = units.restored(decoded, origin >= 0)[origin >= 0].astype(float)
+    # Columns with different means would correlate whatever came back.
+    centred = torch.from_numpy(np.stack([sent - sent.mean(0), got - sent.mean(0)])).flatten(1)
     return {
         "sets": len(count),
-        "mse": (got - sent).square().mean().item(),
-        "correlation": torch.corrcoef(torch.stack([sent.flatten(), got.flatten()]))[0, 1].nan_to_num().item(),
+        "mse": float(np.square(got - sent).mean()),
+        "correlation": torch.corrcoef(centred)[0, 1].nan_to_num().item(),
         "count_accuracy": (codec.count(z) == count).double().mean().item(),
-        "pairs": len(same),
-        "filter_accuracy": right.mean().nan_to_num().item(),
-        "duplicates_found": right[same].mean().nan_to_num().item(),
-        "fused_count_accuracy": (fused == layer.sizes).double().mean().item(),
+    }
+
+
+def _true_objects(scenes: Scenes, ids: Array) -> torch.Tensor:
+    """[rows, capacity, width]: the objects that `ids` name in each agent's scene."""
+    return scenes.objects.objects[scenes.scene[:, None], ids]
+
+
+def _filter(
+    knowledge: Knowledge, scenes: Scenes, rounds: list[Round], noise: Array, rng: np.random.Generator
+) -> dict[str, float]:
+    """The merge's test of two copies, on each pair that a link brings together after a real round trip."""
+    codec, precision = knowledge.codec, knowledge.tolerance.precision
+    right, same = [], []
+    for true in rounds:
+        exact = _true_objects(scenes, true.ids)
+        readings = (exact + torch.from_numpy(noise * rng.standard_normal(exact.shape))).float()
+        slots, count, origin = codec.arrange(codec.clipped(readings), torch.from_numpy(true.ids >= 0))
+        heard = aligned(codec, codec.unpack(codec.pack(slots, count), count)[0], slots, count).numpy()
+        ids, held = np.where(origin < 0, -1, true.ids.ravel()[origin]), slots.numpy()
+        if knowledge.signed:  # a sender's index arrives as an exact tag
+            heard[..., 0] = held[..., 0] = _true_objects(scenes, ids)[..., 0].numpy()
+        for sender, receiver in scenes.links.T:
+            theirs, mine = int(count[sender]), int(count[receiver])
+            weights = precision[min(max(theirs, mine), len(precision) - 1), min(1, precision.shape[1] - 1)]
+            cost = np.square(heard[sender, :theirs, None] - held[receiver, :mine]) @ weights
+            copies = ids[sender, :theirs, None] == ids[receiver, :mine]
+            right.append(((cost < 1) == copies).ravel())
+            same.append(copies.ravel())
+    verdicts, labels = np.concatenate(right), np.concatenate(same)
+    return {
+        "pairs": len(labels),
+        "filter_accuracy": float(verdicts.sum() / max(len(labels), 1)),
+        "duplicates_found": float(verdicts[labels].sum() / max(labels.sum(), 1)),
+    }
+
+
+def _fusion(knowledge: Knowledge, scenes: Scenes, true: Round) -> dict[str, float]:
+    """The rounds of `comms.wrap` and `Node`, against those of a merge that knows every object's identity."""
+    codec, units, views = knowledge.codec, knowledge.units, scenes.views
+    rows = np.arange(len(views.sizes))
+    readings = units.restored(codec.clipped(views.objects).numpy(), views.mask)
+    held, _ = knowledge.sensed(readings, views.mask, rows)
+    if knowledge.signed:
+        held.tags[..., SENDER] = _true_objects(scenes, scenes.ids)[..., 0].round().numpy()
+    mail = inboxes(*scenes.links, len(rows))
+    for hop in range(ROUNDS - 1):
+        heard = receive(codec, knowledge.wire.carried(send(codec, held), hop))
+        held = knowledge.add(held, heard, mail, None).sets
+    wanted = true.sizes.numpy()
+    surplus, total = held.sizes - wanted, max(wanted.sum(), 1)
+    return {
+        "fused_count_accuracy": float((surplus == 0).mean()),
+        "objects_missed": float(np.maximum(-surplus, 0).sum() / total),
+        "objects_doubled": float(np.maximum(surplus, 0).sum() / total),
     }

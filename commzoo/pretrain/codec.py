@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from commzoo.comms.bridge import beside
 from commzoo.comms.codecs import Codec
 from commzoo.comms.codecs.base import Sampler
 from commzoo.comms.codecs.matching import aligned
@@ -62,11 +63,12 @@ def train_codec(
 
 
 def draw(codec: Codec, source: Source, rng: np.random.Generator, sets: int) -> tuple[Tensor, Tensor]:
-    """Sets from `source` as `codec.encode` takes them: elements, clipped to its range, and their mask."""
+    """Sets from `source` as `codec.arrange` takes them: local elements, clipped to its range, and a mask."""
     objects, sizes = source(rng, sets)
     if objects.ndim != 3 or objects.shape[2] != codec.width:
         raise UsageError(f"the codec takes sets of width {codec.width}, not of shape {list(objects.shape)}")
-    x = torch.from_numpy(np.clip(objects, *codec.bounds(), dtype=np.float32))
+    units = codec.units()
+    x = torch.from_numpy(units.local(objects).clip(*units.bounds))
     mask = torch.from_numpy(np.arange(objects.shape[1]) < sizes[:, None])
     return x.to(codec.shift.device), mask.to(codec.shift.device)
 
@@ -84,7 +86,8 @@ def _sampler(codec: Codec, source: Source, rng: np.random.Generator, most_sets: 
     """
     numbers = codec.capacity * codec.width
     x, mask = draw(codec, source, rng, int(np.clip(_POOL_NUMBERS // numbers, 256, 4 * most_sets)))
-    elements, sizes = (x[mask] - codec.shift) / codec.scale, mask.sum(1).cpu().numpy()
+    units, sizes = codec.units(), mask.sum(1).cpu().numpy()
+    elements = (x[mask] - beside(x, units.shift)) / beside(x, units.scale)
     if not len(elements):
         raise UsageError("the data holds only empty sets")
     if not elements.isfinite().all():

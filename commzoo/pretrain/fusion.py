@@ -30,7 +30,7 @@ class Round(NamedTuple):
 
     slots: Tensor  # standardised
     sizes: Tensor
-    decoded: Tensor  # in the objects' own units, without gradients
+    decoded: Tensor  # in local coordinates, without gradients
     ids: Array
 
 
@@ -70,8 +70,9 @@ def pairs(layer: Round, links: Array) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def draw_scenes(source: Source, codec: Codec, noise: Array, count: int, rng: np.random.Generator) -> Scenes:
-    """Scenes from `source`, with near misses that lie just beyond what `noise` [width] can explain."""
+    """Local scenes from `source`, with near misses just beyond what `noise` [width] can explain."""
     objects, sizes = source(rng, count)
+    objects = codec.units().local(objects)
     least_gap = NEAREST_MISS * to_numpy(codec.scale) + 12 * noise
     return make_scenes(with_near_misses(objects, least_gap, rng, share=0.3), sizes, rng, noise)
 
@@ -131,7 +132,7 @@ class FusionTraining:
         codec, device = self.codec, self.codec.scale.device
         slots, sizes = [layer.slots for layer in layers], [layer.sizes for layer in layers]
         if codec.any_order:  # scenes seldom fill the last slots, and in use objects come unsorted
-            full = torch.from_numpy(self.source(self.rng, _FULL_SETS)[0]).to(device)
+            full = torch.from_numpy(codec.units().local(self.source(self.rng, _FULL_SETS)[0])).to(device)
             sizes.append(torch.full((_FULL_SETS,), codec.capacity, device=device))
             slots.append(codec.standardise(full, sizes[-1]))
         return codec.loss(torch.cat(slots), torch.cat(sizes))

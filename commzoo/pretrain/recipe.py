@@ -61,26 +61,38 @@ class Pretraining:
         with seeded(recipe.seed):
             # Every codec but linear PISA spends one more number on the count.
             codec = kind(width=width, capacity=data.capacity, latent=recipe.latent or full + (name != "pisa"))
-        codec.shift.copy_(torch.from_numpy(data.shift))
+        # A shift only has to lie amid the data, which float32 can miss in a column such as a time stamp.
+        rounded = data.shift.astype(np.float32)
+        codec.shift = torch.tensor(
+            rounded if (np.abs(rounded - data.shift) < data.scale).all() else data.shift
+        )
         codec.scale.copy_(torch.from_numpy(data.scale))
         self.scheme, self._linear = Scheme(codec), name == "pisa"
         self.steps = recipe.steps or (400 if not codec.learns else 1000 if data.capacity <= 4 else 2000)
+        self._held_out = True
         self._begin()
 
     def _begin(self) -> None:
         """The closed-form fitting, which is quick and depends on the seed alone, so a resume repeats it."""
         data, codec = self.data, self.scheme.codec
         self._fitting, training, self._measuring = np.random.default_rng(self.recipe.seed).spawn(3)
-        source = data.source
-        if self._linear and codec.latent >= self.full:
-            # Real data leaves some directions unused, and a trained policy may go there. A code
-            # that is exact on Gaussian sets is exact everywhere.
-            source = gaussian(codec.capacity, codec.width, data.shift, data.scale)
         self._torch_state = torch.Generator().manual_seed(self.recipe.seed).get_state()
         with self._own_randomness():
             prepare(codec, data.source, self._fitting)
         self.scheme.to(self.device)
-        self._training = FusionTraining(codec, self.scheme.filter, source, self.noise, self.steps, training)
+        self._training = FusionTraining(
+            codec, self.scheme.filter, self._draw, self.noise, self.steps, training
+        )
+
+    def _draw(self, rng: np.random.Generator, sets: int) -> tuple[np.ndarray, np.ndarray]:
+        """Sets to train on."""
+        codec = self.scheme.codec
+        if not (self._linear and codec.latent >= self.full):
+            return self.data.source(rng, sets)
+        # Real data leaves some directions unused, and a trained policy may go there. A code
+        # that is exact on Gaussian sets is exact everywhere.
+        units = codec.units()
+        return gaussian(codec.capacity, codec.width, units.origin + units.shift, units.scale)(rng, sets)
 
     @contextmanager
     def _own_randomness(self) -> Iterator[None]:
@@ -99,10 +111,17 @@ class Pretraining:
             return self._training.update()
 
     def state(self) -> dict[str, Any]:
-        return {"training": self._training.state(), "torch": self._torch_state, "data": self._sample()}
+        marks = {"data": self._sample(), "held_out": self._held_out}
+        return {"training": self._training.state(), "torch": self._torch_state, **marks}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        if state["data"] != self._sample():
+        if "held_out" in state:
+            same, self._held_out = state["data"] == self._sample(), state["held_out"]
+        else:  # version 0.1.0 drew its mark from all of a file, and trained on all of it
+            codec, self._held_out = state["training"]["codec"], not self.data.split
+            shift, scale = codec["shift"].numpy(), codec["scale"].numpy()
+            same = len(shift) == len(self.data.shift) and all(np.abs(shift - self.data.shift) <= 1e-3 * scale)
+        if not same:
             raise UsageError(f"the data from {self.data.name} is not what this run was started with")
         self._training.restore(state["training"])
         self._torch_state = state["torch"]
@@ -121,7 +140,8 @@ class Pretraining:
             calibrate(scheme.codec, data.source, self._fitting)
             low, high = scheme.codec.bounds().tolist()
             scheme.card = {"data": data.name, "noise": self.noise.tolist(), "low": low, "high": high}
-            scheme.card["measured"] = measure(scheme, data.source, self.noise, self._measuring)
+            scheme.card["held_out"] = self._held_out
+            scheme.card["measured"] = measure(scheme, data, self.noise, self._measuring)
         return scheme
 
 

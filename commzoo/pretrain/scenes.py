@@ -10,7 +10,7 @@ from commzoo.comms.sets import Sets
 
 type Array = np.ndarray
 type Source = Callable[[np.random.Generator, int], tuple[Array, Array]]
-"""A source of data: (rng, sets) -> float32 [sets, capacity, width] and how many rows of each count."""
+"""A source of data: (rng, sets) -> floats [sets, capacity, width] and how many rows of each count."""
 
 MAX_AGENTS = 16
 NEAREST_MISS = 0.005  # distinct objects are at least this far apart in some column, in units of its scale
@@ -31,7 +31,7 @@ def gaussian(capacity: int, width: int, shift: Array | float = 0.0, scale: Array
 
     def draw(rng: np.random.Generator, sets: int) -> tuple[Array, Array]:
         objects = rng.standard_normal((sets, capacity, width), np.float32) * scale + shift
-        return objects.astype(np.float32), rng.integers(0, capacity + 1, sets)
+        return objects, rng.integers(0, capacity + 1, sets)
 
     return draw
 

@@ -255,3 +255,24 @@ def test_a_wrapped_batch_works_in_a_worker_forked_from_a_threaded_parent():
         np.testing.assert_allclose(
             pool.apply_async(first_observations, (worlds,)).get(60), expected, atol=1e-4
         )
+
+
+def talked(scheme, then=lambda: None):
+    """What a wrapped env, a wrapped batch and a node give, where `then` happens once they are made."""
+    env = comms.wrap(commzoo.make("Forage-v0"), scheme, **HARSH)
+    worlds, node = comms.wrap(commzoo.make_batch("Forage-v0", 2), scheme), comms.Node(scheme, 0, budget=80)
+    then()
+    node.observe(np.eye(6))
+    return env.reset(seed=0)[0]["agent_0"].tolist(), worlds.reset(seed=0).obs.tolist(), node.message()
+
+
+def test_moving_a_scheme_away_leaves_its_wrappers_and_nodes_as_they_are(scheme):
+    moved = comms.load("pisa-96")
+    assert talked(moved, then=lambda: moved.to("meta")) == talked(scheme)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("name", ["pisa-96", "pisa-48"])
+def test_a_scheme_on_a_gpu_serves_wrappers_and_nodes_and_stays_there(name):
+    moved = comms.load(name).cuda()
+    assert talked(moved) == talked(comms.load(name)) and moved.codec.shift.is_cuda

@@ -99,7 +99,7 @@ def test_the_forms_of_a_file_give_the_same_data(tmp_path, form):
     data = from_file(path, None)
     assert data.capacity == 5 and data.shift == pytest.approx(SETS[MASK].mean(0), rel=1e-5)
     drawn, _ = data.source(np.random.default_rng(0), 50)
-    assert np.isin(drawn[..., 0], SETS[MASK, 0].astype(np.float32)).all()
+    assert np.isin(drawn[..., 0], SETS[MASK, 0]).all()
 
 
 def test_a_scheme_from_a_file_round_trips_its_sets_in_their_own_units(tmp_path):

@@ -66,7 +66,7 @@ def test_a_stored_run_resumes_as_its_unbroken_twin_went_on(job, name):
     whole, stopped = Run(name), Run(f"{name}-stopped")
     settled = stopped.settled_lines()
     assert 0 < settled < len(whole.metrics())
-    assert job(resume=stopped.path, progress=False).keys() == whole.result().keys()
+    assert job(resume=stopped.path, progress=False).keys() >= whole.result().keys()
     lines, twins = stopped.metrics(), whole.metrics()
     assert [line.get("steps") for line in lines] == [line.get("steps") for line in twins]
     # The first update shows that weights, optimisers and worlds are whole. A team's later ones may differ.

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
@@ -10,14 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from commzoo.comms.bridge import beside, chosen_rows, to_numpy
+from commzoo.comms.bridge import beside, chosen_rows, real_tensor, to_numpy
 from commzoo.comms.codecs import ranking
 from commzoo.comms.codecs.by_count import Rescaling
 from commzoo.comms.codecs.memo import remembered
+from commzoo.comms.codecs.units import Units
 from commzoo.errors import UsageError
 from commzoo.options import Between, Options
 
-LIMIT = 100.0  # how far from a column's `shift` a value may lie, in units of its `scale`
 COUNT_STEP = 0.125  # what each element adds to a latent's count coordinate; it keeps that near unit scale
 MAX_WIDTH, MAX_CAPACITY, MAX_LATENT = 4096, 1024, 2**16
 _LARGEST_TABLE = 2**28  # numbers, so a gigabyte
@@ -44,6 +44,9 @@ class Codec(nn.Module, ABC):
     slots: float32 [sets, capacity, width], filled from the front and zero behind, with each column
     standardised by `shift` and `scale`. Those two are saved with the weights, as is what
     `pretrain.codec.calibrate` measures: `error`, `signal_mean` and `signal_spread`.
+
+    `encode`, `decode` and `bounds` are in the user's coordinates. The steps within them, from `arrange`
+    to `unpack`, are in the `local` ones, which differ only where `shift` is far from zero: see `Units`.
     """
 
     Settings: ClassVar[type[CodecSettings]] = CodecSettings
@@ -131,21 +134,39 @@ class Codec(nn.Module, ABC):
 
     def encode(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """Elements [..., n, width] and bool [..., n] -> [..., latent]. Masked rows may hold anything."""
-        x = self.as_tensor("elements", x)
+        return self.encode_local(self.local(x), mask)
+
+    def encode_local(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         slots, count, _ = self.arrange(x, mask)
         return self.pack(slots, count).view(*x.shape[:-2], self.latent)
 
     def decode(self, z: Tensor) -> tuple[Tensor, Tensor]:
-        """[..., latent] -> elements [..., capacity, width], zero where absent, and their mask."""
+        """[..., latent] -> elements [..., capacity, width], zero where absent, and their mask.
+
+        The elements are float64 if `shift` is too far from zero for float32 to hold them.
+        """
         z = self.checked_latents(z)
         slots, count = self.unpack(z.reshape(-1, self.latent))
-        sets = z.shape[:-1]
-        return slots.view(*sets, self.capacity, self.width), self.mask(count).view(*sets, self.capacity)
+        return self.restored(slots, count, z.shape[:-1])
+
+    def local(self, x: Any) -> Tensor:
+        """A user's elements [..., width] in local coordinates, on this codec's device."""
+        x, units = self.as_tensor("elements", x), self.units()
+        if units.far and x.shape[-1:] == (self.width,):  # `arrange` refuses any other width
+            return (x.double() - beside(x, units.origin)).float()
+        return x
+
+    def restored(self, slots: Tensor, count: Tensor, sets: Sequence[int]) -> tuple[Tensor, Tensor]:
+        """Local slots as a user's elements [*sets, capacity, width], and their mask."""
+        mask, units = self.mask(count), self.units()
+        if units.far:
+            slots = slots + beside(slots, units.origin) * mask[..., None]
+        return slots.view(*sets, self.capacity, self.width), mask.view(*sets, self.capacity)
 
     def arrange(
         self, x: Tensor, mask: Tensor | None = None, keys: Tensor | None = None
     ) -> tuple[Tensor, Tensor, np.ndarray]:
-        """Check sets as `encode` takes them, and sort them into slots, in their own units.
+        """Check sets as `encode_local` takes them, and sort them into slots, not yet standardised.
 
         Returns the slots, the counts, and each slot's row of the flattened `x`, or -1.
         The order is that of a fixed random projection (the paper's ranking function), or of `keys` [..., n].
@@ -154,7 +175,7 @@ class Codec(nn.Module, ABC):
             raise UsageError(
                 f"elements must have shape [..., n, {self.width}] (the width), not {list(x.shape)}"
             )
-        mask = torch.ones(x.shape[:-1], dtype=torch.bool) if mask is None else _real_tensor("the mask", mask)
+        mask = torch.ones(x.shape[:-1], dtype=torch.bool) if mask is None else real_tensor("the mask", mask)
         if mask.dtype != torch.bool and not ((mask == 0) | (mask == 1)).all():
             raise UsageError("the mask must hold only true and false, or 1 and 0")
         *sets, n, _ = x.shape
@@ -180,38 +201,40 @@ class Codec(nn.Module, ABC):
         """A codec with an order of its own permutes the sorted `slots` and their `index`, in place."""
 
     def pack(self, slots: Tensor, count: Tensor) -> Tensor:
-        """`write` for slots in their own units. Nothing is checked or sorted."""
+        """`write` for local slots. Nothing is checked or sorted."""
         return self.write(self.standardise(slots, count), count)
 
     def unpack(self, z: Tensor, count: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Latents [sets, latent] -> slots in their own units, and counts (read from `z` unless given)."""
+        """Latents [sets, latent] -> local slots, and counts (read from `z` unless given)."""
         count = self.count(z) if count is None else count
         slots = self._scaling()[1](self.read(z, count).flatten(1), count)
         return slots.view(-1, self.capacity, self.width), count
 
     def standardise(self, slots: Tensor, count: Tensor) -> Tensor:
-        """Slots in their own units -> standardised slots, zero past each count."""
+        """Local slots -> standardised slots, zero past each count."""
         return self._scaling()[0](slots.flatten(1), count).view_as(slots)
 
     def own_units(self, standardised: Tensor) -> Tensor:
-        return torch.addcmul(self.shift, standardised, self.scale)
+        return torch.addcmul(beside(self.scale, self.units().shift), standardised, self.scale.float())
 
     def mask(self, count: Tensor) -> Tensor:
         return self.filled.index_select(0, count)
 
     def bounds(self) -> np.ndarray:
         """[2, width]: the least and greatest value of each column that `encode` accepts."""
-        return self._projection()[2].copy()
+        units = self.units()
+        return units.restored(units.bounds, np.ones(2, bool))
 
     def clipped(self, x: Tensor) -> Tensor:
-        """Elements [sets, n, width] within `bounds`, which a decoded value can just overstep."""
-        if x.is_cpu and not x.requires_grad and ranking.within(to_numpy(x), self._projection()[2]):
+        """Local elements [sets, n, width] within range, which a decoded value can just overstep."""
+        bounds = self.units().bounds
+        if x.is_cpu and not x.requires_grad and ranking.within(to_numpy(x), bounds):
             return x
-        return x.flatten(1).clamp(*beside(x, np.tile(self.bounds(), x.shape[1]))).view_as(x)
+        return x.flatten(1).clamp(*beside(x, np.tile(bounds, x.shape[1]))).view_as(x)
 
     def as_tensor(self, name: str, values: Any) -> Tensor:
         """A tensor, an array or nested lists, on this codec's device."""
-        return _real_tensor(name, values).to(self.shift.device)
+        return real_tensor(name, values).to(self.shift.device)
 
     def checked_latents(self, z: Tensor) -> Tensor:
         z = self.as_tensor("latents", z).float()
@@ -222,9 +245,13 @@ class Codec(nn.Module, ABC):
         return z
 
     @remembered("shift", "scale")
+    def units(self) -> Units:
+        return Units.of(self.shift, self.scale, self.width)
+
+    @remembered("shift", "scale")
     def _scaling(self) -> tuple[Rescaling, Rescaling]:
         """To standardised slots and back. Both zero the empty slots. Flat, as short rows are slow."""
-        shift, scale = self._checked_units()
+        shift, scale = beside(self.scale, self.units().shift), self.scale.float()
         shift, scale, inverse = (
             (self.filled[:, :, None] * each).flatten(1) for each in (shift, scale, 1 / scale)
         )
@@ -232,23 +259,15 @@ class Codec(nn.Module, ABC):
 
     @remembered("shift", "scale", "direction")
     def _projection(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The shift, the direction of sorting in the elements' own units, and the bounds."""
-        shift, scale = map(to_numpy, self._checked_units())
-        bounds = np.array([shift - LIMIT * scale, shift + LIMIT * scale])
-        return shift, to_numpy(self.direction) / scale, bounds
+        """The shift, the direction of sorting, and the bounds, all in local coordinates."""
+        units = self.units()
+        return units.shift, to_numpy(self.direction) / units.scale, units.bounds
 
-    def _checked_units(self) -> tuple[Tensor, Tensor]:
-        """Users set these two, often to a mean and a deviation of their data."""
-        shift, scale = self.shift.float(), self.scale.float()
-        for name, values in ("shift", shift), ("scale", scale):
-            if values.shape != (self.width,) or not values.isfinite().all():
-                raise UsageError(f"a codec's {name} must be {self.width} finite numbers, one for each column")
-        if scale.min() <= 0:
-            raise UsageError(
-                f"a codec's scale must be positive, but is {scale.min():g} in column {int(scale.argmin())}; "
-                "use 1 for a column that never varies"
-            )
-        return shift, scale
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *others: Any) -> None:
+        """A shift that was saved as float64 is not rounded."""
+        if (shift := state_dict.get(prefix + "shift")) is not None and shift.dtype == torch.float64:
+            self.shift = self.shift.double()
+        super()._load_from_state_dict(state_dict, prefix, *others)
 
     def _refusal(self, fault: int, where: int, elements: np.ndarray) -> UsageError:
         if fault == ranking.TOO_MANY:
@@ -256,27 +275,14 @@ class Codec(nn.Module, ABC):
         elif fault == ranking.NOT_FINITE:
             cause = "holds NaN or infinity"
         else:
-            low, high = self.bounds()
+            (low, high), origin = self.units().bounds, self.units().origin
             row, column = np.argwhere((elements < low) | (elements > high))[0]
-            cause = (
-                f"holds {elements[row, column]:g} in column {column}, "
-                f"outside this codec's range of {low[column]:g} to {high[column]:g}"
+            digits = 12 if origin[column] else 6
+            value, least, most = (
+                f"{each[column] + origin[column]:.{digits}g}" for each in (elements[row], low, high)
             )
+            cause = f"holds {value} in column {column}, outside this codec's range of {least} to {most}"
         return UsageError(f"set {where} {cause}")
-
-
-def _real_tensor(name: str, values: Any) -> Tensor:
-    if isinstance(values, np.ndarray):
-        values = np.require(values, requirements=["C", "W"])  # torch takes no reversed or read-only view
-    try:
-        tensor = torch.as_tensor(values)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise UsageError(
-            f"{name} must be one array of numbers; pad sets of different sizes, and give a mask"
-        ) from error
-    if tensor.is_complex():
-        raise UsageError(f"{name} must be real, not complex")
-    return tensor
 
 
 def checked_codec(codec: Codec) -> Codec:

@@ -104,7 +104,8 @@ class SetPca(Counted):
 
     @remembered("shift", "scale", "axes")
     def _second_projection(self) -> tuple[np.ndarray, np.ndarray]:
-        return to_numpy(self.shift), to_numpy(self.axes[1, :, min(1, self.width - 1)] / self.scale)
+        units = self.units()
+        return units.shift, to_numpy(self.axes[1, :, min(1, self.width - 1)]) / units.scale
 
     def _folds(self, x: Tensor) -> bool:
         small = self.capacity**2 * self.width * self.signal_size(self.capacity) <= _MOST_FOLDED
