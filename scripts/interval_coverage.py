@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
-from commzoo.runs.statistics import interquartile_mean, probability_of_improvement
+from commzoo.runs.report.statistics import interquartile_mean, probability_of_improvement
 from scripts.pages import Table, rewrite
 
 RUNS, EXPERIMENTS = (1, 2, 3, 5, 10), 10_000

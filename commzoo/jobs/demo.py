@@ -16,7 +16,7 @@ from commzoo.jobs.train import train
 from commzoo.jobs.trained import Trained
 from commzoo.options import Count, Options, Seed
 from commzoo.runs.folder import Run
-from commzoo.runs.plots import save_curves
+from commzoo.runs.report.plots import save_curves
 from commzoo.storage import require_unused
 
 

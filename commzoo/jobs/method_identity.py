@@ -11,8 +11,8 @@ from commzoo.jobs.learning import Learning
 from commzoo.jobs.lookup import find_env
 from commzoo.jobs.setting import DEFAULT_SCHEME, RIVALS
 from commzoo.jobs.trained import Trained, digest_of, scheme_digest, source_option
-from commzoo.runs.comparison import Content
 from commzoo.runs.job import experiment
+from commzoo.runs.report.comparison import Content
 
 
 def resolved_options(trained: Trained) -> dict[str, Any]:

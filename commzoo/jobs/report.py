@@ -21,9 +21,9 @@ from commzoo.jobs.shipped_teams import team_folder
 from commzoo.jobs.trained import Trained, require_policy
 from commzoo.options import Between, Options, checked, dotted, nested
 from commzoo.progress import progress_bar
-from commzoo.runs import page, table
-from commzoo.runs.comparison import ALL_TASKS, Change, Entry, Row, compare, task_name
 from commzoo.runs.folder import RECORD, Run
+from commzoo.runs.report import page, table
+from commzoo.runs.report.comparison import ALL_TASKS, Change, Entry, Row, compare, task_name
 
 # A flag's word `none` is read as no value, which these options do not take.
 _TEXT_OPTIONS = {name for name, hint in get_type_hints(Evaluating).items() if hint is str}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from commzoo.jobs.report import report
-from commzoo.runs.comparison import ALL_TASKS
+from commzoo.runs.report.comparison import ALL_TASKS
 
 RESULTS, SWEEPS = Path("runs/results"), sorted(Path("sweeps").glob("*.toml"))
 TASKS = {"forage": "Forage", "track": "Track", "maze_search": "MazeSearch", "rescue": "Rescue"}

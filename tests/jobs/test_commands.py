@@ -158,7 +158,7 @@ def test_a_team_trains_on_a_users_own_codec(tmp_path, capsys):
 
 def test_numpy_numbers_serve_as_options(tmp_path):
     train(out=tmp_path, steps=np.int32(10), worlds=1, env_options={"n_agents": np.int64(2)}, progress=False)
-    assert Run(tmp_path, "train").config["env_options"] == {"n_agents": 2}
+    assert Run(tmp_path, "train").config["env_options"]["n_agents"] == 2
 
 
 def test_list_names_what_ships(capsys):

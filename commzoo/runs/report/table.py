@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 
-from commzoo.runs.comparison import Change, Row
+from commzoo.runs.report.comparison import Change, Row
 
 _MEANS = ("mean_return", "random_return", "scripted_return", "bytes_sent")
 _BEATS = ("beats_next", "beats_next_low", "beats_next_high")

@@ -7,8 +7,8 @@ from itertools import cycle, groupby
 
 import jinja2
 
-from commzoo.runs.comparison import ALL_TASKS, Change, Row
-from commzoo.runs.plots import Key, plot_changes, plot_task
+from commzoo.runs.report.comparison import ALL_TASKS, Change, Row
+from commzoo.runs.report.plots import Key, plot_changes, plot_task
 
 MARK = "<!-- commzoo report -->"
 _MOST_COMPARED = 12  # methods in a matrix of probabilities, or a plot of curves
@@ -31,13 +31,16 @@ def as_html(
     films: Mapping[str, Mapping[str, bytes]],
     left_out: Mapping[str, str],
 ) -> bytes:
-    """`films` are GIFs by task and method. `left_out` gives the cause for each run that is not compared."""
+    """The page, from the template page.html.
+
+    `films` are GIFs by task and method. `left_out` gives the cause for each run that is not compared.
+    """
     methods = dict.fromkeys(row.method for rows in comparison.values() for row in rows)
     coloured = zip(methods, cycle(_COLOURS.split()))
     keys = {method: Key(number, f"#{colour}") for number, (method, colour) in enumerate(coloured, 1)}
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"figure": _figure, "embedded": _embedded}
-    page = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8")).render(
+    page = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8")).render(
         comparison=comparison,
         keys=keys,
         against={option: list(each) for option, each in groupby(changes, lambda change: change.option)},

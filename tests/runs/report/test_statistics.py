@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from commzoo.runs.statistics import interquartile_mean, probability_of_improvement
+from commzoo.runs.report.statistics import interquartile_mean, probability_of_improvement
 
 SCORES = {
     "normal": lambda rng, size: rng.normal(size=size),

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from commzoo.errors import unknown
-from commzoo.runs.statistics import Estimate, interquartile_mean, probability_of_improvement
+from commzoo.runs.report.statistics import Estimate, interquartile_mean, probability_of_improvement
 
 ALL_TASKS = "all tasks"
 _POINTS = 60  # in a curve
@@ -61,6 +61,7 @@ class Entry(NamedTuple):
 
 
 def task_name(options: Mapping[str, Any]) -> str:
+    """The env and its options, such as `Forage-v0 n_agents=4`. Runs with one name are compared."""
     own = {k.removeprefix("env_options."): v for k, v in options.items() if _is_env_option(k)}
     return " ".join([str(options.get("env")), *(f"{k}={_short(own[k])}" for k in sorted(own))])
 
@@ -70,13 +71,17 @@ def _is_env_option(name: str) -> bool:
 
 
 def _short(value: Any) -> str:
+    """As text, or as a checksum if it is as long as a maze's layout."""
     text = str(value)
     return text if len(text) <= 80 and "\n" not in text else f"#{zlib.crc32(text.encode()):08x}"
 
 
 @dataclass(frozen=True)
 class Row:
-    """One method's runs: on one task, or, with a stratum for each task, on all."""
+    """A line of a report's table: one method's runs, on one task or on all.
+
+    `strata` holds the runs in a list for each task. Over all tasks, scores are shares of the script's.
+    """
 
     task: str
     method: str
@@ -111,10 +116,11 @@ class Row:
         return Row(self.task, self.method, [entries])
 
     def beats(self, other: Row) -> Estimate:
+        """The probability that one of these runs scores more than one of `other`."""
         return probability_of_improvement(self.scores, other.scores)
 
     def mean(self, figure: str) -> float | None:
-        """Of a figure of evaluation. Over several tasks it would mean nothing."""
+        """The runs' mean of a figure of their evaluations. None over several tasks, whose units differ."""
         values = [entry.evaluation.get(figure) for entry in self.entries]
         return None if None in values or self.task == ALL_TASKS else float(np.mean(np.array(values)))
 

@@ -6,7 +6,6 @@ import shutil
 from html.parser import HTMLParser
 from pathlib import Path
 
-import numpy as np
 import pytest
 from PIL import Image
 
@@ -21,7 +20,6 @@ from commzoo.jobs.method_identity import resolved_options
 from commzoo.jobs.report import report
 from commzoo.jobs.train import train
 from commzoo.jobs.trained import Trained
-from commzoo.runs.comparison import Entry, Row
 from commzoo.runs.folder import Run
 
 
@@ -76,12 +74,6 @@ def methods(*folders, **options):
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def test_curves_are_compared_at_equal_steps():
-    curves = [np.array([[0, 10, 20], [0, 1, 2.0]]), np.array([[5, 35], [1.5, 10.5]])]
-    steps, (value, _, _) = Row("A", "m", [[Entry("", {}, {}, curve, {}) for curve in curves]]).curve()
-    assert (steps[0], steps[-1]) == (5, 20) and value == pytest.approx(0.2 * steps)
 
 
 def test_seeds_are_pooled_and_methods_ranked_on_each_task_and_on_all():

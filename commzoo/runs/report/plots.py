@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from commzoo.runs.comparison import ALL_TASKS, Change, Row
+from commzoo.runs.report.comparison import ALL_TASKS, Change, Row
 
 
 class Key(NamedTuple):
