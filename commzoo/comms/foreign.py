@@ -1,21 +1,23 @@
 """Copies of someone else's ParallelEnv as a batch, so that commzoo's learners can train on it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
+from commzoo import memory
 from commzoo.comms.elements import Elements, Roster
 from commzoo.comms.links import links_of
 from commzoo.envs.rng import next_episode, streams
 from commzoo.envs.task import World
-from commzoo.envs.worlds import Step, View, Worlds
+from commzoo.envs.worlds import LINK_BYTES, Step, View, Worlds
 from commzoo.errors import UsageError
 
 type Array = np.ndarray
 _FLAGS = ("acted", "terminated", "truncated", "present")
+_NUMBER_BYTES = 32  # of an observed number: the env's own, and its copies in three views
 
 
 class Foreign(Worlds):
@@ -29,7 +31,7 @@ class Foreign(Worlds):
     resumable = False
 
     def __init__(self, make: Callable[[], ParallelEnv], n_worlds: int, with_state: bool = False) -> None:
-        self.envs = [make() for _ in range(n_worlds)]
+        self.envs = [make()]
         self.elements = elements = Elements(self.envs[0])
         self.task, self.n_worlds, self.n_agents = None, n_worlds, len(elements.agents)  # type: ignore[assignment]
         self.action_spaces = [self.envs[0].action_space(agent) for agent in elements.agents]
@@ -43,7 +45,28 @@ class Foreign(Worlds):
         self.observation_space = spaces.Dict({"self": spaces.Box(-np.inf, np.inf, (elements.own_size,))})
         self._observations: dict[int, Mapping[Any, Any]] = {}
         self._rosters: dict[int, Roster] = {}
+        self._make_the_rest(make)
         self._next_seeds = streams(None, n_worlds)[:, 0]
+
+    def _make_the_rest(self, make: Callable[[], ParallelEnv]) -> None:
+        first = self.envs[0]
+        numbers = sum(spaces.flatdim(first.observation_space(agent)) for agent in self.elements.agents)
+        try:
+            self.claim_memory(_NUMBER_BYTES * (numbers + self.state_space.shape[0]), LINK_BYTES)
+            for index in self._while_they_fit():
+                if index:
+                    self.envs.append(make())
+        except UsageError:
+            for env in self.envs:
+                env.close()
+            raise
+
+    def _while_they_fit(self) -> Iterator[int]:
+        return memory.while_they_fit(self.n_worlds, f"{self.n_worlds:,} copies of this env")
+
+    def usual_links(self) -> float:
+        """An env that gives its own links can tell them only once it runs."""
+        return 0 if callable(getattr(self.envs[0].unwrapped, "links", None)) else super().usual_links()
 
     def groups(self) -> list[list[int]]:
         """The agents' rows, gathered by equal spaces."""
@@ -104,7 +127,8 @@ class Foreign(Worlds):
         """Every episode gets a seed, or its start would depend on what the env drew in the last."""
         seeds = self._next_seeds[worlds]
         self._next_seeds[worlds] = next_episode(seeds)
-        for w, seed in zip(worlds.tolist(), (seeds >> 33).tolist(), strict=True):
+        chosen = worlds.tolist() if self._rosters else self._while_they_fit()  # many envs grow at first reset
+        for w, seed in zip(chosen, (seeds >> 33).tolist(), strict=True):
             self._observations[w] = self.envs[w].reset(seed=seed)[0]
             self._rosters[w] = Roster(self.envs[w])
         return self._view(np.zeros((3, self.n_worlds, self.n_agents), bool))

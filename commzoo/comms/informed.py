@@ -8,7 +8,7 @@ from commzoo.comms.foreign import Foreign
 from commzoo.comms.ideal import TeamMap
 from commzoo.comms.knowledge import Messaging
 from commzoo.comms.links import in_reach
-from commzoo.comms.network import INFO_KEYS, Network
+from commzoo.comms.network import INFO_KEYS, Network, bytes_needed
 from commzoo.comms.observing import BOUND, Observing
 from commzoo.comms.scheme import Scheme
 from commzoo.comms.sets import AGE, MAX_TAG, Sets
@@ -38,6 +38,7 @@ class _Knowing(Observing):
                 "age": spaces.Box(0, MAX_TAG, (capacity,), np.float32),
             }
         )
+        self.claim_observations()
 
     def _shaped(self, own: Array, known: Sets, info: dict[str, Array]) -> tuple[dict, dict[str, Array]]:
         age = known.tags[..., AGE].astype(np.float32)
@@ -57,6 +58,8 @@ class Informed(_Knowing):
 
     def __init__(self, inner: Worlds, scheme: Scheme, messaging: Messaging) -> None:
         super().__init__(inner, scheme.codec.capacity, scheme.codec.units())
+        agent, link = bytes_needed(scheme, messaging)
+        self.claim_memory(self.n_agents * agent, link)
         self.network = Network(scheme, messaging, self.sensor, self.n_worlds, self.n_agents)
         self.rounds = messaging.rounds
 
@@ -105,6 +108,7 @@ class Ideal(_Knowing):
         if isinstance(inner, Foreign) and inner.elements.are_sets:
             raise UsageError("`ideal` needs each object's true identity, which this env does not give")
         count = self.n_agents if isinstance(inner, Foreign) else self.task.object_count
+        self.claim_memory((count + self.n_agents * capacity) * (4 * self.sensor.width + 8))
         self.map = TeamMap(self.n_worlds, count, self.sensor.width, capacity, memory)
 
     def links_in_use(self, view: View) -> Array:

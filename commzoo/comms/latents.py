@@ -32,6 +32,7 @@ class Latents(Observing):
         super().__init__(inner)
         self.codec = codec
         self.observation_space = latent_space(self.own_space, codec)
+        self.claim_observations()
 
     def _observe(self, view: View, worlds: Array, fresh: bool) -> tuple[Array, dict[str, Array]]:
         own, objects, mask = (self._rows(view.obs[key], worlds) for key in ("self", "objects", "mask"))

@@ -36,6 +36,7 @@ class Linked(Informed):
         self.rounds, self.size = messaging.rounds, message_size(scheme, messaging)
         assert isinstance(self.observation_space, spaces.Dict)
         self.observation_space["hears"] = spaces.Box(0, 1, (self.rounds, self.n_agents), np.bool_)
+        self.claim_memory(4 * self.rounds * self.n_agents**2, 64)
 
     def _observe(self, view: View, worlds: Array, fresh: bool) -> tuple[dict, dict[str, Array]]:
         obs, info = super()._observe(view, worlds, fresh)

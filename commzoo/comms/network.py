@@ -12,12 +12,22 @@ from commzoo.comms.merge import Inboxes, inboxes
 from commzoo.comms.message import Messages, receive, send
 from commzoo.comms.scheme import Scheme
 from commzoo.comms.sensor import Sensor
-from commzoo.comms.sets import Sets
+from commzoo.comms.sets import TAGS, Sets
 from commzoo.envs.rng import next_episode, streams
 from commzoo.stateful import Stateful
 
 type Array = np.ndarray
 INFO_KEYS = ("bytes_sent", "dropped", "clipped")
+
+
+def bytes_needed(scheme: Scheme, messaging: Messaging) -> tuple[int, int]:
+    """About the most memory that a step takes for each agent, and for each link."""
+    codec, channel = scheme.codec, messaging.channel
+    objects = codec.capacity * (4 * codec.width + 2 * TAGS)
+    message, on_their_way = 4 * codec.latent + 2 * TAGS * codec.capacity, channel.delay * messaging.rounds
+    agent = 5 * objects + (3 + on_their_way) * message
+    link = 48 + 16 * on_their_way + (2 * (objects + message) if channel.noise else 0)
+    return agent, link if messaging.rounds else 0
 
 
 class _Post(NamedTuple):

@@ -52,6 +52,10 @@ class Observing(WorldsWrapper):
         obs, info = self._observe(view, np.arange(self.n_worlds), fresh)
         return view._replace(obs=obs, info={**view.info, **info})
 
+    def claim_observations(self) -> None:
+        """Count the last step's observations, and those before and after a reset with its new ones."""
+        self.claim_memory(4 * self.n_agents * 4 * spaces.flatdim(self.observation_space))
+
     def _rows(self, array: Array, worlds: Array) -> Array:
         """`array` [all worlds, agents, ...] as one row for each agent of the chosen `worlds`."""
         chosen = array if len(worlds) == self.n_worlds else array[worlds]

@@ -1,5 +1,6 @@
 """Many worlds of one task, stepped together. Every other interface is a layer on this one."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -7,6 +8,7 @@ import numba
 import numpy as np
 from gymnasium import spaces
 
+from commzoo import memory
 from commzoo.envs.actions import ActionCheck
 from commzoo.envs.cells import Cells, side_for
 from commzoo.envs.compiler import numbers_of
@@ -14,12 +16,11 @@ from commzoo.envs.kernel import kernel_for
 from commzoo.envs.mistakes import ValueCheck, check_declarations, is_shipped
 from commzoo.envs.rng import next_episode, streams
 from commzoo.envs.task import WIDTH, Bounds, Task, World
-from commzoo.envs.worlds import Step, View, Worlds
+from commzoo.envs.worlds import LINK_BYTES, Step, View, Worlds
 from commzoo.errors import UsageError
 from commzoo.options import Between, Count, checked
 from commzoo.threads import in_parts
 
-MAX_BYTES = 4 * 2**30  # of one step's observations and states
 _AGENTS_A_THREAD = 1500  # with fewer, handing work to a thread costs more than it saves
 
 # Every step allocates fresh outputs. glibc maps, and so page-faults, each large block anew until it has
@@ -55,11 +56,7 @@ class Batch(Worlds):
             return np.zeros((n_worlds, *shape), dtype)
 
         grid, side = task.initial_grid(), side_for(task.object_count, task.arena, task.sense_range)
-        size = n_worlds * (grid.size + 4 * (task.hidden_size + sum(np.prod(s[1:]) for s in self._shapes)))
-        if size > MAX_BYTES:
-            raise UsageError(
-                f"{n_worlds:,} worlds need {size / 2**30:,.1f} GiB a step; the limit is {MAX_BYTES >> 30} GiB"
-            )
+        self._claim_arrays(grid.size + 4 * side**2)
         self.agents = zeros(*self._shapes[0][1:])
         self.objects = zeros(task.object_count, WIDTH)
         self.hidden = zeros(task.hidden_size)
@@ -79,6 +76,9 @@ class Batch(Worlds):
         )
         self._check = ActionCheck(self.action_space, (n_worlds, task.n_agents))
         self._check_values = None if is_shipped(type(task)) else ValueCheck(task)
+        self._most_links = n_worlds * self.n_agents**2
+        if not memory.fits(self._most_links * LINK_BYTES):
+            self._most_links = memory.free_bytes() // LINK_BYTES
         self._started = False
 
     def _describe(self, task: Task) -> None:
@@ -99,6 +99,18 @@ class Batch(Worlds):
         self.state_space = _box((low, high))
         rows = (self.n_worlds, task.n_agents, task.view_size)
         self._shapes = ((*rows[:2], *own.shape), (*rows, WIDTH), rows, (self.n_worlds, len(low)))
+
+    def _claim_arrays(self, grid_bytes: int) -> None:
+        own, objects, rows, state = (math.prod(shape[1:]) for shape in self._shapes)
+        stored = 4 * (state + self.task.hidden_size + self.task.object_count) + 2 * grid_bytes + 64
+        view = 4 * (own + objects + state) + 5 * rows
+        actions = 24 * self.n_agents * math.prod(self.action_space.shape or ())
+        # A step that resets gives two views, while its caller still holds the last step's two.
+        self.claim_memory(stored + 4 * view + actions, LINK_BYTES)
+
+    def usual_links(self) -> float:
+        """Those of one world at its start. If agents crowd together later, `_run` refuses that step."""
+        return Batch(self.task, 1).reset(0).links.shape[1] if self.n_worlds > 1 else 0
 
     def reset(self, seed: int | None = None) -> View:
         if seed is not None or not self._started:
@@ -166,11 +178,19 @@ class Batch(Worlds):
         self, stepping: bool, actions: np.ndarray, outcome: tuple, outputs: tuple[np.ndarray, ...]
     ) -> View:
         kernel = kernel_for(type(self.task))
-        parts = in_parts(
-            lambda start, stop: kernel(start, stop, stepping, actions, outcome, self._stored, outputs),
-            self.n_worlds,
-            self._parts,
-        )
+
+        def run_part(start: int, stop: int) -> np.ndarray:
+            most = self._most_links * (stop - start) // self.n_worlds
+            return kernel(start, stop, stepping, actions, outcome, self._stored, outputs, most)
+
+        try:
+            parts = in_parts(run_part, self.n_worlds, self._parts)
+        except MemoryError:
+            self._started = False
+            raise UsageError(
+                f"the links of {self.n_worlds:,} worlds of {self.n_agents:,} agents have outgrown the free "
+                "memory; use fewer, or a shorter radio_range"
+            ) from None
         if self._check_values:
             self._check_values(self.agents, self.objects, outcome[0])
         own, objects, mask, ids, state = outputs

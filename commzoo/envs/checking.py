@@ -4,21 +4,26 @@ Numba's `boundscheck` covers one function. A helper may be shared with code that
 compiled already, so each one that is called from checked code gets a checked copy.
 """
 
+import operator
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
 import numba
 from numba import types
+from numba.core import cgutils
 from numba.core.compiler import Compiler
 from numba.core.dispatcher import Dispatcher
-from numba.extending import typeof_impl
+from numba.experimental.jitclass.base import JitClassType
+from numba.extending import lower_builtin, typeof_impl
+from numba.np import arrayobj
 
 from commzoo.envs.fingerprint import fingerprint, in_library
 from commzoo.envs.jit import njit
 
 _checking = ContextVar("checking", default=False)
 _copies: dict[tuple[Callable[..., Any], str], Dispatcher] = {}
+_checked_classes: set[type] = set()
 
 
 def with_checks(compiled: Dispatcher) -> Dispatcher:
@@ -53,3 +58,37 @@ def _type_of_function(compiled: Dispatcher, context: Any) -> types.Dispatcher:
     """Numba calls whichever function this type names."""
     copied = _checking.get() and not in_library(compiled.py_func)
     return types.Dispatcher(with_checks(compiled) if copied else compiled)
+
+
+@typeof_impl.register(JitClassType)
+def _type_of_class(kind: Any, context: Any) -> types.ClassType:
+    """A copy of a `@jitclass` would be another type, so methods that exist already are compiled again."""
+    members = kind.class_type
+    if _checking.get() and kind not in _checked_classes:
+        _checked_classes.add(kind)
+        accessors = [accessor for pair in members.jit_props.values() for accessor in pair.values()]
+        for method in (*members.jit_methods.values(), *members.jit_static_methods.values(), *accessors):
+            method.recompile()
+    return members
+
+
+def _check_flat(access: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba never checks `array.flat[index]`, nor counts a negative index there from the end."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if context.enable_boundscheck:
+            size = context.get_function(len, types.intp(signature.args[0]))(builder, values[:1])
+            index = context.cast(builder, values[1], signature.args[1], types.intp)
+            cgutils.do_boundscheck(context, builder, index, size)
+        return access(context, builder, signature, values)
+
+    return generate
+
+
+# Numba prefers these to its own, which are registered for integers in general.
+_get_flat, _set_flat = map(
+    _check_flat, (arrayobj.iternext_numpy_getitem, arrayobj.iternext_numpy_getitem_any)
+)
+for _integer in sorted(types.integer_domain, key=str):
+    lower_builtin(operator.getitem, types.NumpyFlatType, _integer)(_get_flat)
+    lower_builtin(operator.setitem, types.NumpyFlatType, _integer, types.Any)(_set_flat)

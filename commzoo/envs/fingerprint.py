@@ -1,7 +1,7 @@
 """A name for everything that Numba freezes into a compiled function, so that no edit meets a stale cache."""
 
 import hashlib
-import pickle
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from enum import Enum, EnumMeta
@@ -127,7 +127,9 @@ class _Digest:
     def _parts_of(self, value: Any) -> Any:
         if is_jitted(value):
             declared = () if value._can_compile else tuple(value.nopython_signatures)
-            return value.py_func, sorted(value.targetoptions.items()), value.locals, declared
+            parts = value.py_func, sorted(value.targetoptions.items()), value.locals, declared
+            compiler = value._compiler.pipeline_class
+            return parts if in_library(compiler) else (parts, compiler)
         if isinstance(value, FunctionType) and not in_library(value):
             return self._add_function(value)
         if isinstance(value, type):
@@ -189,9 +191,6 @@ def _parts_of_object(value: Any) -> Any:
     if not in_library(type(value)):  # such as the settings that an `@overload` reads
         slots = {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
         return type(value), getattr(value, "__dict__", slots)
-    if callable(value):  # such as `sin`, imported by name
-        return _package_of(value), getattr(value, "__name__", None), getattr(value, "__wrapped__", None)
-    try:
-        return pickle.dumps(value)
-    except pickle.PicklingError, TypeError, AttributeError:  # such as a lock, which holds no constant
-        return type(value)
+    if hasattr(value, "__name__"):  # such as `sin`, imported by name
+        return _package_of(value), value.__name__, getattr(value, "__wrapped__", None)
+    return re.sub(r" at 0x\w+", "", repr(value))

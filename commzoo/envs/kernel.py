@@ -68,6 +68,7 @@ def kernel_for(kind: type[Task]) -> Callable[..., Array]:
         outcome: tuple[Array, Array, Array],
         stored: tuple[Any, ...],
         outputs: tuple[Array, Array, Array, Array, Array],
+        most_links: int,
     ) -> Array:
         """Step worlds `start` to `stop` or, if not `stepping`, reset those that `outcome` marks as ended.
 
@@ -123,6 +124,8 @@ def kernel_for(kind: type[Task]) -> Callable[..., Array]:
                 served, n_links = link(task, world, radio, pairs, served, w * n_agents, room, n_links)
                 if served == n_agents:
                     break
+                if n_links > most_links:
+                    raise MemoryError
                 links = _enlarged(links)
                 room = borrowed(links)
 

@@ -7,8 +7,11 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from commzoo import memory
 from commzoo.envs.task import Task, World
 from commzoo.stateful import Stateful
+
+LINK_BYTES = 112  # 16, in the last step's links, in a list with room to grow, and in the copies of a reset
 
 
 class View(NamedTuple):
@@ -83,6 +86,8 @@ class Worlds(Stateful, ABC):
     """Of one world."""
     resumable = True
     """Whether `state_dict` holds the episodes that are under way."""
+    world_bytes = link_bytes = 0
+    """Memory for each world and each link at the height of a step, in this layer and those under it."""
 
     @abstractmethod
     def reset(self, seed: int | None = None) -> View:
@@ -108,6 +113,24 @@ class Worlds(Stateful, ABC):
         step = self.advance(actions)
         return step._replace(view=self.restart(step)) if step.ended.any() else step
 
+    def usual_links(self) -> float:
+        """About how many links one world has. It may take a while to find out."""
+        return self.n_agents * (self.n_agents - 1)
+
+    def claim_memory(self, world: int, link: int = 0) -> None:
+        """Count so many more bytes for each world and link, and refuse a batch that would not fit.
+
+        Each layer calls this before it makes its arrays.
+        """
+        self.world_bytes, self.link_bytes = self.world_bytes + world, self.link_bytes + link
+        fixed, per_link = self.n_worlds * self.world_bytes, self.n_worlds * self.link_bytes
+        if not memory.fits(fixed + per_link * self.n_agents**2):
+            links = self.usual_links() if memory.fits(fixed) else 0
+            what = f"{self.n_worlds:,} worlds of {self.n_agents:,} agents"
+            memory.require(
+                fixed + per_link * links, what + (f", with {links:,.0f} links in each," if links else "")
+            )
+
 
 class WorldsWrapper(Worlds):
     """Base of a layer that changes what the agents of `inner` observe."""
@@ -119,6 +142,10 @@ class WorldsWrapper(Worlds):
         self.n_worlds, self.n_agents = inner.n_worlds, inner.n_agents
         self.observation_space, self.action_space = inner.observation_space, inner.action_space
         self.state_space, self.resumable = inner.state_space, inner.resumable
+        self.world_bytes, self.link_bytes = inner.world_bytes, inner.link_bytes
+
+    def usual_links(self) -> float:
+        return self.inner.usual_links()
 
     def world(self, index: int = 0) -> World:
         return self.inner.world(index)

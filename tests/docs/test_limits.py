@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from pettingzoo import ParallelEnv
 
-import commzoo
 from commzoo import comms
 from commzoo.agents import evaluation
 from commzoo.agents.linear.successor import successor_representation
@@ -66,7 +65,6 @@ ATTEMPTS = {
     "Rescue's victims and exits together": lambda n: make_task("Rescue-v0", arena=100, cell=0.1, room=2),
     "Rescue's `room`, which is at least 2": lambda n: make_task("Rescue-v0", room=n),
     "`arena / cell`, in MazeSearch and Rescue": lambda n: make_task("Rescue-v0", arena=n / 20, cell=0.05),
-    "GiB that one step of a batch needs": lambda n: commzoo.make_batch("Forage-v0", n << 20),
     "agents in someone else's env": lambda n: comms.wrap(crowd(n), "pisa-96"),
     "`capacity`: objects in a message": lambda n: Pisa(capacity=n),
     "`width`: numbers in an object": lambda n: Pisa(width=n),
