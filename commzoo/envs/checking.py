@@ -5,15 +5,18 @@ compiled already, so each one that is called from checked code gets a checked co
 """
 
 import operator
-from collections.abc import Callable
+import random
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any
 
 import numba
+import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.core.compiler import Compiler
 from numba.core.dispatcher import Dispatcher
+from numba.core.errors import TypingError
 from numba.experimental.jitclass.base import JitClassType
 from numba.extending import lower_builtin, typeof_impl
 from numba.np import arrayobj
@@ -48,9 +51,21 @@ class _CheckingCompiler(Compiler):
         before, numba.config.BOUNDSCHECK = numba.config.BOUNDSCHECK, 1
         try:
             with _checking.set(True):
-                return super().compile_extra(function)
+                result = super().compile_extra(function)
         finally:
             numba.config.BOUNDSCHECK = before
+        _refuse_unseeded(function, result.type_annotation.typemap.values())
+        return result
+
+
+def _refuse_unseeded(function: Callable[..., Any], used: Iterable[types.Type]) -> None:
+    """In compiled code, `np.random` and `random` draw from a generator that no seed of ours reaches."""
+    for callee in (kind.typing_key for kind in used if isinstance(kind, types.Function)):
+        if isinstance(getattr(callee, "__self__", None), np.random.RandomState | random.Random):
+            raise TypingError(
+                f"{function.__name__} calls random.{callee.__name__}, which would ignore the seed; "
+                "draw from world.rng with commzoo.envs.rng"
+            )
 
 
 @typeof_impl.register(Dispatcher)
@@ -86,9 +101,8 @@ def _check_flat(access: Callable[..., Any]) -> Callable[..., Any]:
 
 
 # Numba prefers these to its own, which are registered for integers in general.
-_get_flat, _set_flat = map(
-    _check_flat, (arrayobj.iternext_numpy_getitem, arrayobj.iternext_numpy_getitem_any)
-)
+_get_flat = _check_flat(arrayobj.iternext_numpy_getitem)
+_set_flat = _check_flat(arrayobj.iternext_numpy_getitem_any)
 for _integer in sorted(types.integer_domain, key=str):
     lower_builtin(operator.getitem, types.NumpyFlatType, _integer)(_get_flat)
     lower_builtin(operator.setitem, types.NumpyFlatType, _integer, types.Any)(_set_flat)

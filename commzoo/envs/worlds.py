@@ -127,9 +127,9 @@ class Worlds(Stateful, ABC):
         if not memory.fits(fixed + per_link * self.n_agents**2):
             links = self.usual_links() if memory.fits(fixed) else 0
             what = f"{self.n_worlds:,} worlds of {self.n_agents:,} agents"
-            memory.require(
-                fixed + per_link * links, what + (f", with {links:,.0f} links in each," if links else "")
-            )
+            if links:
+                what += f", with {links:,.0f} links in each,"
+            memory.require(fixed + per_link * links, what)
 
 
 class WorldsWrapper(Worlds):

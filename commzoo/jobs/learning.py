@@ -97,10 +97,15 @@ class Learning(Setting):
             options = options | {"layout": Layout.read(env.layout).text}
         epochs, minibatch = self.ppo.passes(slow_env=not isinstance(env, Task))
         sizes: dict[str, Any] = {"worlds": self.worlds or worlds, "steps": self.steps or steps}
+        self._check_rollout(sizes["worlds"] * (env.n_agents if isinstance(env, Task) else 1))
         ppo = replace(self.ppo, epochs=epochs, minibatch=minibatch)
         if ppo.scheme_rate is None:
             ppo = replace(ppo, scheme_rate=default_scheme_rate(self.comms))
         return replace(self, env_options=options, ppo=ppo, **sizes)
+
+    def _check_rollout(self, agents: int) -> None:
+        if agents * self.ppo.rollout > MAX_ROLLOUT:
+            raise UsageError(f"worlds x agents x ppo.rollout must be at most {MAX_ROLLOUT:,}")
 
     def trainer(
         self, scheme: Scheme, device: str | torch.device = "cpu", skills: Skills | None = None
@@ -112,8 +117,7 @@ class Learning(Setting):
         assert self.worlds and self.steps
         central, steps, stages, compass = self.agent == "mappo", self.steps, [], None
         worlds = self.batch(scheme, self.worlds, with_state=central)
-        if self.ppo.rollout * self.worlds * worlds.n_agents > MAX_ROLLOUT:
-            raise UsageError(f"worlds x agents x ppo.rollout must be at most {MAX_ROLLOUT:,}")
+        self._check_rollout(self.worlds * worlds.n_agents)
         if central and not worlds.state_space.shape[0]:
             raise UsageError("mappo needs an env with `state()` and a `state_space`")
         if self.fine_tune and (torch.device(device).type != "cpu" or not [*scheme.codec.parameters()]):

@@ -273,6 +273,8 @@ def test_an_index_is_checked_in_all_that_a_rule_calls(way):
 
 
 class Narrow(Forage):
+    frame = Counter.frame
+
     def agent_bounds(self):  # leaves out the column in which Forage keeps an agent's kind
         return [-9] * 4, [9] * 4
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import runpy
 import subprocess
 import sys
@@ -157,6 +158,8 @@ def plain(world):
     ("reset", "message"),
     [
         (lambda self, world: self.aerna, "uses self.aerna, but"),
+        (lambda self, world: np.random.uniform(0, 1), "calls random.uniform, which would ignore the seed"),
+        (lambda self, world: random.random(), "calls random.random, which would ignore the seed"),
         (lambda self, world: plain(world), r"test_own_task.py:\d+: .*'plain'.*@numba.njit"),
         (lambda self, world: world.agents[0, 0, 0], r"test_own_task.py:\d+: .*getitem\(array\(float32, 2d"),
     ],
