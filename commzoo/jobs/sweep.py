@@ -2,7 +2,7 @@
 
 import sys
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -11,15 +11,16 @@ from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
 from commzoo import storage
+from commzoo.devices import device_named
 from commzoo.errors import UsageError
 from commzoo.jobs.imports import code_in
 from commzoo.jobs.kept_evaluations import evaluation
 from commzoo.jobs.train import Config as Training
 from commzoo.jobs.train import animate, copy_inputs, job_for, train
-from commzoo.options import Between, Count, Options, from_file, is_options, overlaid
+from commzoo.options import Between, Count, NonNegative, Options, from_file, is_options, overlaid
 from commzoo.paths import user_path
 from commzoo.progress import progress_bar
-from commzoo.runs.cluster import Errand, Errands, connected
+from commzoo.runs.cluster import Assignment, Scheduler, connected, starts_ray
 from commzoo.runs.folder import Run
 from commzoo.runs.grid import cells
 from commzoo.runs.job import Job, require_same
@@ -47,7 +48,9 @@ class Config(Options):
     cpus: Count = 1
     """Cores for each run."""
     gpus: Annotated[float, Between(0.01, 1)] = 1.0
-    """The share of a GPU for each run whose device is cuda."""
+    """The share of a GPU for each run whose device is cuda or cuda:N."""
+    node_wait: NonNegative | None = None
+    """Seconds that a run waits for a node that fits it. Default: 30, or 900 where one is likely to come."""
     at_once: Count | None = None
     """Most runs at a time. Default: as many as there is room for."""
     wandb: Wandb = Wandb()  # noqa: RUF009 (frozen)
@@ -79,6 +82,7 @@ def _work(folder: Path, options: Mapping[str, Any], film: bool) -> None:
 class _Sweep:
     def __init__(self, config: Config, out: Path, closers: ThreadPoolExecutor) -> None:
         self.config, self.out, self._closers = config, out, closers
+        self.local = starts_ray(config.address)
         self.finished, self.skipped, self.failed = 0, 0, dict[str, str]()
 
     def fail(self, name: str, cause: str) -> None:
@@ -95,6 +99,8 @@ class _Sweep:
                 job = job_for(options)
                 if job.resumed:  # a resume keeps options that are not given, but here they are the defaults
                     require_same(job.folder, job.config.as_dict(), Training.of(options).resolved().as_dict())
+                if job.result is None:
+                    self.needs(job)  # refuses a GPU that cannot be had
             except Exception as error:  # a user's own env may raise anything
                 self.fail(name, _cause(error))
                 continue
@@ -104,9 +110,23 @@ class _Sweep:
         return jobs
 
     def needs(self, job: Job[Training]) -> dict[str, float]:
-        return {"CPU": self.config.cpus, "GPU": self.config.gpus * job.config.device.startswith("cuda")}
+        """Ray chooses a GPU for `cuda`, and shows it as cuda:0. On this machine, cuda:N is that very GPU."""
+        device, cores = job.config.device, {"CPU": float(self.config.cpus)}
+        if device == "cuda" or (device == "cuda:0" and not self.local):
+            return cores | {"GPU": self.config.gpus}
+        if device == "cpu":
+            return cores
+        if not self.local:
+            raise UsageError(f"on a cluster Ray chooses each run's GPU: use device cuda or cpu, not {device}")
+        return cores | {str(device_named(device)): self.config.gpus}
 
-    def errand(self, name: str, job: Job[Training]) -> Errand:
+    def named_gpus(self, jobs: Iterable[tuple[str, Job[Training]]]) -> set[str]:
+        wanted = {resource for _, job in jobs for resource in self.needs(job)} - {"CPU"}
+        if "GPU" in wanted and len(wanted) > 1:
+            raise UsageError("runs on cuda and on cuda:N could meet on one GPU: use one form in a sweep")
+        return wanted - {"GPU"}
+
+    def assignment(self, name: str, job: Job[Training]) -> Assignment:
         config, run = job.config, job.claim()
         try:
             # Files of this machine go along with the run. Any other scheme is the worker's to make.
@@ -130,23 +150,40 @@ class _Sweep:
         own: dict[str, Any] = {"device": config.device, "checkpoint_seconds": config.checkpoint_seconds}
         own["hierarchy"] = {"basis": config.hierarchy.basis}  # it may name code, as those of `code_in` do
         work = partial(_work, options=code_in(run.config) | own, film=config.wandb.mode != "off")
-        return Errand(run, work, self.needs(job), done)
+        return Assignment(run, work, self.needs(job), done)
 
-    def start(self, jobs: deque[tuple[str, Job[Training]]], errands: Errands) -> None:
-        """Send as many as there is room for. On a cluster one more waits, which lets it grow."""
-        while jobs:
+    def start(self, jobs: deque[tuple[str, Job[Training]]], scheduler: Scheduler) -> None:
+        """Send as many as there is room for, in their order."""
+        while jobs and len(scheduler) != self.config.at_once:
             name, job = jobs[0]
-            room = errands.room(self.needs(job)) + (not errands.fixed)
-            if len(errands) >= min(max(room, 1), self.config.at_once or room + 1):
-                return
-            jobs.popleft()
             try:
-                if not room:
-                    needs = " and ".join(f"{n:g} {kind}" for kind, n in self.needs(job).items() if n)
-                    raise UsageError(f"it needs {needs}, and this machine has less")
-                errands.send(self.errand(name, job))
+                if not scheduler.has_room(self.needs(job)):
+                    return
+                assignment = self.assignment(name, job)
             except Exception as error:
                 self.fail(name, _cause(error))
+            else:
+                scheduler.send(assignment)
+            jobs.popleft()
+
+    def run(self, jobs: deque[tuple[str, Job[Training]]], total: int, progress: bool) -> int:
+        """Take `jobs` to their ends. Returns how often a run was resumed after the loss of its worker."""
+        with (
+            connected(self.config.address, self.named_gpus(jobs), self.config.node_wait) as scheduler,
+            progress_bar("sweeping", total, progress) as show,
+            deferred_signals() as received,
+        ):
+            try:
+                while (jobs or scheduler) and not received:
+                    self.start(jobs, scheduler)
+                    scheduler.attend(seconds=1)
+                    show(total - len(jobs) - len(scheduler), f"{len(scheduler)} under way")
+            except UsageError:
+                if not received:  # else the same signal has ended Ray, as Slurm sends it to every process
+                    raise
+            if received:
+                raise Stopped("stopped; the same command continues the sweep", received[0])
+            return scheduler.resumed
 
 
 def _cause(error: Exception) -> str:
@@ -164,17 +201,8 @@ def sweep(file: str | Path | None = None, *, progress: bool = True, **options: A
     with ExitStack() as stack:
         stack.enter_context(FolderLock(out))
         state = _Sweep(config, out, stack.enter_context(ThreadPoolExecutor(64)))
-        resumed, jobs = 0, state.unfinished(runs)
-        if jobs:
-            errands = stack.enter_context(connected(config.address))
-            show = stack.enter_context(progress_bar("sweeping", len(runs), progress))
-            with deferred_signals() as received:
-                while (jobs or errands) and not received:
-                    state.start(jobs, errands)
-                    errands.attend(seconds=1)
-                    show(len(runs) - len(jobs) - len(errands), f"{len(errands)} under way")
-            if received:
-                raise Stopped("stopped; the same command continues the sweep", received[0])
-            resumed = errands.resumed
+        (out / FAILURES_FILE).unlink(missing_ok=True)  # every run that it names is tried again now
+        jobs = state.unfinished(runs)
+        resumed = state.run(jobs, len(runs), progress) if jobs else 0
     counts = {"finished": state.finished, "skipped": state.skipped, "lost_workers": resumed}
     return {**counts, "failed": state.failed, "out": str(out)}

@@ -1,128 +1,162 @@
 """Runs spread over Ray. Each has its folder here; a worker gets a copy, and sends back every checkpoint."""
 
-import logging
-import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+import pickle
+import sys
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
-from types import ModuleType
-from typing import Any
-from unittest.mock import patch
 
 from commzoo.errors import UsageError
 from commzoo.runs import parcels
 from commzoo.runs.folder import CHECKPOINT, Run
+from commzoo.runs.ray_process import RayProcess
+from commzoo.runs.ray_tasks import Ended, Lost, RayTasks, Resources
 from commzoo.runs.scratch import remove_abandoned
 
 MAX_LOSSES = 3  # of a run's worker, with no checkpoint between them: then it is the run that kills them
+NODE_WAIT = 30.0  # seconds for a node that fits a run, where nodes are started by hand and may be joining
+LONG_NODE_WAIT = 900.0  # under an autoscaler, or for a node that was there and may come back
+
+
+def starts_ray(address: str | None) -> bool:
+    """Whether a sweep starts a Ray of its own, on this machine."""
+    return not (address or _caller_has_ray())
+
+
+def _caller_has_ray() -> bool:
+    ray = sys.modules.get("ray")
+    return ray is not None and ray.is_initialized()
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator[Errands]:
+def connected(
+    address: str | None, named_gpus: Collection[str] = (), node_wait: float | None = None
+) -> Iterator[Scheduler]:
     """Ray: the caller's own if it is running, else the cluster at `address`, else a new one on loopback."""
-    settings = {"RAY_USAGE_STATS_ENABLED": "0"}
-    if not address:  # despite its name, this keeps Ray on loopback on any system
-        settings["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    if not find_spec("ray"):
+        raise UsageError("a sweep needs Ray: install commzoo with the extra [ray]")
     with ExitStack() as stack:
-        try:
-            import ray
-        except ImportError:
-            raise UsageError("a sweep needs Ray: install commzoo with the extra [ray]") from None
-        stack.callback(remove_abandoned)  # last of all: cancelling an errand kills its worker
-        if ours := not ray.is_initialized():
-            stack.callback(ray.shutdown)
-            with patch.dict(os.environ, settings):
-                _connect(ray, address) if address else _start(ray)
-        errands = Errands(ray, fixed=ours and not address)
-        stack.callback(errands.cancel)
-        yield errands
-
-
-def _start(ray: ModuleType) -> None:
-    # With the dashboard and the statistics off, Ray still starts its API server, whose one module then
-    # asks cloud metadata servers where it runs. Tasks need no such server. Its look-up of TPUs asks them too.
-    with (
-        patch("ray._private.node.Node.start_api_server"),
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-    ):
-        ray.init("local", include_dashboard=False, resources={"TPU": 0}, logging_level=logging.ERROR)
-
-
-def _connect(ray: ModuleType, address: str) -> None:
-    try:
-        ray.init(address, logging_level=logging.ERROR)
-    except (ConnectionError, RuntimeError, ValueError) as error:
-        raise UsageError(f"cannot join a Ray cluster at {address}: {error}") from error
+        stack.callback(remove_abandoned)  # last of all: closing the tasks kills their workers
+        tasks = RayTasks() if _caller_has_ray() else RayProcess(address, named_gpus)
+        stack.enter_context(closing(tasks))
+        yield stack.enter_context(closing(Scheduler(tasks, starts_ray(address), node_wait)))
 
 
 @dataclass
-class Errand:
+class Assignment:
+    """A run, and what a worker is to do with it."""
+
     run: Run
     work: Callable[[Path], object]
-    """Takes a copy of the run's folder to its end. It is sent to the worker."""
-    needs: Mapping[str, float]
-    """Ray's resources: CPU and GPU."""
+    """Takes a copy of the run's folder to its end. It is pickled for the worker."""
+    needs: Resources
     done: Callable[[str | None], None]
     """Told here at the end what went wrong, if anything."""
     losses: int = 0
 
 
-class Errands:
-    """Errands that are under way. One whose worker is lost goes to another, from its last checkpoint."""
+class Scheduler:
+    """Assignments that are under way. One whose worker is lost goes to another, from its last checkpoint.
 
-    def __init__(self, ray: ModuleType, fixed: bool) -> None:
-        self.fixed = fixed
-        """Whether no more machines can come."""
-        self._ray, self._streams = ray, dict[Any, Errand]()
-        # Ray's own retries would start again from the first parcel.
-        self._task = ray.remote(max_retries=0)(_on_worker)
+    No machine can join a cluster that is `fixed`. On any other, a run that fits no node waits for one, for
+    `node_wait` seconds if that is given.
+    """
+
+    def __init__(self, tasks: RayTasks | RayProcess, fixed: bool, node_wait: float | None = None) -> None:
+        self._tasks, self._fixed, self._node_wait = tasks, fixed, node_wait
+        self._assignments: dict[int, Assignment] = {}
+        self._nodes = tasks.nodes()
+        # These two know needs by their `_described` form.
+        self._have_fitted, self._deadlines = set[str](), dict[str, float]()
         self.resumed = 0
         """How often a run has been taken up after the loss of its worker."""
 
     def __len__(self) -> int:
-        return len(self._streams)
+        return len(self._assignments)
 
-    def room(self, needs: Mapping[str, float]) -> int:
-        """How many errands with these `needs` the cluster, as it is now, can run at once."""
-        have = self._ray.cluster_resources()
-        return int(min(have.get(name, 0) / amount for name, amount in needs.items() if amount))
+    def has_room(self, needs: Resources) -> bool:
+        """Whether to send another run now. On a cluster one more waits, which tells an autoscaler to grow.
 
-    def send(self, errand: Errand) -> None:
-        task = self._task.options(num_cpus=errand.needs["CPU"], num_gpus=errand.needs["GPU"])
-        self._streams[task.remote(parcels.packed(errand.run.path), errand.work)] = errand
+        Raises a UsageError if no node fits these `needs`, and none is expected any more.
+        """
+        self._require_node(needs)
+        alike = sum(each.needs == needs for each in self._assignments.values())
+        return alike < self._capacity(needs) + (not self._fixed)
+
+    def _capacity(self, needs: Resources) -> int:
+        """How many such runs the cluster holds at once. A run cannot be spread over nodes."""
+        return sum(
+            int(min(node.resources.get(name, 0) / amount for name, amount in needs.items()))
+            for node in self._nodes
+        )
+
+    def _require_node(self, needs: Resources) -> None:
+        described = _described(needs)
+        if self._capacity(needs):
+            self._have_fitted.add(described)
+            self._deadlines.pop(described, None)
+            return
+        if self._fixed:
+            raise UsageError(f"it needs {described}, and this machine has less")
+        if described not in self._deadlines:
+            likely = described in self._have_fitted or any(node.autoscaled for node in self._nodes)
+            usual = LONG_NODE_WAIT if likely else NODE_WAIT
+            seconds = usual if self._node_wait is None else self._node_wait
+            self._deadlines[described] = time.monotonic() + seconds
+            print(f"commzoo: no node has {described}; waiting {seconds:g} s for one", file=sys.stderr)
+        if time.monotonic() >= self._deadlines[described]:
+            raise UsageError(
+                f"it needs {described} on one node, and none has that: ask for less, or raise --node-wait"
+            )
+
+    def send(self, assignment: Assignment) -> None:
+        try:
+            parcel, work = parcels.packed(assignment.run.path), pickle.dumps(assignment.work)
+            number = self._tasks.submit(parcel, work, assignment.needs)
+        except BaseException:
+            assignment.done(None)  # which lets go of the run
+            raise
+        self._assignments[number] = assignment
 
     def attend(self, seconds: float) -> None:
-        """Deal with the next news from a worker, if any comes within `seconds`."""
-        errors = self._ray.exceptions
-        for stream in self._ray.wait(list(self._streams), timeout=seconds)[0]:
-            errand = self._streams.pop(stream)  # and put back last, so that every run gets its turn
+        """Deal with the next news from a worker, if any comes within `seconds`, and with a lack of nodes."""
+        match self._tasks.news(seconds):
+            case number, Ended(cause):
+                self._assignments.pop(number).done(cause)
+            case number, Lost(cause):
+                self._send_again(self._assignments.pop(number), cause)
+            case number, dict(parcel):
+                parcels.deliver(parcel, self._assignments[number].run)
+                if CHECKPOINT in parcel:
+                    self._assignments[number].losses = 0
+        if not self._fixed:
+            self._end_those_without_nodes()
+
+    def _send_again(self, assignment: Assignment, cause: str) -> None:
+        assignment.losses += 1
+        if assignment.losses < MAX_LOSSES:
+            self.resumed += 1
+            self.send(assignment)
+        else:
+            assignment.done(f"its worker was lost {MAX_LOSSES} times in a row\n{cause}")
+
+    def _end_those_without_nodes(self) -> None:
+        self._nodes = self._tasks.nodes()
+        for number, assignment in list(self._assignments.items()):
             try:
-                parcel = self._ray.get(next(stream))
-            except StopIteration:
-                errand.done(None)
-            except errors.RayTaskError as error:
-                plain = isinstance(error.cause, UsageError | OSError)
-                errand.done(str(error.cause) if plain else f"{error.cause!r}\n{error.traceback_str}")
-            except errors.RayError as error:
-                self._ray.cancel(stream, force=True)
-                errand.losses += 1
-                if errand.losses < MAX_LOSSES:
-                    self.resumed += 1
-                    self.send(errand)
-                else:
-                    errand.done(f"its worker was lost {MAX_LOSSES} times in a row\n{error}")
-            else:
-                self._streams[stream] = errand
-                parcels.deliver(parcel, errand.run)
-                errand.losses = 0 if CHECKPOINT in parcel else errand.losses
+                self._require_node(assignment.needs)
+            except UsageError as error:
+                self._tasks.cancel(number)
+                self._assignments.pop(number).done(str(error))
 
-    def cancel(self) -> None:
-        while self._streams:
-            stream, errand = self._streams.popitem()
-            self._ray.cancel(stream, force=True)
-            errand.done(None)
+    def close(self) -> None:
+        """Let go of the runs that are under way. Each keeps its last checkpoint."""
+        while self._assignments:
+            self._assignments.popitem()[1].done(None)
 
 
-def _on_worker(parcel: parcels.Parcel, work: Callable[[Path], object]) -> Iterator[parcels.Parcel]:
-    yield from parcels.worked_on(parcel, work)
+def _described(needs: Resources) -> str:
+    return " and ".join(f"{amount:g} {name}" for name, amount in needs.items())

@@ -25,7 +25,8 @@ QUIET_WAIT = 15.0  # seconds of that wait before the job says what it is waiting
 class Wandb(Options):
     mode: Literal["off", "offline", "online"] = "off"
     """Copy the run to Weights & Biases: `online`, or `offline` for a later `wandb sync`."""
-    project: str = "commzoo"
+    project: str | None = None
+    """Default: $WANDB_PROJECT, or else commzoo."""
     entity: str | None = None
     """Default: that of your W&B login."""
     group: str | None = None

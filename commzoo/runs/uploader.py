@@ -49,7 +49,7 @@ def _start(run: Run, options: Wandb) -> Any:
         dir=run.path,
         job_type=run.job,
         config=run.config | {"versions": run.record.get("versions")},
-        project=options.project,
+        project=options.project or os.environ.get("WANDB_PROJECT") or "commzoo",
         entity=options.entity,
         group=options.group,
         resume="allow" if options.mode == "online" else None,

@@ -4,23 +4,24 @@
 """
 
 import json
+import os
 import sys
 import threading
 import time
 from pathlib import Path
-from unittest.mock import patch
 
 from ray.cluster_utils import Cluster
 
 from commzoo.jobs.sweep import sweep
 from commzoo.runs.folder import CHECKPOINT, RESULT
 
+# A head that `ray.init` did not start reports that its statistics are off. This is no URL, so it cannot.
+os.environ["RAY_USAGE_STATS_REPORT_URL"] = "nowhere"
 out = Path(sys.argv[1])
 quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
 cluster = Cluster()
 bare = {"node_ip_address": "127.0.0.1", "resources": {"TPU": 0}, "include_log_monitor": False}
-with patch("ray._private.node.Node.start_api_server"):  # as in commzoo.runs.cluster
-    cluster.add_node(**bare, include_dashboard=False, no_monitor=True, _system_config=quick)
+cluster.add_node(**bare, include_dashboard=False, no_monitor=True, _system_config=quick)
 worker = cluster.add_node(**bare)
 
 

@@ -2,6 +2,8 @@
 
 import json
 import os
+import select
+import socket
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -149,7 +151,9 @@ def test_finished_runs_are_skipped_unless_their_options_have_changed(tmp_path, m
     train(out=tmp_path / "seed=0", progress=False, **shared)
     assert sweep(out=tmp_path, train=shared, grid={"seed": [0]})["skipped"] == 1
     failed = sweep(out=tmp_path, train=shared | {"steps": 20}, grid={"seed": [0]})["failed"]
-    assert "started with steps = 10" in failed["seed=0"]
+    assert "started with steps = 10" in failed["seed=0"] and (tmp_path / "failures.log").exists()
+    sweep(out=tmp_path, train=shared, grid={"seed": [0]})
+    assert not (tmp_path / "failures.log").exists()
     with pytest.raises(UsageError, match=r"extra \[ray\]"):
         sweep(out=tmp_path, train=shared, grid={"seed": [0, 1]})
 
@@ -198,10 +202,24 @@ def test_on_this_machine_failures_stop_no_other_run_and_ray_stays_on_loopback(tm
     (run,) = (path for path in (tmp_path / "runs" / "a").iterdir() if path.is_dir())
     assert Run(run).finished and (run / "evaluation.json").exists()
     commands, addresses = json.loads((tmp_path / "seen").read_text())
-    assert any("gcs_server" in each for each in commands) and not any(
-        "dashboard.py" in each for each in commands
-    )
+    assert any("gcs_server" in each for each in commands)
     assert addresses and set(addresses) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
+
+@needs_ray
+def test_runs_get_their_own_gpus_from_a_ray_that_needs_no_home_and_asks_no_other_host(tmp_path, with_ray):
+    (home := tmp_path / "home").touch()  # not even root can write below a file
+    (tmp_path / "probes.py").write_bytes(Path(__file__).with_name("probes.py").read_bytes())
+    with socket.create_server(("127.0.0.1", 0)) as proxy:  # any web request of Ray's would end here
+        url = f"http://127.0.0.1:{proxy.getsockname()[1]}"
+        settings = {"http_proxy": url, "https_proxy": url, "no_proxy": "localhost,127.0.0.1"}
+        settings |= {"RAY_OVERRIDE_RESOURCES": '{"CPU": 2, "GPU": 2}', "CUDA_VISIBLE_DEVICES": "0,1"}
+        code = "import probes, ray; probes.main()"  # Ray has read its settings before the sweep starts
+        status, seen = with_ray("-c", code, HOME=str(home), **settings)
+        assert not select.select([proxy], [], [], 0)[0]
+    assert status == 0 and {(each["home"], each["address"]) for each in seen} == {(str(home), "127.0.0.1")}
+    assert len({each["process"] for each in seen}) == len(seen) == 4
+    assert {each["gpus"] for each in seen[:3]} <= {"0", "1"} and seen[3]["gpus"] == "0,1"
 
 
 @needs_ray

@@ -81,6 +81,13 @@ def test_rpi_sends_its_result_and_its_basis(tmp_path):
     assert {entry.path for entry in artifact.manifest.contents} == {"basis.json", "basis.safetensors"}
 
 
+@pytest.mark.parametrize(("variable", "project"), [("mine", "mine"), (None, "commzoo")])
+def test_the_project_defaults_to_the_one_in_the_environment(tmp_path, monkeypatch, variable, project):
+    monkeypatch.setenv("WANDB_PROJECT", variable) if variable else monkeypatch.delenv("WANDB_PROJECT", False)
+    walk(out=tmp_path, wandb={"mode": "offline"})
+    assert written(tmp_path)["run"][0].project == project
+
+
 def test_a_resumed_run_logs_each_step_once(tmp_path):
     with pytest.raises(RuntimeError):
         walk(at(2, crash), out=tmp_path, checkpoint_seconds=0)
