@@ -20,13 +20,13 @@ from commzoo.jobs.train import animate, copy_inputs, job_for, train
 from commzoo.options import Between, Count, NonNegative, Options, from_file, is_options, overlaid
 from commzoo.paths import user_path
 from commzoo.progress import progress_bar
-from commzoo.runs.cluster import Assignment, Scheduler, connected, starts_ray
 from commzoo.runs.folder import Run
-from commzoo.runs.grid import cells
 from commzoo.runs.job import Job, require_same
 from commzoo.runs.locks import FolderLock
 from commzoo.runs.signals import Stopped, deferred_signals
-from commzoo.runs.tracking import Tracker, Wandb
+from commzoo.runs.sweep.cluster import Assignment, Scheduler, connected, starts_ray
+from commzoo.runs.sweep.grid import cells
+from commzoo.runs.wandb.tracking import Tracker, Wandb
 
 FAILURES_FILE = "failures.log"
 

@@ -11,7 +11,7 @@ from commzoo import ranks, storage
 from commzoo.errors import UsageError
 from commzoo.options import NonNegative, Options, dotted, overlaid
 from commzoo.runs.folder import CHECKPOINT, RECORD, Run, require_new
-from commzoo.runs.tracking import Wandb, tracked
+from commzoo.runs.wandb.tracking import Wandb, tracked
 
 
 @dataclass(frozen=True, kw_only=True)

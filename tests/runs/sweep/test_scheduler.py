@@ -7,8 +7,8 @@ import pytest
 
 from commzoo.errors import UsageError
 from commzoo.jobs import sweep as job
-from commzoo.runs import cluster
-from commzoo.runs.ray_tasks import Ended, Node
+from commzoo.runs.sweep import cluster
+from commzoo.runs.sweep.ray_tasks import Ended, Node
 
 SMALL, LARGE = Node({"CPU": 4}), Node({"CPU": 8})
 

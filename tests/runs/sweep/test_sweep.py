@@ -1,4 +1,4 @@
-"""Grids, parcels, and sweeps on Ray. Ray runs in other processes, on loopback."""
+"""Whole sweeps. Ray runs in other processes, on loopback."""
 
 import json
 import os
@@ -11,7 +11,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
-from toy_learner import at, crash, walk
 
 from commzoo import comms
 from commzoo.cli import main
@@ -19,10 +18,7 @@ from commzoo.errors import UsageError
 from commzoo.jobs.sweep import sweep
 from commzoo.jobs.train import train
 from commzoo.options import from_file
-from commzoo.runs import parcels
-from commzoo.runs.folder import METRICS, Run
-from commzoo.runs.grid import cells
-from commzoo.runs.scratch import scratch_folder
+from commzoo.runs.folder import Run
 
 needs_ray = pytest.mark.skipif(not find_spec("ray"), reason="needs the extra [ray]")
 SHARED = "[train]\nworlds = 4\ncheckpoint_seconds = 0\nenv_options = {n_agents = 4, max_cycles = 5}\n"
@@ -52,7 +48,7 @@ import json, os, psutil
 from pathlib import Path
 from commzoo.envs.tasks.forage import Forage
 from commzoo.jobs.learning import Learning
-from commzoo.runs import cluster
+from commzoo.runs.sweep import cluster
 
 here, trainer = Path(__file__).parent, Learning.trainer
 cluster.MAX_LOSSES = 2  # each costs an import of torch
@@ -94,32 +90,6 @@ def with_ray(tmp_path):
         yield run
 
 
-def test_a_grid_gives_every_combination_a_stable_name():
-    base, grid = (
-        {"channel": {"delay": 1}},
-        {"seed": [0, 1], "channel": {"loss": [0.5]}, "env": ["A", "x/B", "x:B"]},
-    )
-    found = cells(base, grid)
-    assert len(found) == 6 and not any("/" in name or ":" in name for name in found)
-    assert found["env=A,channel.loss=0.5,seed=1"] == {
-        "seed": 1,
-        "env": "A",
-        "channel": {"delay": 1, "loss": 0.5},
-    }
-    assert [options["seed"] for options in found.values()] == [0, 0, 0, 1, 1, 1]
-    assert cells({"channel.delay": 1}, grid) == found
-    assert cells(base, {"env": ["x:B"], "channel.loss": 0.5, "seed": [1, 1]}).items() < found.items()
-
-
-def test_cases_are_axes_of_named_sets_of_options():
-    teams = {"usual": {}, "quiet": {"rounds": 0, "ppo": {"clip": 0.1}}}
-    found = cells({"rounds": 2, "ppo": {"hidden": 8}}, {"seed": [1]}, {"team": teams})
-    assert found == {
-        "team=usual,seed=1": {"rounds": 2, "ppo": {"hidden": 8}, "seed": 1},
-        "team=quiet,seed=1": {"rounds": 0, "ppo": {"hidden": 8, "clip": 0.1}, "seed": 1},
-    }
-
-
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -156,38 +126,6 @@ def test_finished_runs_are_skipped_unless_their_options_have_changed(tmp_path, m
     assert not (tmp_path / "failures.log").exists()
     with pytest.raises(UsageError, match=r"extra \[ray\]"):
         sweep(out=tmp_path, train=shared, grid={"seed": [0, 1]})
-
-
-def test_a_parcel_that_is_cut_short_anywhere_leaves_a_run_that_resumes(tmp_path):
-    def started(name):
-        with pytest.raises(RuntimeError):
-            walk(at(2, crash), out=tmp_path / name, checkpoint_seconds=0)
-        return Run(tmp_path / name)
-
-    parcel, expected = {}, walk(out=tmp_path / "whole")["place"]
-    for each in parcels.worked_on(parcels.packed(started("first").path), lambda copy: walk(resume=copy)):
-        parcel |= each
-    assert list(parcel) == [METRICS, "checkpoint.safetensors", "result.json"]
-    for count in range(4):
-        with started(str(count)) as run:
-            parcels.deliver(dict(list(parcel.items())[:count]), run)
-        assert walk(resume=run.path)["place"] == expected and len(run.metrics()) == 6
-
-
-def test_a_scratch_folder_is_removed_once_its_owner_is_killed_and_not_before(tmp_path, monkeypatch):
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    (other := tmp_path / "commzoo-scratch-notes").mkdir()
-    code = "from commzoo.runs.scratch import *\nwith scratch_folder() as own: print(own, flush=True); input()"
-    settings, pipe = os.environ | {"TMPDIR": str(tmp_path)}, subprocess.PIPE
-    with subprocess.Popen([sys.executable, "-c", code], env=settings, stdin=pipe, stdout=pipe) as owner:
-        theirs = Path(owner.stdout.readline().decode().strip())
-        with scratch_folder() as ours:
-            assert theirs.is_dir() and theirs.is_relative_to(tmp_path)
-            owner.kill()
-            owner.wait()
-            with scratch_folder():
-                assert ours.is_dir() and not theirs.parent.exists()
-    assert [*tmp_path.iterdir()] == [other]
 
 
 @needs_ray

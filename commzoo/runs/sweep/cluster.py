@@ -12,9 +12,9 @@ from pathlib import Path
 from commzoo.errors import UsageError
 from commzoo.runs import parcels
 from commzoo.runs.folder import CHECKPOINT, Run
-from commzoo.runs.ray_process import RayProcess
-from commzoo.runs.ray_tasks import Ended, Lost, RayTasks, Resources
 from commzoo.runs.scratch import remove_abandoned
+from commzoo.runs.sweep.ray_process import RayProcess
+from commzoo.runs.sweep.ray_tasks import Ended, Lost, RayTasks, Resources
 
 MAX_LOSSES = 3  # of a run's worker, with no checkpoint between them: then it is the run that kills them
 NODE_WAIT = 30.0  # seconds for a node that fits a run, where nodes are started by hand and may be joining

@@ -17,8 +17,8 @@ from functools import partial
 from typing import Any, BinaryIO
 
 from commzoo.errors import UsageError
-from commzoo.runs.ray_tasks import RayTasks
 from commzoo.runs.scratch import scratch_folder
+from commzoo.runs.sweep.ray_tasks import RayTasks
 
 _SHUTDOWN_SECONDS = 60
 _SETTINGS = {

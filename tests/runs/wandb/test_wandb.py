@@ -14,8 +14,8 @@ from wandb.proto.wandb_internal_pb2 import Record
 from commzoo.errors import UsageError
 from commzoo.jobs.rpi import rpi
 from commzoo.jobs.train import train
-from commzoo.runs import tracking
 from commzoo.runs.folder import Run
+from commzoo.runs.wandb import tracking
 
 OFFLINE = {"mode": "offline", "project": "tests", "group": "seeds"}
 

@@ -5,8 +5,8 @@ import os
 from functools import partial
 from pathlib import Path
 
-from commzoo.runs.cluster import Assignment, connected
 from commzoo.runs.folder import Run
+from commzoo.runs.sweep.cluster import Assignment, connected
 
 
 def probe(note, folder):

@@ -23,6 +23,8 @@ QUIET_WAIT = 15.0  # seconds of that wait before the job says what it is waiting
 
 @dataclass(frozen=True, kw_only=True)
 class Wandb(Options):
+    """Whether a run is copied to Weights & Biases, and where to."""
+
     mode: Literal["off", "offline", "online"] = "off"
     """Copy the run to Weights & Biases: `online`, or `offline` for a later `wandb sync`."""
     project: str | None = None
@@ -33,6 +35,7 @@ class Wandb(Options):
 
 
 def warn(folder: Path, cause: object) -> None:
+    """Say in one line that the run in `folder` did not reach W&B."""
     print(f"commzoo: W&B failed ({one_line(cause)}); {folder} is not affected", file=sys.stderr, flush=True)
 
 
@@ -44,7 +47,7 @@ class Tracker:
         if wandb.mode == "off":
             return
         # -P keeps the current folder off the path: it often holds a folder called `wandb`.
-        command = [sys.executable, "-P", "-m", "commzoo.runs.uploader", run.path.absolute()]
+        command = [sys.executable, "-P", "-m", "commzoo.runs.wandb.uploader", run.path.absolute()]
         try:
             # The end of its input tells it to finish, even if we are killed. In its own session it hears
             # no Ctrl-C, and has no terminal at which to ask for a login.
@@ -82,6 +85,7 @@ def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
 
 @contextmanager
 def tracked(run: Run, wandb: Wandb) -> Iterator[None]:
+    """Copy `run` to W&B while the block runs, and wait for the rest at its end."""
     tracker = Tracker(run, wandb)
     try:
         yield

@@ -13,7 +13,7 @@ from typing import Any
 
 from commzoo.runs.folder import RECORD, WANDB_FOLDER, Run
 from commzoo.runs.locks import FolderLock
-from commzoo.runs.tracking import PATIENCE, RUN_START, SERVICE_START, Wandb, warn
+from commzoo.runs.wandb.tracking import PATIENCE, RUN_START, SERVICE_START, Wandb, warn
 
 _POLL = 2.0  # seconds
 _ARTIFACTS = {"scheme": ("scheme.*", "scheme/scheme.*"), "basis": ("basis.*",), "policy": ("policy.*",)}
@@ -76,6 +76,7 @@ def _send_results(run: Run, client: Any) -> None:
 
 
 def upload(run: Run, options: Wandb, ended: threading.Event) -> None:
+    """Send the metrics of `run` as they come, until its job has `ended`; then its result, if it has one."""
     while not run.settled_lines():  # a job that is refused, or killed at once, leaves no empty run in W&B
         if ended.wait(_POLL) and not run.settled_lines():
             return
