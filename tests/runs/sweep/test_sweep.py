@@ -79,6 +79,7 @@ def with_ray(tmp_path):
         settings |= {"RAY_USAGE_STATS_ENABLED": "0", "OMP_NUM_THREADS": "1"}
         # A loaded machine may need longer than Ray allows by default.
         settings |= {"RAY_raylet_start_wait_time_s": "300", "RAY_worker_register_timeout_seconds": "300"}
+        settings |= {"RAY_worker_niceness": "0"}  # or other tests would starve its workers
 
         def run(*words, **more):
             environment = os.environ | settings | more
