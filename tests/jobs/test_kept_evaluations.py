@@ -14,6 +14,7 @@ from commzoo.jobs import kept_evaluations
 from commzoo.jobs.evaluate import evaluate
 from commzoo.jobs.kept_evaluations import evaluation
 from commzoo.jobs.report import report
+from commzoo.jobs.sweep import sweep
 from commzoo.jobs.train import train
 from commzoo.runs.folder import Run
 
@@ -119,6 +120,14 @@ def test_runs_from_before_and_after_an_edit_to_a_default_are_of_two_tasks():
     assert [each["mean_length"] for each in played] == [3, 5]
     scores = report("runs", allow=[ENV], episodes=8, animations=0, progress=False)["scores"]
     assert [scores[task]["pisa-96"] for task in (f"{ENV} max_cycles=3", ENV)] == [e["score"] for e in played]
+
+
+def test_a_sweep_does_not_take_a_run_from_before_such_an_edit_as_finished():
+    options = {"env": ENV, "steps": 100, "worlds": 2}
+    train(out="runs/seed=0", progress=False, **options)
+    assert sweep(out="runs", train=options, grid={"seed": [0]})["skipped"] == 1
+    save(my_numbers="STEPS = 5")
+    assert "max_cycles = 3" in sweep(out="runs", train=options, grid={"seed": [0]})["failed"]["seed=0"]
 
 
 def test_a_run_that_kept_no_defaults_follows_the_edit_in_eval_and_report_alike():

@@ -14,6 +14,7 @@ from wandb.proto.wandb_internal_pb2 import Record
 from commzoo.errors import UsageError
 from commzoo.jobs.rpi import rpi
 from commzoo.jobs.train import train
+from commzoo.options import dotted
 from commzoo.runs.folder import Run
 from commzoo.runs.wandb import tracking
 
@@ -58,7 +59,7 @@ def test_config_metrics_animation_and_scheme_arrive(tmp_path):
     records, run = written(tmp_path), Run(tmp_path)
     first = records["run"][0]
     assert (first.project, first.run_group, first.run_id) == ("tests", "seeds", run.record["id"])
-    assert values(first.config.update).items() >= options.items()
+    assert dotted(values(first.config.update)).items() >= dotted(options).items()
     assert history(records) == run.metrics() and len(run.metrics()) == 3
     assert (
         values(item for each in records["summary"] for item in each.update)["last_return"]
