@@ -1,35 +1,34 @@
 """Representation policy iteration: sample an env, learn a basis without reward, then a policy on it."""
 
 import hashlib
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import gymnasium
-import numpy as np
 
 from commzoo.agents.linear import LEARNERS, Learner, LinearPolicy
 from commzoo.agents.linear.features import require_few
 from commzoo.agents.linear.learner import Discount
 from commzoo.envs.mazes.env import MazeEnv
-from commzoo.envs.mazes.layout import WALL, Layout
+from commzoo.envs.mazes.layout import WALL, as_text
 from commzoo.envs.mazes.maze import NAMED
-from commzoo.envs.mazes.mdp import Mdp
 from commzoo.errors import UsageError, unknown
+from commzoo.jobs import rpi_defaults
+from commzoo.jobs.rpi_score import horizon_of, measure
 from commzoo.options import Count, Seed, imported, refuse_code
 from commzoo.paths import user_path
 from commzoo.pretrain import bases
 from commzoo.pretrain.bases.basis import RECORD, VECTORS
 from commzoo.pretrain.bases.graph import true_graph
 from commzoo.pretrain.bases.method import Dim
-from commzoo.pretrain.bases.sampling import MAX_SAMPLES, discrete_spaces
+from commzoo.pretrain.bases.sampling import discrete_spaces
 from commzoo.runs.folder import Run
 from commzoo.runs.job import Job, Keeping
 
-_EPISODES, _HORIZON = 1000, 200  # for envs that publish no table, and no time limit
-_ENOUGH_GOALS, _ENOUGH_SAMPLES = 20, 400_000  # either one ends the default sampling
+_MOST_PLAIN_WEIGHTS = 1000  # beyond these, lookahead is the only form that is tried unasked
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,11 +44,11 @@ class Config(Keeping):
     basis: str = "geodesic"
     """A name from `commzoo list`, `module:Name`, or a folder that `--out` wrote."""
     dim: Dim | None = None
-    """The size of a state's vector (default: a fifth of the states, from 20 to 100)."""
+    """The size of a state's vector (default: doubled until the policy does well on the samples)."""
     basis_options: dict[str, Any] = field(default_factory=dict)
     """The basis's own options, such as p=1 q=4."""
-    lookahead: bool = False
-    """Describe an action by the vector of the state that it leads to: `dim` weights in all."""
+    lookahead: bool | None = None
+    """Describe an action by the vector of the state that it leads to (default: tried, without --dim)."""
     graph: Literal["sampled", "weighted"] = "sampled"
     """`weighted` builds the basis on a maze's true graph, which a learner would not know."""
     free_walks: Count | None = None
@@ -59,9 +58,9 @@ class Config(Keeping):
     learner_options: dict[str, Any] = field(default_factory=dict)
     """The learner's own options, such as ridge=1."""
     discount: Discount | None = None
-    """The learner's discount (default: 0.8 in a maze, and 0.99 in any other env)."""
+    """The learner's discount (default: the lowest, from 0.8, that gives the best plan on the samples)."""
     walks: Count | None = None
-    """Random walks to learn from (default: one a state and at least 300, and more while goals are rare)."""
+    """Random walks to learn from (default: one a state, at least 300, and more until they lead to goals)."""
     length: Count = 100
     """The most steps in a walk."""
     seed: Seed = 0
@@ -90,23 +89,27 @@ class Config(Keeping):
     def basis_is_saved(self) -> bool:
         return self.basis not in bases.BASES and (user_path(self.basis).exists() or "/" in self.basis)
 
+    @property
+    def dim_is_given(self) -> bool:
+        return self.dim is not None or "dim" in self.basis_options
+
+    @property
+    def may_look_ahead(self) -> bool:
+        """Whether the samples decide on lookahead."""
+        return self.lookahead is None and not self.dim_is_given
+
     def refuse_imports(self, typed: Container[str]) -> None:
         basis = None if self.basis_is_saved else self.basis
         refuse_code({"env": self.env, "basis": basis, "learner": self.learner}, typed)
 
     def resolved(self) -> Self:
-        """With the defaults that depend on the env filled in, and a layout's text in place of its file."""
-        found: dict[str, Any] = {}
+        """With a layout's text in place of its file. What the samples decide is in the result."""
         with closing(self.make_env()) as env:
-            states = int(discrete_spaces(env)[0].n)
-            if self.discount is None and "discount" not in self.learner_options:
-                found["discount"] = 0.8 if isinstance(env.unwrapped, MazeEnv) else 0.99
-        fitted = self.basis in bases.BASES or (":" in self.basis and not self.basis_is_saved)
-        if fitted and self.dim is None and "dim" not in self.basis_options:
-            found["dim"] = min(max(states // 5, 20), 100)
-        if self.maze is not None and self.maze not in NAMED:
-            found["maze"] = Layout.read(self.maze, goal=self.env_options.get("goal", self.goal)).text
-        return replace(self, **found)
+            discrete_spaces(env)
+            inner = env.unwrapped
+        if self.maze is not None and self.maze not in NAMED and isinstance(inner, MazeEnv):
+            return replace(self, maze=as_text(inner.maze.cells))
+        return self
 
     def make_env(self, **changes: Any) -> gymnasium.Env:
         options = self.env_options | changes
@@ -125,7 +128,11 @@ class Config(Keeping):
         if self.learner not in LEARNERS and ":" not in self.learner:
             raise unknown("learner", self.learner, LEARNERS)
         kind = LEARNERS.get(self.learner) or imported(self.learner, Learner)  # type: ignore[type-abstract]
-        return kind.of({"discount": self.discount, "seed": self.seed} | self.learner_options)
+        return kind.of({"seed": self.seed} | self.given_to_learner)
+
+    @property
+    def given_to_learner(self) -> dict[str, Any]:
+        return self.learner_options | ({} if self.discount is None else {"discount": self.discount})
 
 
 def _world(config: Config, env: gymnasium.Env) -> str:
@@ -136,20 +143,10 @@ def _world(config: Config, env: gymnasium.Env) -> str:
     return f"{len(walls)} x {len(walls[0])} maze {hashlib.sha256(walls.tobytes()).hexdigest()[:8]}"
 
 
-def _goals_seen(samples: bases.Samples) -> int:
-    """Episodes that ended with a reward or, where steps cost something, at no more than a step's cost."""
-    usual = np.median(samples.reward)
-    return int(np.sum(samples.ends & (samples.reward >= usual if usual < 0 else samples.reward > 0)))
-
-
 def _task_samples(config: Config, env: gymnasium.Env) -> bases.Samples:
-    walks = config.walks or max(300, int(discrete_spaces(env)[0].n))
-    while True:
-        samples = bases.sample(env, walks, config.length, config.seed)
-        enough = _goals_seen(samples) >= _ENOUGH_GOALS or len(samples) >= _ENOUGH_SAMPLES
-        walks *= 2
-        if config.walks or enough or walks * config.length > MAX_SAMPLES:
-            return samples
+    if config.walks:
+        return bases.sample(env, config.walks, config.length, config.seed)
+    return rpi_defaults.enough_samples(env, config.length, config.seed)
 
 
 def _saved_basis(config: Config, env: gymnasium.Env) -> bases.Basis:
@@ -162,68 +159,91 @@ def _saved_basis(config: Config, env: gymnasium.Env) -> bases.Basis:
     return basis
 
 
-def _new_basis(config: Config, env: gymnasium.Env) -> tuple[bases.Basis, bases.Samples]:
-    """The basis, and the task's samples."""
+def _weights(method: bases.Method, env: gymnasium.Env, lookahead: bool | None) -> int:
+    """The number of weights that a learner needs for this method's basis."""
     states, actions = (int(space.n) for space in discrete_spaces(env))
-    options = {"seed": config.seed, "dim": config.dim} | config.basis_options
-    method = bases.method_class(config.basis).of(options)
-    method.check(states, actions)
-    shared = config.lookahead or getattr(method, "pairs", False)
-    require_few(method.width(states) * (1 if shared else actions))
-    if config.graph == "weighted" and not method.uses_graph:
+    return method.width(states) * (1 if lookahead or getattr(method, "pairs", False) else actions)
+
+
+def _methods(config: Config, env: gymnasium.Env) -> list[bases.Method]:
+    """The basis's method at each size that may be tried. Refuses what cannot work, before any sampling."""
+    states, actions = (int(space.n) for space in discrete_spaces(env))
+    kind, by_width = bases.method_class(config.basis), dict[int, bases.Method]()
+    for dim in [config.dim] if config.dim else rpi_defaults.dims(states):
+        method = kind.of({"seed": config.seed, "dim": dim} | config.basis_options)
+        try:
+            method.check(states, actions)
+            require_few(_weights(method, env, config.lookahead or (config.may_look_ahead and bool(by_width))))
+        except UsageError:
+            if not by_width:
+                raise
+            break
+        by_width.setdefault(method.width(states), method)
+    if config.graph == "weighted" and not kind.uses_graph:
         raise UsageError(
             f"{config.basis} is not built from a graph, so the weighted one would change nothing"
         )
-    maze = env.unwrapped.maze if isinstance(env.unwrapped, MazeEnv) else None
-    if maze is None and (config.free_walks or config.graph == "weighted"):
+    if (config.free_walks or config.graph == "weighted") and not isinstance(env.unwrapped, MazeEnv):
         raise UsageError("free_walks and the weighted graph need one of commzoo's mazes")
+    return list(by_width.values())
+
+
+def _candidates(
+    config: Config, env: gymnasium.Env, methods: list[bases.Method], samples: bases.Samples
+) -> Iterator[list[bases.Basis]]:
+    """Each method's basis, without and with lookahead as the options allow. They are fitted on demand."""
+    explored, inner = samples, env.unwrapped
     if config.free_walks:
         # Another seed, or these walks would repeat the task's up to the goal.
         free = config.make_env(reward_free=True)
         explored = bases.sample(free, config.free_walks, config.length, config.seed ^ 2**31)
-        samples = _task_samples(config, env)
-    else:
-        samples = explored = _task_samples(config, env)
-    basis = method.fit(explored, true_graph(maze) if maze and config.graph == "weighted" else None)
-    basis.card["world"] = _world(config, env)
-    return basis.looking_ahead(explored) if config.lookahead else basis, samples
+    graph = true_graph(inner.maze) if config.graph == "weighted" and isinstance(inner, MazeEnv) else None
+    for method in methods:
+        basis = method.fit(explored, graph)
+        basis.card["world"] = _world(config, env)
+        states, dim = len(basis.vectors), basis.vectors.shape[-1]
+        if config.lookahead:
+            yield [basis.looking_ahead(explored)]
+        elif not config.may_look_ahead or basis.vectors.ndim == 3:
+            yield [basis]
+        elif method is not methods[0] and _weights(method, env, False) > _MOST_PLAIN_WEIGHTS:
+            yield [basis.looking_ahead(explored)]
+        elif dim < states // 5:  # so small a basis seldom does without lookahead
+            yield [basis.looking_ahead(explored), basis]
+        else:
+            yield [basis, basis.looking_ahead(explored)]
 
 
-def _basis(config: Config, env: gymnasium.Env, run: Run | None) -> tuple[bases.Basis, bases.Samples]:
-    """The basis, and the task's samples. A run's copy of the basis is its checkpoint."""
+class _Learned(NamedTuple):
+    basis: bases.Basis
+    policy: LinearPolicy
+    learner: Learner
+    samples: bases.Samples
+
+
+def _learn(config: Config, env: gymnasium.Env, learner: Learner, run: Run | None) -> _Learned:
+    """The policy, and all that it was made from. A run's copy of the basis is its checkpoint."""
+    basis, policy, methods = None, None, []
     if run and (run.path / RECORD).exists():
-        return bases.load(run.path), _task_samples(config, env)
-    if config.basis_is_saved:
-        basis, samples = _saved_basis(config, env), _task_samples(config, env)
+        basis = bases.load(run.path)
+    elif config.basis_is_saved:
+        basis = _saved_basis(config, env)
     else:
-        basis, samples = _new_basis(config, env)
-    if run:
+        methods = _methods(config, env)
+    samples, horizon = _task_samples(config, env), horizon_of(env)
+    searching = not (config.dim_is_given or config.basis_is_saved)
+    learner = rpi_defaults.tuned(learner, config.given_to_learner, samples, horizon, searching)
+    if basis is None:
+        sizes = _candidates(config, env, methods, samples)
+        if searching:
+            trial = rpi_defaults.first_sufficient(sizes, learner, samples, horizon)
+            basis, policy = trial.basis, trial.policy
+        else:
+            [[basis]] = sizes
+    if run and not (run.path / RECORD).exists():
         (run.path / VECTORS).unlink(missing_ok=True)  # a kill may have come between the two files
         basis.save(run.path)
-    return basis, samples
-
-
-def _measure(env: gymnasium.Env, policy: LinearPolicy, seed: int) -> dict[str, Any]:
-    """Exact expectations where the env has a table of its transitions, else means over fresh episodes."""
-    inner: Any = env.unwrapped
-    limits = getattr(inner, "max_cycles", None), getattr(env.spec, "max_episode_steps", None)
-    horizon = min(filter(None, limits), default=_HORIZON)
-    if isinstance(inner, MazeEnv):
-        mdp = inner.mdp
-    elif hasattr(inner, "P") and hasattr(inner, "initial_state_distrib"):
-        mdp = Mdp.from_table(inner.P, inner.initial_state_distrib)
-    else:
-        played = bases.sample(env, _EPISODES, horizon, seed ^ 2**30, policy)
-        return {"mean_return": float(played.reward.sum()) / _EPISODES, "episodes": _EPISODES}
-    score = mdp.score(policy.probabilities, horizon)
-    return {
-        "mean_steps": score.steps,
-        "optimal_steps": mdp.least_steps(horizon),
-        "success": score.success,
-        "mean_return": score.reward,
-        "optimal_return": mdp.most_reward(horizon),
-        "horizon": horizon,
-    }
+    return _Learned(basis, policy or learner.fit(basis.vectors, samples), learner, samples)
 
 
 def rpi(**options: Any) -> dict[str, Any]:
@@ -233,11 +253,12 @@ def rpi(**options: Any) -> dict[str, Any]:
         return job.repeat()
     config, learner = job.config, job.config.make_learner()
     with closing(config.make_env()) as env, job.writing(required=config.wandb.mode != "off") as run:
-        basis, samples = _basis(config, env, run)
-        result = _measure(env, learner.fit(basis.vectors, samples), config.seed)
+        basis, policy, learner, samples = _learn(config, env, learner, run)
+        result = measure(env, policy, samples, config.seed)
         # These explain most poor policies: too small a basis, or too few samples.
-        result |= {"dim": basis.vectors.shape[-1], "discount": learner.discount}
-        result |= {"samples": len(samples), "goals_seen": _goals_seen(samples)}
+        result |= {"dim": basis.vectors.shape[-1], "lookahead": bool(basis.card.get("lookahead"))}
+        result |= {"discount": learner.discount, "samples": len(samples)}
+        result |= {"goals_seen": rpi_defaults.goals_seen(samples)}
         if not run:
             return result
         run.cut_metrics(0)

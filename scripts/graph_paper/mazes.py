@@ -9,7 +9,7 @@ from scipy.ndimage import label
 from commzoo.agents.linear import Learner, Lspi, QLearning, SoftmaxIteration
 from commzoo.envs.mazes.env import MazeEnv
 from commzoo.envs.mazes.generators import build_rooms, grow_maze
-from commzoo.envs.mazes.layout import FREE, GOAL, HARD, SYMBOLS, WALL
+from commzoo.envs.mazes.layout import FREE, GOAL, HARD, WALL, Layout, as_text
 from commzoo.envs.mazes.mdp import Score
 from commzoo.envs.rng import streams
 from commzoo.jobs.rpi import rpi
@@ -24,10 +24,12 @@ ARMS = *LEARNED, "random", "pvf, true graph", "pvf, walls kept"
 DIMS = 3, 5, 10, 20, 30, 40, 50, 60, 70
 UNSEEN = range(1000, 1040)  # the defaults were tuned on mazes 0 to 119
 LARGER: dict[str, dict[str, Any]] = {
-    "three_room": {"maze": "three_room", "dim": 100, "discount": 0.8, "walks": 4528},
+    "three_room": {"maze": "three_room"},
     "FrozenLake8x8-v1": {"env": "FrozenLake8x8-v1", "dim": 20, "discount": 0.99, "walks": 10_000},
     "Taxi-v4": {"env": "Taxi-v4", "dim": 100, "discount": 0.99, "walks": 2000},
 }
+KINDS = "corridors", "corridors with loops", "rooms", "clutter"
+FIRST_MAP = 2000  # rpi's defaults were tuned on other maps
 
 
 def score(env: MazeEnv, learner: Learner, basis: bases.Basis, samples: bases.Samples) -> Score:
@@ -97,7 +99,7 @@ def random_layout(number: int) -> str:
             grid = rng.choice([FREE, WALL, HARD], rng.integers(7, 13, 2), p=[0.65, 0.25, 0.1])
         if label(grid != WALL)[1] == 1 and 50 <= (grid != WALL).sum() <= 100:
             grid.flat[rng.choice(np.flatnonzero(grid == FREE))] = GOAL
-            return "".join("".join(SYMBOLS[cell] for cell in row) + "\n" for row in grid)
+            return as_text(grid)
 
 
 def unseen(seed: int) -> dict[str, list[float]]:
@@ -108,7 +110,7 @@ def unseen(seed: int) -> dict[str, list[float]]:
         samples, least = bases.sample(env, 300, 100, seed), env.mdp.least_steps(env.max_cycles)
         few = samples.head(np.flatnonzero(samples.first)[100])
         trials = {
-            "geodesic, softmax (the defaults)": ("geodesic", SoftmaxIteration(), samples),
+            "geodesic, softmax": ("geodesic", SoftmaxIteration(), samples),
             "the same, discount 0.95": ("geodesic", SoftmaxIteration(discount=0.95), samples),
             "the same, 100 walks": ("geodesic", SoftmaxIteration(), few),
             "pvf, softmax": ("pvf", SoftmaxIteration(), samples),
@@ -123,3 +125,25 @@ def unseen(seed: int) -> dict[str, list[float]]:
 
 def larger(seed: int) -> dict[str, dict[str, float]]:
     return {name: rpi(seed=seed, **options) for name, options in LARGER.items()}
+
+
+def large_layout(kind: str, number: int) -> str:
+    """A map of 32 to 64 cells a side, with one goal."""
+    rng, state = np.random.default_rng(number), streams(number, 1)[0]
+    if kind == "clutter":
+        grid = np.where(rng.random(rng.integers(32, 65, 2)) < rng.uniform(0.1, 0.35), WALL, FREE)
+    elif kind == "rooms":
+        room = int(rng.choice([3, 5, 7]))
+        grid = np.zeros(rng.integers(36, 64, 2) // (room + 1) * (room + 1) + 1, np.uint8)
+        build_rooms(grid, state, room)
+    else:
+        grid = np.zeros(2 * rng.integers(16, 32, 2) + 1, np.uint8)
+        grow_maze(grid, state, 1.0 if kind == "corridors" else 0.7, np.zeros(grid.size, np.int32))
+    grid = Layout(as_text(grid)).cells.copy()  # without pockets
+    grid.flat[rng.choice(np.flatnonzero(grid == FREE))] = GOAL
+    return as_text(grid)
+
+
+def defaults(seed: int) -> dict[str, dict[str, float]]:
+    """`rpi` with no options, on a new map of each kind."""
+    return {kind: rpi(maze=large_layout(kind, FIRST_MAP + seed), seed=seed) for kind in KINDS}

@@ -36,6 +36,7 @@ class Results:
         self.by_ridge = stacked("ridge", mazes.by_ridge)
         self.transfer = stacked("transfer", tasks.transfer)
         self.larger = stacked("larger", mazes.larger)
+        self.defaults = stacked("defaults", mazes.defaults)
 
 
 def interval(values: np.ndarray) -> np.ndarray:

@@ -107,11 +107,10 @@ def larger(results: Results) -> Table:
     rows = []
     for name, runs in results.larger.items():
         column = {key: np.array([run[key] for run in runs]) for key in runs[0]}
-        options = mazes.LARGER[name]
         rows.append(
             [
                 name,
-                *(str(options[key]) for key in ("dim", "discount")),
+                *(", ".join(map(str, np.unique(column[key]))) for key in ("dim", "discount")),
                 f"{column['samples'].mean():,.0f}",
                 _cell(column["mean_steps"], ".2f"),
                 f"{column['mean_steps'].max():.2f}",
@@ -123,6 +122,17 @@ def larger(results: Results) -> Table:
     return [["env", "d", "discount", "samples", "steps", "worst seed", "optimal", "return", "optimal"], *rows]
 
 
+def defaults(results: Results) -> Table:
+    rows = []
+    for kind, runs in results.defaults.items():
+        ratios = np.array([run["mean_steps"] / run["optimal_steps"] for run in runs])
+        within, dims = f"{(ratios <= 1.1).sum()} of {len(ratios)}", [run["dim"] for run in runs]
+        rows.append(
+            [kind, _cell(ratios, ".3f"), f"{ratios.max():.3f}", within, f"{min(dims)} to {max(dims)}"]
+        )
+    return [["maps", "steps / optimal", "worst map", "maps within 10%", "d"], *rows]
+
+
 TABLES = {
     "least-dimension": least_dimension,
     "learners": learners,
@@ -132,4 +142,5 @@ TABLES = {
     "four-tasks": four_tasks,
     "efficiency": efficiency,
     "larger": larger,
+    "defaults": defaults,
 }

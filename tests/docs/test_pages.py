@@ -157,6 +157,8 @@ def reader(tmp_path, monkeypatch):
     for name in "examples", "sweeps":
         shutil.copytree(ROOT / name, tmp_path / name)
     (tmp_path / "my.txt").write_text(MY_LAYOUT)
+    (tmp_path / "my.map").write_text("type octile\nheight 3\nwidth 4\nmap\n@@@@\n@...\n@.@.\n")
+    (tmp_path / "maps.yaml").write_text("four-rooms: |-\n  ..#.\n  ....\n")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend("")
     monkeypatch.setattr(recipe, "Pretraining", short_pretraining)

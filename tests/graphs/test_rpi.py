@@ -41,7 +41,7 @@ def test_toy_text_envs_are_scored_by_their_tables():
     result = rpi(env=taxi)
     assert result["optimal_return"] == pytest.approx(7.93)
     assert result["mean_return"] > 7.5
-    assert (result["dim"], result["discount"]) == (100, 0.99)
+    assert result["exact"]
 
 
 def test_default_sampling_goes_on_until_goals_are_seen_but_a_given_number_stands():
@@ -77,6 +77,7 @@ def test_a_users_env_and_basis(monkeypatch):
     )
     result = rpi(env="Ladder-v0", basis=f"{__name__}:Constant", walks=10, length=200)
     assert (result["mean_return"], result["goals_seen"]) == (-4, 10)
+    assert (result["exact"], result["mean_steps"], result["success"]) == (False, 4, 1)
 
 
 @pytest.mark.parametrize(
@@ -99,6 +100,8 @@ def test_a_users_env_and_basis(monkeypatch):
         ("--maze two_room --discount 0.9 --learner-options discount=0.1", "set the same thing"),
         ("--maze two_room --basis state2vec --graph weighted", "not built from a graph"),
         ("--env FrozenLake-v1 --env-options desc=3", "cannot make"),
+        ("--env FrozenLake-v1 --goal 1 1", "a cell of a --maze"),
+        ("--maze two_room --goal 1 1 --env-options goal=[1,2]", "set the same thing"),
         ("--env Nothing-v0", "cannot make"),
         ("--env FrozenLake-v1 --graph weighted", "need one of commzoo's mazes"),
     ],

@@ -88,7 +88,8 @@ def test_a_stored_team_plays_as_it_did(name):
 def test_a_stored_basis_gives_the_policy_that_it_gave():
     run = Run("basis")
     assert bases.load("basis").vectors.shape == (7, 7)
-    assert rpi(maze=run.config["maze"], basis="basis") == pytest.approx(run.metrics()[0])
+    again, [stored] = rpi(maze=run.config["maze"], basis="basis"), run.metrics()
+    assert {name: again[name] for name in stored} == pytest.approx(stored)
     assert rpi(resume="basis") == run.metrics()[0] | {"out": "basis"}
 
 

@@ -96,7 +96,7 @@ def test_rpi_resumes_from_its_basis_and_without_its_maze_file(tmp_path, monkeypa
     (tmp_path / "maze.txt").write_text(".....\n.###.\n....G")
     out = tmp_path / "run"
     whole = rpi(maze=tmp_path / "maze.txt", basis="pvf", dim=6, out=out)
-    assert Run(out).finished and Run(out).config["discount"] == 0.8
+    assert Run(out).finished and whole["discount"] == 0.8
     for name in lost:
         (out / name).unlink()
     (tmp_path / "maze.txt").unlink()

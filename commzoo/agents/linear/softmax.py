@@ -1,11 +1,11 @@
 """Policy iteration that fits which action is best, not how much it is worth."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 from scipy.special import softmax
 
 from commzoo.agents.linear.features import Features
@@ -27,14 +27,8 @@ class _Critic:
     """Evaluates policies on the sampled transitions. An untried action wastes a step."""
 
     def __init__(self, samples: Samples, discount: float) -> None:
-        model, counts, self.discount = samples.model, samples.counts, discount
-        untried = np.flatnonzero(counts == 0)
-        stays = sparse.csr_array(
-            (np.ones(len(untried)), (untried, untried // counts.shape[1])), model.moves.shape
-        )
-        usual = min(float(np.median(samples.reward)), 0.0)
-        self.model = replace(model, moves=model.moves + stays, reward=np.where(counts, model.reward, usual))
-        self.idle = usual / (1 - discount)
+        self.model, self.discount = samples.completed_model, discount
+        self.idle = samples.idle_reward / (1 - discount)
         """The value of wasting every step."""
 
     def __call__(self, policy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

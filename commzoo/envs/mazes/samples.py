@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from commzoo.envs.mazes.mdp import Mdp
 
@@ -49,3 +50,17 @@ class Samples:
         return Mdp.from_outcomes(
             self.shape, pair, chance, self.after, self.reward, self.ends, starts / starts.sum()
         )
+
+    @cached_property
+    def idle_reward(self) -> float:
+        """The reward of a step that achieves nothing: the usual one if that is a cost, and else 0."""
+        return min(float(np.median(self.reward)), 0.0)
+
+    @cached_property
+    def completed_model(self) -> Mdp:
+        """`model`, in which an action that was never tried wastes a step."""
+        model, untried = self.model, np.flatnonzero(self.counts == 0)
+        entries = untried, untried // self.shape[1]
+        stays = sparse.csr_array((np.ones(len(untried)), entries), model.moves.shape)
+        reward = np.where(self.counts, model.reward, self.idle_reward)
+        return replace(model, moves=model.moves + stays, reward=reward)

@@ -23,7 +23,8 @@ class Geodesic(Method):
     the root of its eigenvalue, so that a learner's ridge favours such functions. An edge is 1 / weight long.
     """
 
-    decay: Annotated[float, Between(0.01, 0.9999)] = 0.9
+    decay: Annotated[float, Between(0.01, 0.9999)] | None = None
+    """By default 1 - 20 / states and at least 0.9, so that the kernel reaches across a larger graph."""
     jitter: Annotated[float, Between(0, 0.9)] = 0.1
     """Lengths vary at random by this share. Otherwise mirror-image states get one vector, and one action."""
     landmarks: Annotated[int, Between(1, 5000)] = 1000
@@ -31,13 +32,14 @@ class Geodesic(Method):
 
     def embed(self, graph: sparse.csr_array, samples: Samples) -> np.ndarray:
         nodes, rng = graph.shape[0], np.random.default_rng(self.seed)
+        decay = self.decay or max(0.9, 1 - 20 / nodes)
         stretch = sparse.diags_array(np.sqrt(1 + self.jitter * rng.uniform(-1, 1, nodes)))
         lengths = (stretch @ graph.power(-1) @ stretch).tocsr()
-        marks = np.sort(rng.permutation(nodes)[: max(self.landmarks, self.dim)])
+        marks = np.sort(_landmark_order(graph, samples, rng)[: max(self.landmarks, self.dim)])
         batches = [slice(start, start + _BATCH) for start in range(0, len(marks), _BATCH)]
 
         def kernel(batch: slice) -> np.ndarray:
-            return np.exp(np.log(self.decay) * dijkstra(lengths, indices=marks[batch]))
+            return np.exp(np.log(decay) * dijkstra(lengths, indices=marks[batch]))
 
         # The distances are found twice, which keeps memory to landmarks^2 + nodes x dim.
         values, vectors = highest(np.vstack([kernel(batch)[:, marks] for batch in batches]), self.dim)
@@ -46,3 +48,14 @@ class Geodesic(Method):
             return vectors[:, useful] * np.sqrt(values[useful])
         extension = vectors[:, useful] / np.sqrt(values[useful])
         return sum((kernel(batch).T @ extension[batch] for batch in batches), np.zeros(()))
+
+
+def _landmark_order(graph: sparse.csr_array, samples: Samples, rng: np.random.Generator) -> np.ndarray:
+    """All nodes at random, but first those where episodes end, and then the dead ends.
+
+    In a branch that holds no landmark all vectors are parallel, so no policy could lead into it.
+    """
+    rank = np.where(np.diff(graph.indptr) == 1, 1, 2)
+    rank[samples.after[samples.ends]] = 0
+    order = rng.permutation(len(rank))
+    return order[rank[order].argsort(kind="stable")]
