@@ -24,9 +24,15 @@ ARMS = *LEARNED, "random", "pvf, true graph", "pvf, walls kept"
 DIMS = 3, 5, 10, 20, 30, 40, 50, 60, 70
 UNSEEN = range(1000, 1040)  # the defaults were tuned on mazes 0 to 119
 LARGER: dict[str, dict[str, Any]] = {
-    "three_room": {"maze": "three_room"},
     "FrozenLake8x8-v1": {"env": "FrozenLake8x8-v1", "dim": 20, "discount": 0.99, "walks": 10_000},
-    "Taxi-v4": {"env": "Taxi-v4", "dim": 100, "discount": 0.99, "walks": 2000},
+    "Taxi-v4": {
+        "env": "Taxi-v4",
+        "dim": 100,
+        "discount": 0.99,
+        "walks": 2000,
+        "basis_options": {"decay": 0.9},
+        "learner_options": {"exploration": 0.01},
+    },
 }
 KINDS = "corridors", "corridors with loops", "rooms", "clutter"
 FIRST_MAP = 2000  # rpi's defaults were tuned on other maps
