@@ -1,5 +1,6 @@
 """Every public call gives the same result for an array however NumPy happens to hold it."""
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
@@ -8,12 +9,15 @@ from third_party import Crowd
 
 import commzoo
 from commzoo import comms
+from commzoo.agents.linear import LEARNERS
+from commzoo.agents.linear.successor import SuccessorFeatures, successor_representation
 from commzoo.comms.algebra import LatentSet, interpolate
 from commzoo.comms.codecs import codec_class
 from commzoo.comms.head import SetHead
 from commzoo.comms.quantiser import Quantiser
 from commzoo.comms.reencoding import Reencoding
 from commzoo.errors import UsageError
+from commzoo.pretrain import bases
 from commzoo.pretrain.codec import calibrate, prepare
 from commzoo.seeding import seeded
 
@@ -84,6 +88,29 @@ def stepped(held, continuous=False):
     return worlds.step(held(X[..., :2].clip(-1, 1) if continuous else np.arange(12).reshape(3, 4) % 9)).state
 
 
+def steered_vector(held):
+    env = commzoo.as_vector(commzoo.make_batch("Forage-v0", 3, n_agents=4, continuous=True))
+    env.reset(seed=0)
+    return env.step(held(X.reshape(12, 6)[:, :2].clip(-1, 1)))[0]["self"]
+
+
+def room():
+    env = gymnasium.make("commzoo/FourRoom-v0")
+    return env, np.random.default_rng(0).random((env.observation_space.n, 4))
+
+
+def learned(held, name):
+    env, vectors = room()
+    return LEARNERS[name]().fit(held(vectors), bases.sample(env, 20, 50)).probabilities
+
+
+def successors(held):
+    env, vectors = room()
+    mdp, policy = env.unwrapped.mdp, held(vectors / vectors.sum(1, keepdims=True))
+    improved = SuccessorFeatures(mdp, [policy], cumulants=held(vectors)).improve(held(vectors[0]))
+    return np.c_[successor_representation(mdp, policy=policy), improved.probabilities]
+
+
 CALLS = {
     "observe": observed,
     "observe one": lambda held: observed(held, rows=1),
@@ -101,6 +128,9 @@ CALLS = {
     "wrap": wrapped,
     "step": stepped,
     "steer": lambda held: stepped(held, continuous=True),
+    "vector env": steered_vector,
+    "successors": successors,
+    **{name: lambda held, name=name: learned(held, name) for name in LEARNERS},
 }
 
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.fft import dct
 from torch import Tensor, nn
 
 from commzoo.comms.bridge import to_numpy
 from commzoo.comms.codecs import ranking
 from commzoo.comms.codecs.base import Sampler
+from commzoo.comms.codecs.cosines import Cosines
 from commzoo.comms.codecs.counted import Counted
 from commzoo.comms.codecs.folded import FoldedMaps
 from commzoo.comms.codecs.memo import remembered
@@ -36,15 +36,11 @@ class SetPca(Counted):
     axes: Tensor
     expected: Tensor
     kept: Tensor
-    cosines: Tensor
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         capacity, width = self.capacity, self.width
-        cosines = torch.zeros(capacity + 1, capacity, capacity)
-        for n in range(1, capacity + 1):
-            cosines[n, :n, :n] = torch.from_numpy(dct(np.eye(n), axis=0, norm="ortho"))
-        self.register_buffer("cosines", cosines, persistent=False)
+        self.cosines = Cosines(capacity)
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("axes", torch.eye(width).repeat(2, 1, 1))  # of means, then of differences
         self.register_buffer("expected", torch.zeros(capacity + 1, capacity, min(width, _SORTED_AXES)))
@@ -100,7 +96,7 @@ class SetPca(Counted):
         expected, kept = self._by_count()
         coefficients = expected.index_select(0, count).scatter_add_(1, kept.index_select(0, count), numbers)
         waves = _rotated(coefficients.view(-1, self.capacity, self.width), self.axes.mT)
-        return torch.baddbmm(self.centre, self.cosines.index_select(0, count).mT, waves).flatten(1)
+        return (self.centre + self.cosines(waves, count, inverse=True)).flatten(1)
 
     @remembered("shift", "scale", "axes")
     def _second_projection(self) -> tuple[np.ndarray, np.ndarray]:
@@ -121,7 +117,7 @@ class SetPca(Counted):
 
     def _coefficients(self, slots: Tensor, count: Tensor) -> Tensor:
         """[sets, capacity * width], of which the first `count * width` are not zero."""
-        waves = torch.bmm(self.cosines.index_select(0, count), slots - self.centre)
+        waves = self.cosines(slots - self.centre, count)
         return _rotated(waves, self.axes).flatten(1)
 
     @remembered("expected", "kept")
