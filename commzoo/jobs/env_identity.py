@@ -8,12 +8,13 @@ from typing import Any
 
 import pettingzoo
 
-from commzoo.envs.registry import task_ids
+from commzoo.envs.registry import listed_id, task_ids
 from commzoo.errors import UsageError
 
 
 def env_code(name: str) -> str | None:
     """module:Name of the class or function that makes the env. It is not imported."""
+    name = listed_id(name)
     if name not in pettingzoo.parallel_registry:
         return name if ":" in name else None
     spec = pettingzoo.parallel_registry[name]
@@ -23,6 +24,7 @@ def env_code(name: str) -> str | None:
 
 def env_name(name: str) -> str:
     """A task's id if it has one, so that its id and its module:Name are one env."""
+    name = listed_id(name)
     if name in pettingzoo.parallel_registry:
         return name
     return next((each for each in task_ids() if env_code(each) == name), name)
@@ -30,6 +32,7 @@ def env_name(name: str) -> str:
 
 def env_parameters(name: str) -> Mapping[str, inspect.Parameter]:
     """The options that a task or a user's own env declares. It imports the env."""
+    name = listed_id(name)
     try:
         if name in task_ids():
             maker = pettingzoo.parallel_registry[name].kwargs["env_id"]

@@ -16,6 +16,7 @@ from toy_tasks import Counter, assert_same, batch, leaves
 import commzoo
 from commzoo.envs.policies import ScriptedPolicy
 from commzoo.errors import UsageError
+from commzoo.jobs.env_identity import env_name
 from commzoo.jobs.lookup import find_env
 
 both = pytest.mark.parametrize("talking", [False, True], ids=["bare", "comms"])
@@ -263,7 +264,7 @@ def test_an_id_with_pettingzoos_suffix_is_made_by_either_spelling():
         for name in ("mine_v0", "mine-v0"):
             tasks = [commzoo.make(name).task, pettingzoo.make("parallel", name).task, find_env(name, {})]
             tasks.append(gymnasium.make(f"commzoo/{name}", teammates="random").unwrapped.batch.task)
-            assert tasks == [Counter()] * 4
+            assert tasks == [Counter()] * 4 and env_name(name) == "mine-v0"
     finally:
         del pettingzoo.parallel_registry["mine-v0"], pettingzoo.aec_registry["mine-v0"]
         del gymnasium.registry["commzoo/mine-v0"], gymnasium.registry["commzoo/mine_v0"]
