@@ -23,7 +23,7 @@ compile_cache.ensure_place()  # before any module that needs Numba is imported
 
 
 def load_team(run: Any, env: Any, **options: Any) -> Any:
-    """A shipped team, or that in the folder `run`, as a `commzoo.jobs.player.Player` in the ParallelEnv."""
-    from commzoo.jobs.player import Player  # only now, because torch is slow to import
+    """A shipped team, or that in the folder `run`, as a player with `act` in the ParallelEnv."""
+    from commzoo.jobs.setup.player import Player  # only now, because torch is slow to import
 
     return Player(run, env, **options)

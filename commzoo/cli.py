@@ -18,7 +18,10 @@ from commzoo.errors import UsageError, one_line, unknown
 # command -> the module in commzoo.jobs, which has a call of its own name and a `Config`
 COMMANDS = {
     "demo": ("demo", "Pretrain a scheme, train teams with and without messages, and compare them."),
-    "list": ("catalogue", "List the tasks, shipped schemes and teams, codecs, readers and bases."),
+    "list": (
+        "catalogue",
+        "List the tasks, shipped schemes and teams, codecs, algorithms, readers and bases.",
+    ),
     "pretrain": ("pretrain", "Pretrain a communication scheme, without reward, and freeze it."),
     "train": ("train", "Train a team on a frozen scheme."),
     "eval": ("evaluate", "Measure a trained team on worlds that training never saw."),

@@ -90,6 +90,8 @@ def parse(config: type[Options], words: Sequence[str], program: str, about: str)
     positionals = (_POSITIONALS[field.name][1] for field in fields(config) if field.name in _POSITIONALS)
     parser.usage = f"{program} {''.join(positionals)}[options]"
     flags = ["--json", "--config", *_add(parser, config)]
+    for old in config.renamed:
+        parser.add_argument(f"--{old}", type=_literal, help=argparse.SUPPRESS)
     parser.add_argument("--config", metavar="FILE.toml", help="Read options from a file. Flags override it.")
     parser.add_argument(
         "--json", action="store_true", help="Print the result as JSON, alone on standard output."

@@ -10,7 +10,17 @@ from functools import cache, reduce
 from numbers import Integral, Real
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Self, TypeAliasType, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Literal,
+    Self,
+    TypeAliasType,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from commzoo.errors import UsageError, unknown
 from commzoo.paths import user_path
@@ -98,6 +108,9 @@ def _hints(cls: type) -> dict[str, Any]:
 class Options:
     """Base of every set of options. Each field is checked against its annotation."""
 
+    renamed: ClassVar[dict[str, str]] = {}
+    """Today's name for each option `table.name` that stored runs and released programs may hold."""
+
     def __post_init__(self) -> None:
         for name, hint in _hints(type(self)).items():  # type: ignore[arg-type]
             object.__setattr__(self, name, checked(name, getattr(self, name), hint))
@@ -109,8 +122,22 @@ class Options:
                 raise unknown("option", name, _hints(cls))  # type: ignore[arg-type]
 
     @classmethod
+    def current(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """`values` under today's names."""
+        values = dict(values)
+        for old, new in cls.renamed.items():
+            table, _, name = old.partition(".")
+            if isinstance(values.get(table), Mapping) and name in values[table]:
+                values[table] = dict(values[table])
+                value = values[table].pop(name)
+                if values.setdefault(new, value) != value:
+                    raise UsageError(f"{old} is another name for {new}, but they differ")
+        return values
+
+    @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
         """Build from names that a user typed or a file held."""
+        values = cls.current(values)
         cls.check_names(values)
         for field in fields(cls):
             if field.default is MISSING and field.default_factory is MISSING and field.name not in values:

@@ -12,7 +12,8 @@ import tyro
 from commzoo import comms
 from commzoo.devices import device_named
 from commzoo.errors import UsageError
-from commzoo.jobs.learning import Learning
+from commzoo.jobs.setup.assembly import assembly
+from commzoo.jobs.setup.learning import Learning
 from commzoo.pretrain.data import from_gaussian
 from commzoo.pretrain.recipe import Pretraining, Recipe
 from scripts.timing import seconds
@@ -32,7 +33,7 @@ def fusing(device: str, agents: int) -> Work:
 
 def training(device: str, **options: Any) -> Work:
     config = Learning.of({"steps": 10**9, **options}).resolved()
-    return config.trainer(config.scheme(), device).update
+    return assembly(config, config.scheme()).trainer(device).update
 
 
 CASES: dict[str, Callable[[str], Work]] = {
@@ -41,7 +42,7 @@ CASES: dict[str, Callable[[str], Work]] = {
     "training: an update, with the defaults": training,
     "training: an update of `--comms attention`": partial(training, comms="attention"),
     "training: an update of 2,048 worlds, 512 wide": partial(
-        training, worlds=2048, ppo={"hidden": 512, "minibatch": 32_768}
+        training, worlds=2048, hidden=512, ppo={"minibatch": 32_768}
     ),
 }
 

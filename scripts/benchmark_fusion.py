@@ -8,7 +8,7 @@ import torch
 import commzoo
 from commzoo import comms
 from commzoo.comms.reencoding import PairClassifier, Reencoding
-from commzoo.jobs.setting import Setting
+from commzoo.jobs.setup.setting import Setting
 from scripts.timing import seconds
 
 SCHEME = comms.load("pisa-96")

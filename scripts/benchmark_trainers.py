@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from commzoo.jobs.learning import Learning
+from commzoo.jobs.setup.assembly import assembly
+from commzoo.jobs.setup.learning import Learning
 from scripts.pages import rewrite
 
 AGENTS, WORLDS, ROLLOUT, HIDDEN, EPOCHS, MINIBATCH, UPDATES = 4, 256, 100, 128, 2, 4096, 5
@@ -19,9 +20,11 @@ AGENTS, WORLDS, ROLLOUT, HIDDEN, EPOCHS, MINIBATCH, UPDATES = 4, 256, 100, 128, 
 
 def ours(**options: object) -> list[float]:
     """The moments at which updates ended."""
-    ppo = {"rollout": ROLLOUT, "epochs": EPOCHS, "minibatch": MINIBATCH, "hidden": HIDDEN}
-    config = Learning(env_options={"n_agents": AGENTS}, worlds=WORLDS, ppo=ppo, **options).resolved()
-    trainer = config.trainer(config.scheme())
+    ppo = {"rollout": ROLLOUT, "epochs": EPOCHS, "minibatch": MINIBATCH}
+    config = Learning(
+        env_options={"n_agents": AGENTS}, worlds=WORLDS, hidden=HIDDEN, ppo=ppo, **options
+    ).resolved()
+    trainer = assembly(config, config.scheme()).trainer()
     return [(trainer.update(), time.perf_counter())[1] for _ in range(UPDATES + 1)]
 
 

@@ -26,7 +26,7 @@ STATEFUL = (
     "--worlds 4 --recurrent --memory 3 --channel.loss 0.2 --channel.delay 1 "
     "--env-options n_agents=4 max_cycles=25 noise=0.02"
 )
-CHEAP = "--rounds 1 --ppo.epochs 1 --ppo.hidden 16 --ppo.minibatch 4096 --env-options n_objects=4"
+CHEAP = "--rounds 1 --ppo.epochs 1 --hidden 16 --ppo.minibatch 4096 --env-options n_objects=4"
 _UPDATE = 16 * 4 * 4  # agent-steps, with STATEFUL
 
 

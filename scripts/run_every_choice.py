@@ -6,23 +6,22 @@ It needs nothing but an installed commzoo. Any warning is a failure.
 import sys
 import warnings
 from collections.abc import Iterator
-from typing import get_args, get_type_hints
 
 warnings.simplefilter("error")
 
 from commzoo import comms  # noqa: E402
-from commzoo.agents.readers import READERS  # noqa: E402
+from commzoo.agents.models.readers import READERS  # noqa: E402
 from commzoo.cli import main  # noqa: E402
 from commzoo.comms.codecs import CODECS  # noqa: E402
-from commzoo.jobs.learning import Learning  # noqa: E402
-from commzoo.jobs.setting import CONTROLS  # noqa: E402
+from commzoo.jobs.setup.learning import AGENTS  # noqa: E402
+from commzoo.jobs.setup.strategies import STRATEGIES  # noqa: E402
 from commzoo.pretrain.bases import BASES  # noqa: E402
 
 
 def commands() -> Iterator[str]:
     teams = {
-        "comms": [*comms.shipped(), *CONTROLS],
-        "agent": get_args(get_type_hints(Learning)["agent"]),
+        "comms": [*comms.shipped(), *STRATEGIES],
+        "agent": AGENTS,
         "reader": READERS,
     }
     for option, names in teams.items():

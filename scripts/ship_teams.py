@@ -4,8 +4,8 @@ import shutil
 from pathlib import Path
 
 from commzoo import storage
-from commzoo.jobs.kept_evaluations import evaluation
-from commzoo.jobs.shipped_teams import SHIPPED
+from commzoo.jobs.setup.kept_evaluations import evaluation
+from commzoo.jobs.setup.shipped_teams import SHIPPED
 from commzoo.runs.folder import CHECKPOINT, FORMAT_VERSION, METRICS, RECORD, RESULT, Run
 from commzoo.runs.job import INCIDENTAL
 

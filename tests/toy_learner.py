@@ -24,10 +24,10 @@ class Walk:
         self.done += 1
         return {"steps": 10 * self.done, "return": self.place[0].item(), "value_loss": loss}
 
-    def state(self):
+    def state_dict(self):
         return {"done": self.done, "place": self.place, "rng": self.rng.bit_generator.state}
 
-    def restore(self, state):
+    def load_state_dict(self, state):
         self.done, self.place, self.rng.bit_generator.state = state["done"], state["place"], state["rng"]
 
 

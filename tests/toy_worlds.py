@@ -5,9 +5,9 @@ import torch
 from gymnasium import spaces
 
 from commzoo import comms
-from commzoo.agents.networks import Actor, Group
-from commzoo.agents.ppo import PPO
-from commzoo.agents.readers import READERS, Senses
+from commzoo.agents.algorithms.ppo import MAPPO, PPO, PPOOptions
+from commzoo.agents.models.networks import Actor, Group
+from commzoo.agents.models.readers import READERS, Senses
 from commzoo.agents.team import Team
 from commzoo.agents.trainer import Stage
 from commzoo.comms.sensor import Sensor
@@ -80,7 +80,8 @@ def team_for(worlds, reader="set", recurrent=False, groups=(slice(None),)):
 
 
 def taught(team, worlds, steps=15_000, central=False, **ppo):
-    stage = Stage(team, worlds, PPO(**{"rollout": 4, "minibatch": 64, "entropy": 0} | ppo), steps, 0, central)
+    options = PPOOptions(**{"rollout": 4, "minibatch": 64, "entropy": 0} | ppo)
+    stage = Stage(team, worlds, MAPPO if central else PPO, options, steps, seed=0)
     while not stage.finished:
         stage.update()
     return stage

@@ -1,1 +1,1 @@
-"""Learning from reward: readers of what an agent knows, policies, PPO and evaluation."""
+"""Learning from reward: models, the algorithms that train them, and teams that play them."""

@@ -2,15 +2,16 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from commzoo.agents.readers import Inputs, Senses, SetReader
+from commzoo.agents.models.readers import Inputs, Senses, SetReader
 
 type Array = np.ndarray
-_VOICE = 0.3  # the thoughts' spread, so that they do not drown what the agent senses itself
+_HIDDEN_SCALE = 0.3  # so that what an agent has heard does not drown what it senses itself
 
 
 def links_in(hears: Tensor) -> Tensor:
@@ -19,66 +20,80 @@ def links_in(hears: Tensor) -> Tensor:
     return torch.stack([sender + receiver - receiver % hears.shape[1], receiver])
 
 
-class Talk(SetReader):
-    """Reads the agent's own set, then passes messages of `message` floats. All rounds share their weights.
+class TalkInputs(NamedTuple):
+    own: Tensor
+    objects: Tensor
+    mask: Tensor
+    hears: Tensor  # bool [rows, rounds, team]: whose message arrives
 
-    Each object is also given in the world's frame, as a frozen scheme sends it, so that a sender need not
-    learn to undo its own. A subclass says how an agent gathers what it hears.
+
+class Talk(SetReader):
+    """Reads the agent's own set into a hidden state, which rounds of messages then update.
+
+    A message has `message` floats, and all rounds share their weights. Each object is also given in the
+    world's frame, as a frozen scheme sends it, so that a sender need not learn to undo its own. A subclass
+    says how an agent gathers what it hears.
     """
 
     talks = True
+    scheme_rate = 1e-3
     shuffled = False
-    """As in `Network`."""
+    """Whether agents get the messages of another world, as a control."""
 
     def __init__(self, senses: Senses, message: int, hidden: int) -> None:
         super().__init__(senses, further_columns=senses.codec.width)
-        self.think, self.speak = nn.Linear(self.size, hidden), nn.Linear(hidden, message)
+        self.embed, self.speak = nn.Linear(self.size, hidden), nn.Linear(hidden, message)
         self.listen = nn.Linear(hidden + message, hidden)
         self.size += hidden
-        for layer in self.think, self.speak, self.listen:  # torch's default fades a message at each hop
+        for layer in self.embed, self.speak, self.listen:  # torch's default fades a message in each round
             nn.init.orthogonal_(layer.weight, 2**0.5)
             nn.init.zeros_(layer.bias)
 
     @abstractmethod
-    def gather(self, thoughts: Tensor, messages: Tensor, edge_index: Tensor) -> Tensor:
-        """[rows, message]: what each agent, with `thoughts` [rows, hidden], makes of what it hears."""
+    def gather(self, hidden_states: Tensor, messages: Tensor, edge_index: Tensor, /) -> Tensor:
+        """[rows, message]: what each agent, with `hidden_states` [rows, hidden], makes of what it hears."""
 
     def scheme_weights(self) -> list[nn.Parameter]:
-        sensing = set(self.element.parameters())
+        sensing = set(self.object_mlp.parameters())
         return [each for each in self.parameters() if each not in sensing]
 
-    def elements(self, obs: Mapping[str, Array]) -> Array:
+    def object_features(self, obs: Mapping[str, Array]) -> Array:
         codec = self.senses.codec
         placed = (obs["objects"] - codec.shift.numpy()) / codec.scale.numpy()
-        return np.concatenate([super().elements(obs), placed], axis=2)
+        return np.concatenate([super().object_features(obs), placed], axis=2)
 
     def prepare(self, obs: Mapping[str, Array]) -> Inputs:
-        return *super().prepare(obs), torch.tensor(obs["hears"])
+        own, objects, mask = super().prepare(obs)
+        return TalkInputs(own, objects, mask, torch.tensor(obs["hears"]))
 
     def forward(self, *inputs: Tensor) -> Tensor:
-        return converse([self], [inputs])[0]
+        (read,) = pass_messages([self], [inputs])
+        return read
+
+    def updated(self, hidden_states: Tensor, messages: Tensor, edge_index: Tensor) -> Tensor:
+        heard = self.gather(hidden_states, messages, edge_index)
+        return _layer_norm(hidden_states + self.listen(torch.cat([hidden_states, heard], dim=1)).relu())
 
 
-def _normed(thoughts: Tensor) -> Tensor:
-    return nn.functional.layer_norm(thoughts, thoughts.shape[1:])
+def _layer_norm(hidden_states: Tensor) -> Tensor:
+    return nn.functional.layer_norm(hidden_states, hidden_states.shape[1:])
 
 
-def converse(readers: Sequence[Talk], inputs: Sequence[Inputs]) -> list[Tensor]:
+def pass_messages(readers: Sequence[Talk], inputs: Sequence[Inputs]) -> list[Tensor]:
     """Each reader's output for all rows, where agent i sends the messages of reader i mod `len(readers)`."""
-    pooled = [reader.pooled(*each[:3]) for reader, each in zip(readers, inputs, strict=True)]
-    thoughts = [_normed(reader.think(each).relu()) for reader, each in zip(readers, pooled, strict=True)]
-    hears = inputs[0][3]
-    rows, rounds, team = hears.shape
-    for hop in range(rounds):
-        messages, *others = (reader.speak(each) for reader, each in zip(readers, thoughts, strict=True))
+    named = [TalkInputs(*each) for each in inputs]
+    pooled = [
+        reader.pooled(each.own, each.objects, each.mask) for reader, each in zip(readers, named, strict=True)
+    ]
+    states = [_layer_norm(reader.embed(each).relu()) for reader, each in zip(readers, pooled, strict=True)]
+    for hears in named[0].hears.unbind(1):
+        rows, team = hears.shape
+        messages, *others = (reader.speak(each) for reader, each in zip(readers, states, strict=True))
         for k, theirs in enumerate(others, start=1):
             speaks = torch.arange(rows, device=hears.device) % team % len(readers) == k
             messages = torch.where(speaks[:, None], theirs, messages)
         if readers[0].shuffled:
             messages = messages.roll(-team, 0)
-        links = links_in(hears[:, hop])
-        thoughts = [
-            _normed(each + reader.listen(torch.cat([each, reader.gather(each, messages, links)], 1)).relu())
-            for reader, each in zip(readers, thoughts, strict=True)
-        ]
-    return [torch.cat([own, _VOICE * each], dim=1) for own, each in zip(pooled, thoughts, strict=True)]
+        links = links_in(hears)
+        states = [reader.updated(each, messages, links) for reader, each in zip(readers, states, strict=True)]
+    return [torch.cat([own, _HIDDEN_SCALE * each], dim=1) for own, each in zip(pooled, states, strict=True)]

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from commzoo.agents.networks import Actor
-from commzoo.agents.readers import Inputs
-from commzoo.agents.talk import Talk, converse
+from commzoo.agents.models.distributions import Distribution
+from commzoo.agents.models.networks import Actor, Observed
+from commzoo.agents.talk import Talk, pass_messages
 from commzoo.stateful import Stateful
 
 type Array = np.ndarray
@@ -19,17 +19,28 @@ type Observations = Mapping[str, Array]
 class Decision(NamedTuple):
     """What one actor saw and did in a step, with one row for each of its agents."""
 
-    inputs: Inputs
-    memory: Tensor
-    fresh: Tensor
+    observed: Observed
     features: Tensor
-    outputs: Tensor
+    distribution: Distribution
     actions: Tensor
+
+
+class Move(NamedTuple):
+    """What a team does in a step."""
+
+    actions: Array
+    """For the batch's `step`."""
+    chose: Array
+    """bool [worlds, agents]: who made a new choice, and did not just carry on with an earlier one."""
+    decisions: list[Decision]
+    """One for each actor."""
 
 
 class Team(Stateful):
     """A `Policy` on observations of known objects. It samples its actions, as in training."""
 
+    greedy = False
+    """Take the likeliest action instead."""
     kept: ClassVar[tuple[str, ...]] = ("weights", "memories")
 
     def __init__(self, actors: Sequence[Actor], seed: int = 0) -> None:
@@ -50,37 +61,33 @@ class Team(Stateful):
         self.generator.set_state(state["generator"])
 
     def __call__(self, obs: Observations, fresh: Array) -> Array:
-        return self.act(obs, fresh)[0]
+        return self.act(obs, fresh).actions
 
     @torch.no_grad()
-    def act(
-        self, obs: Observations, fresh: Array, read: Tensor | None = None
-    ) -> tuple[Array, Array, list[Decision]]:
-        """The batch's actions, which agents chose anew (bool [worlds, agents]), and each actor's decision.
-
-        `read` stands in for the output of a lone actor's reader.
-        """
-        shape, decisions = obs["self"].shape[:2], []
+    def act(self, obs: Observations, fresh: Array, read: Tensor | None = None) -> Move:
+        """`fresh`, bool [worlds], marks new episodes. `read` stands in for a lone reader's output."""
+        decisions = []
         for k, actor in enumerate(self.actors):
-            inputs = actor.prepare(obs)
-            begun = torch.tensor(actor.rows(np.broadcast_to(fresh[:, None], shape)), device=actor.device)
-            memory = self.memories[k].to(actor.device)
-            if len(memory) != len(begun):
-                memory = memory.new_zeros(len(begun), actor.size - actor.reader.size)
-            features = actor.features(actor.read(inputs) if read is None else read, memory, begun)
-            self.memories[k], outputs = actor.memory_in(features).clone(), actor(features, inputs)
-            drawn = actor.head.sample(outputs, self.generator)
-            decisions.append(Decision(inputs, memory, begun, features, outputs, drawn))
-        return self._joint([each.actions for each in decisions], shape), np.ones(shape, bool), decisions
+            observed = actor.observe(obs, fresh, self.memories[k])
+            features = actor.features(observed, read=read)
+            self.memories[k] = actor.memory_in(features).clone()
+            distribution = actor(observed, features)
+            actions = distribution.mode() if self.greedy else distribution.sample(self.generator)
+            decisions.append(Decision(observed, features, distribution, actions))
+        shape = obs["self"].shape[:2]
+        return Move(self._joint(decisions, shape), np.ones(shape, bool), decisions)
 
-    def _joint(self, drawn: Sequence[Tensor], shape: tuple[int, ...]) -> Array:
+    def _joint(self, decisions: Sequence[Decision], shape: tuple[int, ...]) -> Array:
         """Each group's actions as one array for a batch of `shape`. Unlike groups are padded to [..., k]."""
-        actions = [actor.head.to_env(each.cpu()) for actor, each in zip(self.actors, drawn, strict=True)]
+        actions = [
+            actor.head.to_env(each.actions) for actor, each in zip(self.actors, decisions, strict=True)
+        ]
         if len(actions) == 1:
             return actions[0].reshape(*shape, *actions[0].shape[1:])
-        joint = np.zeros((*shape, max(each.shape[1] for each in drawn)), np.result_type(*actions))
-        for actor, each, raw in zip(self.actors, actions, drawn, strict=True):
-            joint[:, actor.members, : raw.shape[1]] = each.reshape(shape[0], -1, raw.shape[1])
+        sizes = [each.actions.shape[1] for each in decisions]
+        joint = np.zeros((*shape, max(sizes)), np.result_type(*actions))
+        for actor, each, size in zip(self.actors, actions, sizes, strict=True):
+            joint[:, actor.members, :size] = each.reshape(shape[0], -1, size)
         return joint[..., 0] if all(each.ndim == 1 for each in actions) else joint
 
 
@@ -94,8 +101,12 @@ class Mixed:
     def __call__(self, obs: Observations, fresh: Array) -> Array:
         actors = [team.actors[0] for team in self.teams]
         talkers = [actor.reader for actor in actors if isinstance(actor.reader, Talk)]
-        reads = converse(talkers, [a.prepare(obs) for a in actors]) if talkers else [None] * len(actors)
-        joint, *others = (team.act(obs, fresh, read)[0] for team, read in zip(self.teams, reads, strict=True))
+        reads: Sequence[Tensor | None] = [None] * len(actors)
+        if talkers:
+            inputs = [actor.observe(obs, fresh, torch.zeros(0)).inputs for actor in actors]
+            reads = pass_messages(talkers, inputs)
+        moves = (team.act(obs, fresh, read) for team, read in zip(self.teams, reads, strict=True))
+        joint, *others = (move.actions for move in moves)
         for k, theirs in enumerate(others, start=1):
             joint[:, k :: len(actors)] = theirs[:, k :: len(actors)]
         return joint

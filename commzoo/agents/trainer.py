@@ -1,134 +1,127 @@
 """Training as a sequence of updates, which can be stopped after any of them and taken up again."""
 
 from collections.abc import Mapping, Sequence
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
 from commzoo import ranks
-from commzoo.agents.networks import Actor, Critic
-from commzoo.agents.ppo import PPO, update
-from commzoo.agents.rollout import Rollouts
+from commzoo.agents.algorithms import Algorithm, AlgorithmOptions
+from commzoo.agents.algorithms.collector import Collector
 from commzoo.agents.team import Team
 from commzoo.envs.worlds import Worlds
+from commzoo.errors import UsageError
 from commzoo.seeding import seeded
 from commzoo.stateful import Stateful
 
 
-class _Adam(torch.optim.AdamW):
-    """Its state is the moments alone, in a list: the rates follow from the steps done."""
+class _Draws(IntEnum):
+    """What a seed is for."""
 
-    def __init__(self, actor: Actor, critic: Critic, ppo: PPO) -> None:
-        slow, decayed = actor.reader.scheme_weights(), actor.reader.decayed()
-        apart = {*slow, *decayed}
-        rest = [p for p in (*actor.parameters(), *critic.parameters()) if p not in apart]
-        groups = [
-            {"params": rest, "peak": ppo.learning_rate},
-            {
-                "params": slow,
-                "peak": ppo.learning_rate if ppo.scheme_rate is None else ppo.scheme_rate,
-            },
-            {"params": decayed, "peak": ppo.learning_rate, "weight_decay": ppo.decay},
-        ]
-        super().__init__([group for group in groups if group["params"]], eps=1e-5, weight_decay=0, fused=True)
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"moments": [moments for _, moments in sorted(super().state_dict()["state"].items())]}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(super().state_dict() | {"state": dict(enumerate(state["moments"]))})
+    WEIGHTS, ACTIONS, WORLDS, UPDATE = range(4)
 
 
 class Stage(Stateful):
-    """PPO for one `team` in `worlds`, for `steps` agent-steps over all ranks, rounded up to whole updates.
+    """One `algorithm` trains one `team` in `worlds`, for `steps` agent-steps over all ranks.
 
-    A `central` critic sees the worlds' state. `prefix` goes before the name of each metric.
+    That is rounded up to whole updates. `prefix` goes before the name of each metric.
     """
 
-    kept = ("done", "team", "critics", "optimisers")
+    kept = ("done", "team", "algorithm")
 
     def __init__(
         self,
         team: Team,
         worlds: Worlds,
-        ppo: PPO,
+        algorithm: type[Algorithm],
+        options: AlgorithmOptions,
         steps: int,
         seed: int,
-        central: bool = False,
         prefix: str = "",
     ) -> None:
-        self.team, self.ppo, self.steps, self.seed, self.prefix, self.done = team, ppo, steps, seed, prefix, 0
-        self.per_update = ppo.rollout * worlds.n_worlds * worlds.n_agents * ranks.rank_count()
+        self.team, self.steps, self.seed, self.prefix, self.done = team, steps, seed, prefix, 0
+        self.rollout = options.rollout
+        self.per_update = self.rollout * worlds.n_worlds * worlds.n_agents * ranks.rank_count()
         self.total = -(-steps // self.per_update) * self.per_update
-        with seeded(self._seed(purpose=0, rank=0)):
-            critics = [Critic(a.size, ppo.hidden, worlds.state_space.shape[0] * central) for a in team.actors]
-        self.critics = nn.ModuleList(critics).to(team.actors[0].device)
-        self.optimisers = [_Adam(*pair, ppo) for pair in zip(team.actors, critics, strict=True)]
-        team.reseed(self._seed(purpose=1, rank=ranks.rank()))
-        self.rollouts = Rollouts(worlds, team, critics, self._seed(purpose=2, rank=ranks.rank()))
+        state_size = worlds.state_space.shape[0] if algorithm.central else 0
+        with seeded(self._seed(_Draws.WEIGHTS)):
+            self.algorithm = algorithm(team, options, state_size)
+        team.reseed(self._seed(_Draws.ACTIONS))
+        self.collector = Collector(worlds, team, self._seed(_Draws.WORLDS), algorithm.central)
 
     @property
     def finished(self) -> bool:
         return self.done >= self.steps
 
     def update(self) -> dict[str, float]:
-        ppo, actors, left = self.ppo, self.team.actors, 1 - self.done / self.steps
         if not self.done:
-            self.rollouts.prime()
-        groups, states, metrics = self.rollouts.collect(ppo.rollout, ppo.discount, ppo.trace)
-        for actor, critic, optimiser, samples in zip(
-            actors, self.rollouts.critics, self.optimisers, groups, strict=True
-        ):
-            for group in optimiser.param_groups:
-                group["lr"] = group["peak"] * left
-            for name, value in update(
-                actor, critic, optimiser, samples, states, ppo, self.team.generator
-            ).items():
-                metrics[name] = metrics.get(name, 0) + value / len(actors)
+            self._fit_normalisers_to_first_observations()
+        experiences, metrics = self.collector.collect(self.rollout)
+        with seeded(self._seed(_Draws.UPDATE)):
+            learned = self.algorithm.update(experiences, remaining=1 - self.done / self.steps)
+        # Only now, so that the algorithm meets the very policy that acted.
+        for actor, experience in zip(self.team.actors, experiences, strict=True):
+            used = experience.chose.new_zeros(len(experience.features))
+            used[: experience.chose.numel()] = experience.chose.flatten()
+            actor.reader.update_normalisers(experience.observed.inputs, used)
+        if not self.done:
+            self._require_ranks_to_agree()
         self.done += self.per_update
-        return {self.prefix + name: value for name, value in metrics.items()}
+        return {self.prefix + name: float(value) for name, value in (metrics | learned).items()}
+
+    def _fit_normalisers_to_first_observations(self) -> None:
+        """So that no network ever meets raw units."""
+        for actor in self.team.actors:
+            observed = actor.observe(self.collector.obs, self.collector.fresh, torch.zeros(0))
+            actor.reader.update_normalisers(observed.inputs, observed.fresh)
+
+    def _require_ranks_to_agree(self) -> None:
+        total = torch.stack([weight.detach().sum() for weight in self.team.weights.parameters()])
+        if ranks.rank_count() > 1 and not torch.allclose(
+            ranks.maximum(total.clone()), -ranks.maximum(-total)
+        ):
+            name = type(self.algorithm).__name__
+            raise UsageError(f"{name} leaves the ranks with different weights: take its steps with `descend`")
 
     def state_dict(self) -> dict[str, Any]:
-        playing = self.rollouts.worlds.resumable and not self.finished
-        return super().state_dict() | {"rollouts": self.rollouts.state_dict() if playing else None}
+        playing = self.collector.worlds.resumable and not self.finished
+        return super().state_dict() | {"rollouts": self.collector.state_dict() if playing else None}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        super().load_state_dict(state)
+        super().load_state_dict(
+            {"algorithm": state, **state}
+        )  # version 1 has PPO's entries among the stage's
         if state["rollouts"] is None:
-            self.rollouts.restart(self._seed(purpose=2, rank=ranks.rank()))
+            self.collector.restart(self._seed(_Draws.WORLDS))
         else:
-            self.rollouts.load_state_dict(state["rollouts"])
+            self.collector.load_state_dict(state["rollouts"])
 
-    def _seed(self, purpose: int, rank: int) -> int:
-        """Below 2^32, where no evaluation's lies."""
-        entropy = (self.seed, purpose, rank, self.done, len(self.prefix))
+    def _seed(self, purpose: _Draws) -> int:
+        """Below 2^32, where no evaluation's lies. All ranks start from the same weights."""
+        rank = 0 if purpose == _Draws.WEIGHTS else ranks.rank()
+        entropy = (self.seed, int(purpose), rank, self.done, len(self.prefix))
         return int(np.random.SeedSequence(entropy).generate_state(1)[0])
 
 
-class Trainer:
+class Trainer(Stateful):
     """Stages, one after another. The last one trains the team that is kept."""
 
+    kept = ("stages",)
+
     def __init__(self, stages: Sequence[Stage]) -> None:
-        self.stages, self.team = stages, stages[-1].team
+        self.stages, self.team = list(stages), stages[-1].team
         self.total = sum(stage.total for stage in stages)
         """The agent-steps that will have been played at the end."""
-        self.resumable = stages[-1].rollouts.worlds.resumable
-        """Whether `restore` carries on the very episodes that were under way. If not, new ones start."""
+        self.resumable = stages[-1].collector.worlds.resumable
+        """Whether a resumed run carries on the very episodes that were under way. If not, new ones start."""
 
     @property
     def finished(self) -> bool:
         return self.stages[-1].finished
 
     def update(self) -> dict[str, float]:
-        """One rollout and its epochs. Returns its metrics, with the agent-steps of all stages so far."""
+        """Collect one rollout and learn from it. `steps` in the metrics counts all stages so far."""
         metrics = next(stage for stage in self.stages if not stage.finished).update()
         return {"steps": sum(stage.done for stage in self.stages), **metrics}
-
-    def state(self) -> dict[str, Any]:
-        return {"stages": [stage.state_dict() for stage in self.stages]}
-
-    def restore(self, state: Mapping[str, Any]) -> None:
-        for stage, saved in zip(self.stages, state["stages"], strict=True):
-            stage.load_state_dict(saved)

@@ -101,6 +101,10 @@ class Task(Options, ABC):
     def view_size(self) -> int:
         return min(self.max_objects, self.object_count)
 
+    def inlined_files(self) -> dict[str, str]:
+        """The options that name a file, with its content instead. A run keeps these, so it can be moved."""
+        return {}
+
     def initial_grid(self) -> np.ndarray:
         """`world.grid` as each episode's `reset` finds it."""
         return np.zeros((0, 0), np.uint8)

@@ -1,14 +1,15 @@
-"""List the tasks, shipped schemes and teams, codecs, readers and bases."""
+"""List the tasks, shipped schemes and teams, codecs, algorithms, readers and bases."""
 
 import inspect
 from typing import Any
 
-from commzoo.agents.readers import READERS
+from commzoo.agents.algorithms import ALGORITHMS
+from commzoo.agents.models.readers import READERS
 from commzoo.comms.codecs import CODECS, codec_class
 from commzoo.comms.scheme import load, shipped
 from commzoo.envs.registry import make_task, task_ids
-from commzoo.jobs.kept_evaluations import EVALUATION_FILE, read_evaluation
-from commzoo.jobs.shipped_teams import SHIPPED, shipped_teams
+from commzoo.jobs.setup.kept_evaluations import EVALUATION_FILE, read_evaluation
+from commzoo.jobs.setup.shipped_teams import SHIPPED, shipped_teams
 from commzoo.options import Options
 from commzoo.pretrain.bases import BASES, method_class
 from commzoo.runs.folder import Run
@@ -40,6 +41,7 @@ def catalogue() -> dict[str, Any]:
         "schemes": {name: _scheme_summary(name) for name in shipped()},
         "teams": {name: _team_summary(name) for name in shipped_teams()},
         "codecs": {name: _summary(codec_class(name)) for name in CODECS},
+        "algorithms": {name: _summary(kind) for name, kind in ALGORITHMS.items()},
         "readers": {name: _summary(kind) for name, kind in READERS.items()},
         "bases": {name: _summary(method_class(name)) for name in BASES},
     }

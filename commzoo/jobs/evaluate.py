@@ -13,15 +13,14 @@ from commzoo.agents.talk import Talk
 from commzoo.agents.team import Mixed, Team
 from commzoo.comms.informed import Ideal, Informed
 from commzoo.comms.knowledge import Messaging
-from commzoo.comms.linked import message_size
 from commzoo.comms.scheme import load
 from commzoo.envs.policies import Policy, ScriptedPolicy, has_script
 from commzoo.envs.task import Task
 from commzoo.envs.worlds import Worlds
 from commzoo.errors import UsageError
-from commzoo.jobs.env_identity import env_name
-from commzoo.jobs.lookup import find_env
-from commzoo.jobs.setting import DEFAULT_SCHEME, Setting, random_policy, setting_in
+from commzoo.jobs.setup.env_identity import env_name
+from commzoo.jobs.setup.lookup import find_env
+from commzoo.jobs.setup.setting import DEFAULT_SCHEME, Replaying, random_policy, setting_in
 from commzoo.jobs.trained import SCHEME_FOLDER, Trained, same_weights
 from commzoo.options import Between, Seed, overlaid
 from commzoo.progress import progress_bar
@@ -31,7 +30,7 @@ _AGENTS_AT_ONCE, _ENVS_AT_ONCE = 16_384, 128  # more episodes are played in piec
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(Setting):
+class Config(Replaying):
     """Options of the setting default to the first run's own. Another --env starts from its own defaults."""
 
     runs: list[Path]
@@ -103,14 +102,14 @@ def _require_one_language(trained: Sequence[Trained], worlds: Worlds) -> None:
     first, *others = trained
     if len(trained) > worlds.n_agents:
         raise UsageError(f"{len(trained)} runs cannot share a team of {worlds.n_agents}")
-    sends = not first.config.rival and first.config.comms not in ("none", "ideal")
+    sends = first.config.strategy.sends_sets
     for other in others:
         if first.config.fine_tune or other.config.fine_tune:
             raise UsageError("a fine-tuned team has a scheme of its own, and cannot be mixed")
-        sizes = {message_size(each.scheme, each.config) for each in (first, other) if each.config.rival}
+        sizes = {each.config.strategy.message_size(each.scheme, each.config) for each in (first, other)}
         differences = {
             "envs": env_name(first.config.env) != env_name(other.config.env),
-            "kinds of message": first.config.rival != other.config.rival or len(sizes) > 1,
+            "kinds of message": first.config.strategy.talk != other.config.strategy.talk or len(sizes) > 1,
             "object memories": not sends and first.scheme.codec.capacity != other.scheme.codec.capacity,
         }
         for what, differ in differences.items():

@@ -8,7 +8,7 @@ from typing import Any
 
 from commzoo.envs.task import Task
 from commzoo.errors import UsageError
-from commzoo.jobs.lookup import find_env
+from commzoo.jobs.setup.lookup import find_env
 from commzoo.options import refuse_code
 from commzoo.paths import user_path
 from commzoo.pretrain.data import Data, from_env, from_file, from_gaussian, from_task

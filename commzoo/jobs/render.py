@@ -13,9 +13,9 @@ from commzoo.envs.pictures import Focus, draw
 from commzoo.envs.policies import Policy, ScriptedPolicy
 from commzoo.envs.task import Task
 from commzoo.errors import UsageError
-from commzoo.jobs.lookup import find_env
-from commzoo.jobs.setting import Setting, setting_in
-from commzoo.jobs.shipped_teams import is_shipped
+from commzoo.jobs.setup.lookup import find_env
+from commzoo.jobs.setup.setting import Replaying, setting_in
+from commzoo.jobs.setup.shipped_teams import is_shipped
 from commzoo.jobs.trained import Trained
 from commzoo.options import Between, Seed
 from commzoo.progress import progress_bar
@@ -24,7 +24,7 @@ MAX_FRAMES = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(Setting):
+class Config(Replaying):
     """With a run, options of the setting default to the run's own."""
 
     run: Path | None = None
@@ -71,7 +71,7 @@ def render(run: str | Path | None = None, *, progress: bool = True, **options: A
     task = find_env(setting.env, setting.env_options)
     if not isinstance(task, Task):
         raise UsageError("only commzoo tasks can be drawn")
-    if setting.rival and not trained:
+    if setting.strategy.talk and not trained:
         raise UsageError(
             f"{setting.comms} messages are learned, so they need a run that was trained with them"
         )

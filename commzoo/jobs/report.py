@@ -12,12 +12,12 @@ from commzoo import storage
 from commzoo.errors import UsageError
 from commzoo.jobs.evaluate import Config as Evaluating
 from commzoo.jobs.evaluate import Levels, default_episodes
-from commzoo.jobs.imports import allowed_code
-from commzoo.jobs.kept_evaluations import evaluation, last_episodes
-from commzoo.jobs.lookup import find_env
-from commzoo.jobs.method_identity import default_options, resolved_options
 from commzoo.jobs.render import render
-from commzoo.jobs.shipped_teams import team_folder
+from commzoo.jobs.setup.imports import allowed_code
+from commzoo.jobs.setup.kept_evaluations import evaluation, last_episodes
+from commzoo.jobs.setup.lookup import find_env
+from commzoo.jobs.setup.method_identity import default_options, resolved_options
+from commzoo.jobs.setup.shipped_teams import team_folder
 from commzoo.jobs.trained import Trained, require_policy
 from commzoo.options import Between, Options, checked, dotted, nested
 from commzoo.progress import progress_bar

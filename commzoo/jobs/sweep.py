@@ -13,8 +13,8 @@ from typing import Annotated, Any, get_type_hints
 from commzoo import storage
 from commzoo.devices import device_named
 from commzoo.errors import UsageError
-from commzoo.jobs.imports import code_in
-from commzoo.jobs.kept_evaluations import evaluation
+from commzoo.jobs.setup.imports import code_in
+from commzoo.jobs.setup.kept_evaluations import evaluation
 from commzoo.jobs.train import Config as Training
 from commzoo.jobs.train import animate, copy_inputs, job_for, train
 from commzoo.options import Between, Count, NonNegative, Options, from_file, is_options, overlaid
@@ -59,7 +59,7 @@ class Config(Options):
         """Each run's options. A misspelt name is refused now; a bad value fails only its own runs."""
         runs = cells(self.train, self.grid, self.cases)
         tables = {k: v for k, v in get_type_hints(Training).items() if is_options(v)}
-        for options in runs.values():
+        for options in map(Training.current, runs.values()):
             Training.check_names(options)
             for name in options.keys() & tables:
                 tables[name].check_names(options[name] if isinstance(options[name], Mapping) else ())
@@ -149,7 +149,10 @@ class _Sweep:
                 self.fail(name, cause)
 
         own: dict[str, Any] = {"device": config.device, "checkpoint_seconds": config.checkpoint_seconds}
-        own["hierarchy"] = {"basis": config.hierarchy.basis}  # it may name code, as those of `code_in` do
+        own |= {
+            "agent": config.agent,
+            "hierarchy": {"basis": config.hierarchy.basis},
+        }  # these too may name code
         work = partial(_work, options=code_in(run.config) | own, film=config.wandb.mode != "off")
         return Assignment(run, work, self.needs(job), done)
 

@@ -11,19 +11,16 @@ from typing import Any, Self
 import torch
 
 from commzoo import ranks, storage
-from commzoo.agents.hierarchy.skills import Skills
 from commzoo.agents.trainer import Trainer
 from commzoo.comms.scheme import Scheme
 from commzoo.devices import device_named
-from commzoo.envs.task import Task
 from commzoo.errors import UsageError
-from commzoo.jobs.env_identity import env_defaults
-from commzoo.jobs.imports import code_in, refuse_imports
-from commzoo.jobs.learning import Learning
-from commzoo.jobs.lookup import find_env
 from commzoo.jobs.render import render
-from commzoo.jobs.shipped_teams import team_folder
-from commzoo.jobs.trained import SCHEME_FOLDER, save_team
+from commzoo.jobs.setup.assembly import Assembly, assembly
+from commzoo.jobs.setup.env_identity import env_defaults
+from commzoo.jobs.setup.imports import code_in, refuse_imports
+from commzoo.jobs.setup.learning import Learning
+from commzoo.jobs.trained import SCHEME_FOLDER
 from commzoo.options import refuse_code
 from commzoo.progress import progress_bar
 from commzoo.runs.driver import Driver
@@ -40,16 +37,11 @@ class Config(Learning, Checkpointing):
     """Where the networks learn: cpu, cuda or cuda:N. Worlds stay on the CPU."""
 
     def refuse_imports(self, typed: Container[str]) -> None:
-        refuse_imports(self, typed)
-        refuse_code({"hierarchy.basis": self.hierarchy.basis}, typed)
+        refuse_imports(self.as_dict(), typed)
+        refuse_code({"agent": self.agent, "hierarchy.basis": self.hierarchy.basis}, typed)
 
     def pinned(self) -> Self:
         return replace(self, env_options=env_defaults(self.env) | self.env_options)
-
-    def skills_in(self, folder: Path) -> Skills | None:
-        """The skills that the run takes as they are, if it does."""
-        task = find_env(self.env, self.env_options)
-        return Skills.load(folder, task) if self.hierarchy.skills and isinstance(task, Task) else None
 
 
 def job_for(options: Mapping[str, Any]) -> Job[Config]:
@@ -60,9 +52,8 @@ def copy_inputs(config: Config, run: Run) -> Scheme | None:
     """Give `run` its own skills and scheme, so that it can be moved. Returns the scheme if it had none."""
     if (run.path / SCHEME_FOLDER / "scheme.json").exists() or (run.path / CHECKPOINT).exists():
         return None
-    if config.hierarchy.skills and (skills := config.skills_in(team_folder(config.hierarchy.skills))):
-        skills.save(run.path)
     scheme = config.scheme(config.seed)
+    assembly(config, scheme).copy_inputs(run.path)
     scheme.save(run.path / SCHEME_FOLDER)
     return scheme
 
@@ -73,16 +64,16 @@ def animate(folder: Path, options: Mapping[str, Any]) -> None:
         render(folder, progress=False, **code_in(options))
 
 
-def _trainer(config: Config, run: Run | None, device: torch.device) -> Trainer:
+def _trainer(config: Config, run: Run | None, device: torch.device) -> tuple[Assembly, Trainer]:
     made: list[Scheme | None] = []
     ranks.answer_of(0, lambda: made.append(copy_inputs(config, run)) if run else None)
     with on_every_rank(run, _INPUTS) as folder:
         scheme = made[0] if made and made[0] else config.load(folder / SCHEME_FOLDER)
-        return config.trainer(scheme, device, config.skills_in(folder))
+        parts = assembly(config, scheme, folder)
+        return parts, parts.trainer(device)
 
 
-def _keep(config: Config, run: Run, trainer: Trainer, seconds: float) -> dict[str, Any]:
-    save_team(trainer.team, run.path)
+def _finish(config: Config, run: Run, trainer: Trainer, seconds: float) -> dict[str, Any]:
     if config.wandb.mode != "off":
         animate(run.path, run.config)
     returns = [line["return"] for line in run.metrics() if "return" in line]
@@ -103,7 +94,7 @@ def train(*, progress: bool = True, label: str = "training", **options: Any) -> 
         if device.type == "cuda":
             torch.cuda.set_device(device)
         with job.writing() as run:
-            trainer = _trainer(config, run, device)
+            parts, trainer = _trainer(config, run, device)
             driver, latest = Driver(trainer, run), dict[str, float]()
             if run and driver.lines and not (trainer.resumable or trainer.finished):
                 cause = f"{config.env} cannot save an episode that is under way"
@@ -117,6 +108,9 @@ def train(*, progress: bool = True, label: str = "training", **options: Any) -> 
                 driver.finish(config.checkpoint_seconds, report)
 
             def result() -> bytes | None:
-                return storage.as_json(_keep(config, run, trainer, driver.seconds)) if run else None
+                if run is None:
+                    return None
+                parts.save(trainer.team, run.path)
+                return storage.as_json(_finish(config, run, trainer, driver.seconds))
 
             return json.loads(ranks.answer_of(0, result))

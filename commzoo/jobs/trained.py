@@ -7,37 +7,24 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from commzoo import storage
-from commzoo.agents.hierarchy.skills import Skills
-from commzoo.agents.hierarchy.team import Hierarchy
 from commzoo.agents.team import Team
-from commzoo.comms import controls
 from commzoo.comms.informed import Ideal, Informed
-from commzoo.comms.linked import message_size
 from commzoo.comms.scheme import FORMAT_VERSION, Scheme, shipped
-from commzoo.envs.mazes.layout import WALL
 from commzoo.envs.task import Task
 from commzoo.errors import UsageError, unknown
-from commzoo.jobs.env_identity import env_name, env_parameters
-from commzoo.jobs.imports import refuse_imports
-from commzoo.jobs.learning import Learning
-from commzoo.jobs.lookup import find_env
-from commzoo.jobs.setting import CONTROLS, DEFAULT_SCHEME, Setting
-from commzoo.jobs.shipped_teams import team_folder
+from commzoo.jobs.setup.assembly import POLICY_FILE, assembly
+from commzoo.jobs.setup.env_identity import env_name, env_parameters
+from commzoo.jobs.setup.imports import refuse_imports
+from commzoo.jobs.setup.learning import Learning
+from commzoo.jobs.setup.lookup import find_env
+from commzoo.jobs.setup.setting import DEFAULT_SCHEME, Replaying, Setting
+from commzoo.jobs.setup.shipped_teams import team_folder
 from commzoo.options import names_code, overlaid
 from commzoo.paths import user_path
 from commzoo.runs.folder import Run
 
-POLICY_FILE, SCHEME_FOLDER = "policy.safetensors", "scheme"
-_REBUILT = ("raw", "untrained")  # controls that keep only the sizes and units of the scheme they are given
-
-
-def save_team(team: Team, folder: Path) -> None:
-    if isinstance(team, Hierarchy):
-        team.skills.save(folder)
-    storage.save_weights(team.weights, folder / POLICY_FILE)  # last, because it marks the run as finished
+SCHEME_FOLDER = "scheme"
 
 
 def require_policy(run: Run) -> None:
@@ -60,11 +47,6 @@ def same_weights(first: Scheme, other: Scheme) -> bool:
     return first is other or storage.checksum(first.state_dict()) == storage.checksum(other.state_dict())
 
 
-def source_option(setting: Setting) -> str:
-    """The option that names the scheme."""
-    return "compared_with" if setting.comms in CONTROLS or setting.rival else "comms"
-
-
 class Trained:
     """The team in the run at `path`, or the shipped one of that name.
 
@@ -74,17 +56,21 @@ class Trained:
     """
 
     def __init__(self, path: str | Path, *, env_given: bool = False, **changes: Any) -> None:
-        run, settings = Run(team_folder(path), "train"), [each.name for each in fields(Setting)]
+        run, settings = Run(team_folder(path), "train"), [each.name for each in fields(Replaying)]
         require_policy(run)
         for name in changes:
             if name not in settings:
                 raise unknown("setting", name, settings)
         if env_given and {"env", "env_options"} & changes.keys():
             raise UsageError("a team in your own env takes that env as it is")
-        kept = {each.name: run.config[each.name] for each in fields(Learning) if each.name in run.config}
+        kept = Learning.current(
+            {each.name: run.config[each.name] for each in fields(Learning) if each.name in run.config}
+        )
         was, config = Learning.of(kept), Learning.of(overlaid(kept, changes))
-        refuse_imports(config, [*changes, *["env"] * env_given])
-        if config.rival != was.rival:
+        refuse_imports(config.as_dict(), [*changes, *["env"] * env_given])
+        if config.reader != was.reader:
+            raise UsageError(f"this team's reader is {was.reader}, not {config.reader}")
+        if config.strategy.talk != was.strategy.talk:
             raise UsageError(
                 f"a team trained with {was.comms} cannot use {config.comms}; try --messages mute"
             )
@@ -97,7 +83,8 @@ class Trained:
         self.scheme = _scheme_after(changes, was, config, own, env_given)
         if (config.reader == "latent" or config.fine_tune) and not same_weights(self.scheme, own):
             raise UsageError("a `latent` reader or a fine-tuned team understands only its own scheme")
-        if config.rival and (now := message_size(self.scheme, config)) != (then := message_size(own, was)):
+        now, then = config.strategy.message_size(self.scheme, config), was.strategy.message_size(own, was)
+        if now != then:
             raise UsageError(f"this team learned messages of {then} floats, and cannot send {now} instead")
 
     def batch(self, n_worlds: int) -> Informed | Ideal:
@@ -106,25 +93,7 @@ class Trained:
 
     def team(self, worlds: Informed | Ideal, seed: int = 0) -> Team:
         """The trained policy, to act in `worlds`."""
-        config, skills, compass = self.config, None, None
-        if config.agent == "hierarchical":
-            task = config.task_of(worlds)
-            skills, compass = Skills.load(self.path, task), config.hierarchy.compass(task, seed=None)
-        team = config.team(worlds, self.own_scheme, seed, skills, compass)
-        try:
-            storage.load_weights(team.weights, self.path / POLICY_FILE)
-        except UsageError as error:
-            if not isinstance(error.__cause__, RuntimeError):  # the file itself is at fault
-                raise
-            fixed = ["size of `self`", "actions", *["team size"] * (not config.shared)]
-            *others, last = [*fixed, "maze"] if compass else fixed
-            raise UsageError(
-                f"the policy in {self.path} does not fit this env: "
-                f"it needs the {', '.join(others)} and {last} that it was trained with"
-            ) from error
-        if compass and not np.array_equal(compass.free, worlds.task.initial_grid() != WALL):
-            raise UsageError(f"the basis in {self.path} is for a maze with other walls")
-        return team
+        return assembly(self.config, self.own_scheme, self.path).load(worlds, seed)
 
 
 def _inherited_env_options(was: Setting, env: str) -> dict[str, Any]:
@@ -144,23 +113,24 @@ def _scheme_after(
     changed: Container[str], was: Learning, config: Learning, own: Scheme, env_given: bool
 ) -> Scheme:
     """The scheme that carries the messages, where `own` is the run's copy of the one that did."""
-    option = source_option(config)
-    name, old_name = getattr(config, option), getattr(was, source_option(was))
-    kind, old_kind = (each.comms if each.comms in _REBUILT else None for each in (config, was))
+    strategy, old = config.strategy, was.strategy
+    option, name, old_name = strategy.scheme_option, config.scheme_name, was.scheme_name
+    rebuilt_alike = strategy is old or not (strategy.rebuilds_scheme or old.rebuilds_scheme)
     if env_given:
         is_own = name == old_name or {name, old_name} == {"auto", DEFAULT_SCHEME}
-        if kind != old_kind or (option in changed and not is_own):
+        if not rebuilt_alike or (option in changed and not is_own):
             raise UsageError("a team in your own env keeps its scheme")
         return own
     env = find_env(config.env, config.env_options)
+    bounds = env.object_bounds() if isinstance(env, Task) else None
     fitted_already = name == old_name == "auto" and env_name(config.env) == env_name(was.env)
     if option not in changed or fitted_already:  # the run's own scheme, or a control that is made from it
-        if kind == "raw" and isinstance(env, Task) and (kind != old_kind or config.reader != "latent"):
-            return controls.raw(own.codec, env.object_bounds())  # the bounds are those of this env
-        if kind == old_kind or (option == "compared_with" and kind is None):
+        if strategy.takes_bounds and bounds and not (rebuilt_alike and config.reader == "latent"):
+            return strategy.scheme(own, bounds, was.seed)
+        if rebuilt_alike or (option == "compared_with" and not strategy.rebuilds_scheme):
             return own
-        if old_kind is None:
-            return controls.raw(own.codec, None) if kind == "raw" else controls.untrained(own.codec, was.seed)
+        if not old.rebuilds_scheme:
+            return strategy.scheme(own, bounds, was.seed)
     if was.codec and not _needs_own_codec(name):  # --codec was repeated only to open the run
         config = replace(config, codec=None)
     return config.scheme(was.seed)

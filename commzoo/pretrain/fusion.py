@@ -137,11 +137,11 @@ class FusionTraining:
             slots.append(codec.standardise(full, sizes[-1]))
         return codec.loss(torch.cat(slots), torch.cat(sizes))
 
-    def state(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, Any]:
         parts = {name: part.state_dict() for name, part in self._parts().items()}
         return {"done": self.done, "rng": self.rng.bit_generator.state, **parts}
 
-    def restore(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.done, self.rng.bit_generator.state = state["done"], state["rng"]
         for name, part in self._parts().items():
             part.load_state_dict(state[name])

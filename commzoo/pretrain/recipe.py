@@ -110,11 +110,11 @@ class Pretraining:
         with self._own_randomness():
             return self._training.update()
 
-    def state(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, Any]:
         marks = {"data": self._sample(), "held_out": self._held_out}
-        return {"training": self._training.state(), "torch": self._torch_state, **marks}
+        return {"training": self._training.state_dict(), "torch": self._torch_state, **marks}
 
-    def restore(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
         if "held_out" in state:
             same, self._held_out = state["data"] == self._sample(), state["held_out"]
         else:  # version 0.1.0 drew its mark from all of a file, and trained on all of it
@@ -123,7 +123,7 @@ class Pretraining:
             same = len(shift) == len(self.data.shift) and all(np.abs(shift - self.data.shift) <= 1e-3 * scale)
         if not same:
             raise UsageError(f"the data from {self.data.name} is not what this run was started with")
-        self._training.restore(state["training"])
+        self._training.load_state_dict(state["training"])
         self._torch_state = state["torch"]
 
     def _sample(self) -> int:

@@ -17,7 +17,7 @@ type Metrics = dict[str, float]
 
 
 class Resumable(Protocol):
-    """After `restore(state())` on a newly built twin, both must go on alike."""
+    """After `load_state_dict(state_dict())` on a newly built twin, both must go on alike."""
 
     @property
     def finished(self) -> bool: ...
@@ -25,9 +25,9 @@ class Resumable(Protocol):
     def update(self) -> Metrics:
         """Do the next piece of work, and return its line of metrics."""
 
-    def state(self) -> State: ...
+    def state_dict(self) -> State: ...
 
-    def restore(self, state: State) -> None: ...
+    def load_state_dict(self, state: State) -> None: ...
 
 
 class Driver:
@@ -55,7 +55,7 @@ class Driver:
                 "resume it with as many as torchrun started before"
             )
         try:
-            self.learner.restore(states[ranks.rank()])
+            self.learner.load_state_dict(states[ranks.rank()])
         except UsageError:
             raise
         except (LookupError, RuntimeError, TypeError, ValueError) as error:
@@ -63,13 +63,13 @@ class Driver:
 
     def _save(self) -> None:
         def own() -> bytes:
-            return Checkpoint([self.learner.state()]).encode()
+            return Checkpoint([self.learner.state_dict()]).encode()
 
         if ranks.rank_count() > 1:
             parts = [ranks.answer_of(each, own) for each in range(ranks.rank_count())]
             states = [Checkpoint.decode(part, self._path).states[0] for part in parts if self.run]
         else:
-            states = [self.learner.state()] if self.run else []
+            states = [self.learner.state_dict()] if self.run else []
 
         def write() -> None:
             if self.run:

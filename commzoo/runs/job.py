@@ -87,7 +87,7 @@ class Job[C: Keeping]:
             self.config = resolve(kind.of(options)).pinned()
             return
         saved = kind.of(found["config"])
-        config = kind.of(overlaid(found["config"], {**options, "out": self.path}))
+        config = kind.of(overlaid(kind.current(found["config"]), kind.current(options) | {"out": self.path}))
         config.refuse_imports(dotted(options))
         self.config = resolve(config)
         require_same(self.folder, saved.as_dict(), self.config.as_dict())

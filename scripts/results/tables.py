@@ -8,8 +8,8 @@ import numpy as np
 
 from commzoo import storage
 from commzoo.jobs.evaluate import Levels, evaluate
-from commzoo.jobs.kept_evaluations import EVALUATION_FILE, evaluation, read_evaluation
-from commzoo.jobs.shipped_teams import SHIPPED, shipped_teams
+from commzoo.jobs.setup.kept_evaluations import EVALUATION_FILE, evaluation, read_evaluation
+from commzoo.jobs.setup.shipped_teams import SHIPPED, shipped_teams
 from commzoo.runs.folder import Run
 from scripts.pages import Table
 from scripts.results.going import going

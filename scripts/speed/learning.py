@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from functools import cache, partial
-from typing import Any, get_args, get_type_hints
+from typing import Any
 
 from commzoo.agents.linear import LEARNERS
 from commzoo.agents.linear.successor import successor_representation
-from commzoo.agents.readers import READERS
+from commzoo.agents.models.readers import READERS
 from commzoo.envs.mazes.env import MazeEnv
-from commzoo.jobs.learning import Learning
-from commzoo.jobs.setting import CONTROLS
+from commzoo.jobs.setup.assembly import assembly
+from commzoo.jobs.setup.learning import AGENTS, Learning
+from commzoo.jobs.setup.strategies import STRATEGIES
 from commzoo.pretrain import bases
 from scripts.speed.timing import Case, Work, doing
 from scripts.speed.worlds import STATES, hall
@@ -45,16 +46,16 @@ def graphs() -> Iterator[Case]:
 
 def _updating(options: dict[str, Any], worlds: int) -> Work:
     config = Learning(worlds=worlds, **options).resolved()
-    stages = config.trainer(config.scheme()).stages
+    stages = assembly(config, config.scheme()).trainer().stages
     return doing(sum(stage.per_update for stage in stages), lambda: [stage.update() for stage in stages])
 
 
 def teams() -> Iterator[Case]:
     usual = Learning()
     choices = {
-        "agent": get_args(get_type_hints(Learning)["agent"]),
+        "agent": AGENTS,
         "reader": [name for name in READERS if name != usual.reader],
-        "comms": CONTROLS,
+        "comms": STRATEGIES,
     }
     flags = {f"--{option} {name}": {option: name} for option, names in choices.items() for name in names}
     flags |= {"--recurrent": {"recurrent": True}, "--no-shared": {"shared": False}}

@@ -12,7 +12,7 @@ from commzoo import comms, pretrain
 from commzoo.comms.aggregation import CodecAggregation
 from commzoo.comms.algebra import LatentSet
 from commzoo.comms.codecs import CODECS, Codec, codec_class
-from commzoo.jobs.setting import DEFAULT_SCHEME
+from commzoo.jobs.setup.setting import DEFAULT_SCHEME
 from commzoo.pretrain.codec import draw, prepare, train_codec
 from commzoo.pretrain.scenes import gaussian
 from scripts import benchmark_envs as plays

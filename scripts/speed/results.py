@@ -11,10 +11,15 @@ import commzoo
 from commzoo import storage
 from commzoo.envs.registry import task_ids
 from commzoo.jobs.evaluate import evaluate
-from commzoo.jobs.kept_evaluations import EVALUATION_FILE, EVALUATION_VERSION, inputs_digest, read_evaluation
 from commzoo.jobs.render import render
 from commzoo.jobs.report import report
-from commzoo.jobs.shipped_teams import SHIPPED, shipped_teams
+from commzoo.jobs.setup.kept_evaluations import (
+    EVALUATION_FILE,
+    EVALUATION_VERSION,
+    inputs_digest,
+    read_evaluation,
+)
+from commzoo.jobs.setup.shipped_teams import SHIPPED, shipped_teams
 from commzoo.jobs.trained import POLICY_FILE, SCHEME_FOLDER, Trained
 from commzoo.runs.folder import METRICS, Run
 from scripts.speed.timing import Case, Work, doing

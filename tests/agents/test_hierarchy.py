@@ -4,18 +4,19 @@ import torch
 from scipy.sparse.csgraph import shortest_path
 
 import commzoo
+from commzoo.agents.algorithms.ppo import PPO, PPOOptions
 from commzoo.agents.evaluation import play
 from commzoo.agents.hierarchy.manager import EXPLORE, WAIT
 from commzoo.agents.hierarchy.practice import Practice
 from commzoo.agents.hierarchy.skills import Skills, arrived
-from commzoo.agents.ppo import PPO
 from commzoo.agents.trainer import Stage
 from commzoo.envs.mazes.maze import Maze
 from commzoo.envs.mazes.walking import MOVES
 from commzoo.envs.registry import make_task
 from commzoo.errors import UsageError
-from commzoo.jobs.hierarchy import HierarchyOptions
-from commzoo.jobs.learning import Learning
+from commzoo.jobs.setup.assembly import assembly
+from commzoo.jobs.setup.hierarchy import HierarchyOptions
+from commzoo.jobs.setup.learning import Learning
 from commzoo.pretrain.bases.graph import true_graph
 
 ROOMS = "#########\n#...#...#\n#.#.#.#.#\n#.#...#.#\n#########"
@@ -27,7 +28,7 @@ def skills():
     worlds = commzoo.make_batch("Forage-v0", 64, **PLAIN)
     torch.manual_seed(0)
     skills = Skills(worlds.task, 32)
-    stage = Stage(skills, Practice(worlds, skills), PPO(minibatch=512), 150_000, seed=0)
+    stage = Stage(skills, Practice(worlds, skills), PPO, PPOOptions(minibatch=512), 150_000, seed=0)
     while not stage.finished:
         stage.update()
     return skills
@@ -38,7 +39,9 @@ def test_learned_skills_reach_a_place_and_hold_it_and_exploring_moves_on(skills)
     own, exploring = worlds.reset(1).obs["self"], np.tile([True, False, False, False], (32, 1))
     places, reached, speed = np.zeros((32, 4, 2), np.float32), False, 0
     for t in range(40):
-        own = worlds.step(skills(skills.briefed(own, exploring, places), np.full(32, t == 0))).obs["self"]
+        own = worlds.step(skills(skills.observations(own, exploring, places), np.full(32, t == 0))).obs[
+            "self"
+        ]
         reached, speed = (
             reached | arrived(worlds.task, own, places),
             speed + np.linalg.norm(own[:, 0, 2:4], axis=1),
@@ -52,7 +55,7 @@ def test_a_manager_learns_to_point_at_its_own_food_and_leaves_the_skills_alone(s
     skills.save(tmp_path)
     options = {"agent": "hierarchical", "hierarchy": {"skills": tmp_path}, "comms": "none", "reader": reader}
     config = Learning(env_options=PLAIN, worlds=64, steps=70_000, ppo={"minibatch": 128}, **options)
-    trainer = config.trainer(config.scheme())
+    trainer = assembly(config, config.scheme()).trainer()
     worlds = config.batch(config.scheme(), 32)
     before = play(trainer.team, worlds, seed=1).returns.mean()
     trainer.team.reseed(0)
@@ -84,7 +87,7 @@ def test_a_mistake_in_what_a_task_declares_for_a_hierarchy_is_named(member, valu
 def test_orders_last_their_span_at_most_and_teammates_follow_different_ones():
     config = Learning(env="Rescue-v0", agent="hierarchical", hierarchy={"span": 4})
     worlds = config.batch(config.scheme(), 8)
-    team = config.team(worlds, config.scheme(), 0, Skills(worlds.task, 8))
+    team = assembly(config, config.scheme()).team(worlds, 0)
     view, fresh, history = worlds.reset(0), np.ones(8, bool), []
     for _ in range(45):
         before = team.orders.copy()
@@ -108,7 +111,7 @@ def test_an_order_follows_a_moving_object():
     options = {"noise": 0.0, "blind_range": 0.0, "sense_range": 3.0}
     config = Learning(env="Track-v0", env_options=options, agent="hierarchical", comms="none")
     worlds = config.batch(config.scheme(), 1)
-    team, view = config.team(worlds, config.scheme(), 0, Skills(worlds.task, 8)), worlds.reset(0)
+    team, view = assembly(config, config.scheme()).team(worlds, 0), worlds.reset(0)
     for t in range(5):
         actions = team(view.obs, np.array([t == 0]))
         goals = team.goals[team.orders >= team.fixed]
@@ -119,7 +122,7 @@ def test_an_order_follows_a_moving_object():
 @pytest.mark.parametrize(("basis", "share"), [("successor", 1), ("state2vec", 0.9)])
 def test_a_basis_takes_shortest_ways_between_any_cells(basis, share):
     task, maze = make_task("MazeSearch-v0", layout=ROOMS), Maze(ROOMS, reward_free=True)
-    compass = HierarchyOptions(basis=basis, dim=8).compass(task, seed=0)
+    navigator = HierarchyOptions(basis=basis, dim=8).navigator(task, seed=0)
     starts, goals = np.indices((len(maze.places),) * 2).reshape(2, -1)
     least = shortest_path(true_graph(maze), unweighted=True)[starts, goals]
 
@@ -128,7 +131,7 @@ def test_a_basis_takes_shortest_ways_between_any_cells(basis, share):
 
     here, steps = maze.places[starts], 0
     for _ in range(20):
-        actions, possible = compass(centres(here), centres(maze.places[goals]))
+        actions, possible = navigator(centres(here), centres(maze.places[goals]))
         here, steps = here + MOVES[actions], steps + (actions > 0)
         assert possible.all()
     assert (steps == least).mean() >= share

@@ -10,13 +10,14 @@ from toy_worlds import SENSES, Signs, taught, team_for
 import commzoo
 from commzoo import comms
 from commzoo.agents.evaluation import play
-from commzoo.agents.rivals import Attention, CommNet
-from commzoo.agents.talk import converse
+from commzoo.agents.models.rivals import Attention, CommNet
+from commzoo.agents.talk import pass_messages
 from commzoo.agents.team import Mixed
 from commzoo.comms.informed import Informed
 from commzoo.comms.knowledge import Messaging
 from commzoo.comms.linked import Linked
-from commzoo.jobs.learning import Learning
+from commzoo.jobs.setup.assembly import assembly
+from commzoo.jobs.setup.learning import Learning
 
 RIVALS = [CommNet, Attention]
 
@@ -68,15 +69,15 @@ def test_gradients_reach_exactly_the_senders_within_the_rounds(rival, rounds):
 
 def test_in_cross_play_each_agent_hears_the_weights_of_its_sender():
     first, second, inputs = CommNet(SENSES, 12, 16), CommNet(SENSES, 12, 16), chain(1)
-    mixed, alone = converse([first, second], [inputs, inputs])[0], first(*inputs)
+    mixed, alone = pass_messages([first, second], [inputs, inputs])[0], first(*inputs)
     assert torch.isclose(mixed, alone).all(1).tolist() == [True, True, False, True] * 2
 
 
 def test_attention_matches_its_formula():
     generator, reader = torch.Generator().manual_seed(0), Attention(SENSES, 12, 16)
-    thoughts, messages = torch.randn(4, 16, generator=generator), torch.randn(4, 12, generator=generator)
-    gathered = reader.gather(thoughts, messages, torch.tensor([[1, 2, 3], [0, 0, 0]]))
-    weights = (messages[1:, :2] @ reader.query(thoughts)[0] / 2**0.5).softmax(0)
+    hidden_states, messages = torch.randn(4, 16, generator=generator), torch.randn(4, 12, generator=generator)
+    gathered = reader.gather(hidden_states, messages, torch.tensor([[1, 2, 3], [0, 0, 0]]))
+    weights = (messages[1:, :2] @ reader.query(hidden_states)[0] / 2**0.5).softmax(0)
     torch.testing.assert_close(gathered, torch.cat([weights[None] @ messages[1:], torch.zeros(3, 12)]))
 
 
@@ -114,10 +115,10 @@ def test_fine_tuning_starts_from_the_frozen_schemes_knowledge_and_changes_only_a
     for fine_tune in (False, True):
         config = Learning(fine_tune=fine_tune, worlds=4, steps=1000).resolved()
         worlds = config.batch(scheme, 4)
-        actor = config.team(worlds, scheme, seed=0).actors[0]
-        reads.append(actor.read(actor.prepare(worlds.reset(0).obs)))
+        actor = assembly(config, scheme).team(worlds, seed=0).actors[0]
+        reads.append(actor.features(actor.observe(worlds.reset(0).obs, np.ones(4, bool), torch.zeros(0))))
     torch.testing.assert_close(*reads, atol=1e-4, rtol=0)
-    trainer, keys = config.trainer(scheme), scheme.codec.keys.clone()
+    trainer, keys = assembly(config, scheme).trainer(), scheme.codec.keys.clone()
     trainer.update()
     moved = (trainer.team.actors[0].reader.codec.keys - keys).abs().max()
     assert 0 < moved < 1e-4 and torch.equal(scheme.codec.keys, keys)

@@ -3,9 +3,10 @@ from copy import deepcopy
 import pytest
 from toy_tasks import assert_same
 
-from commzoo.jobs.learning import Learning
+from commzoo.jobs.setup.assembly import assembly
+from commzoo.jobs.setup.learning import Learning
 
-SMALL = {"worlds": 3, "steps": 6 * 5 * 3 * 4, "ppo": {"rollout": 5, "minibatch": 24, "hidden": 8}}
+SMALL = {"worlds": 3, "steps": 6 * 5 * 3 * 4, "ppo": {"rollout": 5, "minibatch": 24}, "hidden": 8}
 LEARNERS = {
     "mappo": {"agent": "mappo", "recurrent": True, "shared": False},
     "network": {"memory": 3, "channel": {"loss": 0.3, "burst": 3, "delay": 2, "noise": 0.01, "budget": 150}},
@@ -20,10 +21,10 @@ LEARNERS = {
 def test_stopping_after_any_update_and_going_on_changes_nothing(learner):
     config = Learning(env_options={"n_agents": 4, "max_cycles": 7}, **SMALL, **LEARNERS[learner])
     scheme = config.scheme()
-    unbroken, broken = config.trainer(scheme), config.trainer(scheme)
+    unbroken, broken = assembly(config, scheme).trainer(), assembly(config, scheme).trainer()
     while not unbroken.finished:
-        state, broken = deepcopy(broken.state()), config.trainer(scheme)
-        broken.restore(state)
+        state, broken = deepcopy(broken.state_dict()), assembly(config, scheme).trainer()
+        broken.load_state_dict(state)
         assert broken.update() == unbroken.update()
     assert_same(*(dict(each.team.weights.state_dict()) for each in (broken, unbroken)))
     assert broken.finished and broken.total == config.steps

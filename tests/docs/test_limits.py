@@ -82,7 +82,7 @@ ATTEMPTS = {
         worlds=n // (8 * 4096) + 1, ppo={"rollout": 4096}, out="run"
     ),
     "`ppo.rollout`": lambda n: train(ppo={"rollout": n}),
-    "`ppo.hidden`": lambda n: train(ppo={"hidden": n}),
+    "`hidden`": lambda n: train(hidden=n),
     "`hierarchy.span`": lambda n: train(hierarchy={"span": n}),
     "open cells under `hierarchy.basis`": lambda n: train(
         env="MazeSearch-v0", env_options=hall(n), agent="hierarchical", hierarchy={"basis": "pvf"}, out="run"

@@ -16,8 +16,8 @@ from toy_tasks import Counter, assert_same, batch, leaves
 import commzoo
 from commzoo.envs.policies import ScriptedPolicy
 from commzoo.errors import UsageError
-from commzoo.jobs.env_identity import env_name
-from commzoo.jobs.lookup import find_env
+from commzoo.jobs.setup.env_identity import env_name
+from commzoo.jobs.setup.lookup import find_env
 
 both = pytest.mark.parametrize("talking", [False, True], ids=["bare", "comms"])
 FIRST_WORLD_WINS = np.array([2, 0, 1, 0, 1, 2])

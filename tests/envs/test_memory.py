@@ -15,7 +15,7 @@ from toy_tasks import Counter, batch
 from commzoo import comms, memory
 from commzoo.comms.foreign import Foreign
 from commzoo.errors import UsageError
-from commzoo.jobs.setting import Setting
+from commzoo.jobs.setup.setting import Setting
 
 MIB = 2**20
 

@@ -14,7 +14,7 @@ from commzoo import comms, storage
 from commzoo.agents.evaluation import play
 from commzoo.cli import COMMANDS, main
 from commzoo.jobs.evaluate import evaluate
-from commzoo.jobs.setting import Setting
+from commzoo.jobs.setup.setting import Setting
 from commzoo.jobs.train import train
 from commzoo.jobs.trained import Trained
 from commzoo.runs.folder import Run
@@ -84,7 +84,7 @@ def test_the_normaliser_is_saved_and_evaluation_leaves_it_alone(run):
     team = trained.team(worlds, seed=0)
     before = storage.checksum(team.weights.state_dict())
     play(team, worlds, seed=0)
-    assert team.actors[0].reader.normaliser.seen == 4096
+    assert team.actors[0].reader.normaliser.seen == 4096 + 32  # and the first observations
     assert storage.checksum(team.weights.state_dict()) == before
 
 
@@ -189,7 +189,7 @@ def test_each_command_explains_itself(command, capsys):
         ("train --out OUT --steps many", "steps must be a whole number"),
         ("train --out OUT --seed -1", "seed must be"),
         ("train --out OUT --ppo.discount nan", "discount must be finite"),
-        ("train --out OUT --worlds 1e9", "limit"),
+        ("train --out OUT --worlds 1e9", "at most"),
         ("train --out OUT --channel.budget 4", "budget is too small"),
         ("train --out OUT --env-options n_agent=3", "did you mean 'n_agents'"),
         ("train --out OUT --env-options n_agents", "NAME=VALUE"),

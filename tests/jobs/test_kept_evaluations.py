@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from commzoo.comms import controls, load
-from commzoo.jobs import kept_evaluations
 from commzoo.jobs.evaluate import evaluate
-from commzoo.jobs.kept_evaluations import evaluation
 from commzoo.jobs.report import report
+from commzoo.jobs.setup import kept_evaluations
+from commzoo.jobs.setup.kept_evaluations import evaluation
 from commzoo.jobs.sweep import sweep
 from commzoo.jobs.train import train
 from commzoo.runs.folder import Run
@@ -108,7 +108,7 @@ def test_nothing_is_trusted_while_a_saved_file_may_not_be_the_one_that_runs(is_m
 def test_another_commzoo_evaluates_anew(is_made, monkeypatch):
     train(out="run", env_options=TASK, **SMALL)
     assert is_made()
-    monkeypatch.setattr("commzoo.jobs.sources._commzoo_digest", lambda: "newer")
+    monkeypatch.setattr("commzoo.jobs.setup.sources._commzoo_digest", lambda: "newer")
     assert is_made()
 
 

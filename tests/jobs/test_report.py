@@ -14,10 +14,10 @@ from commzoo.cli import main
 from commzoo.comms import controls, load
 from commzoo.errors import UsageError
 from commzoo.jobs.evaluate import evaluate
-from commzoo.jobs.kept_evaluations import evaluation, inputs_digest, last_episodes
-from commzoo.jobs.learning import Learning
-from commzoo.jobs.method_identity import resolved_options
 from commzoo.jobs.report import report
+from commzoo.jobs.setup.kept_evaluations import evaluation, inputs_digest, last_episodes
+from commzoo.jobs.setup.learning import Learning
+from commzoo.jobs.setup.method_identity import resolved_options
 from commzoo.jobs.train import train
 from commzoo.jobs.trained import Trained
 from commzoo.runs.folder import Run

@@ -15,7 +15,7 @@ from commzoo.jobs.catalogue import catalogue
 from commzoo.jobs.evaluate import evaluate
 from commzoo.jobs.render import render
 from commzoo.jobs.report import report
-from commzoo.jobs.shipped_teams import SHIPPED
+from commzoo.jobs.setup.shipped_teams import SHIPPED
 from commzoo.jobs.train import train
 from commzoo.jobs.trained import Trained
 

@@ -14,9 +14,10 @@ from commzoo.agents.evaluation import play
 from commzoo.agents.team import Mixed
 from commzoo.errors import UsageError
 from commzoo.jobs.evaluate import evaluate
-from commzoo.jobs.learning import Learning
 from commzoo.jobs.render import render
-from commzoo.jobs.setting import Setting
+from commzoo.jobs.setup.assembly import assembly
+from commzoo.jobs.setup.learning import Learning
+from commzoo.jobs.setup.setting import Setting
 from commzoo.jobs.train import train
 from commzoo.jobs.trained import Trained
 
@@ -108,7 +109,7 @@ def test_a_player_names_what_is_wrong_with_its_input(runs):
     for given, cause in [(first, "not a tuple"), ({"agent_0": first[0]["agent_0"]}, "given for agent_1")]:
         with pytest.raises(UsageError, match=cause):
             player.act(given)
-    for options, cause in [({"seed": -1}, "seed must be"), ({"reader": "latent"}, "unknown setting")]:
+    for options, cause in [({"seed": -1}, "seed must be"), ({"hidden": 8}, "unknown setting")]:
         with pytest.raises(UsageError, match=cause):
             commzoo.load_team(runs / "frozen", env, **options)
 
@@ -128,8 +129,10 @@ def test_another_exact_scheme_changes_nothing_for_the_policy(tmp_path, carrier):
     outputs = []
     for trained in (Trained(tmp_path), Trained(tmp_path, comms=carrier)):
         worlds = trained.batch(8)
-        (decision,) = trained.team(worlds).act(worlds.reset(0).obs, np.ones(8, bool))[2]
-        outputs.append((decision.features, decision.outputs.sort(descending=True).values[:, :18]))
+        (decision,) = trained.team(worlds).act(worlds.reset(0).obs, np.ones(8, bool)).decisions
+        outputs.append(
+            (decision.features, decision.distribution.logits[:, 0].sort(descending=True).values[:, :18])
+        )
     torch.testing.assert_close(*outputs, atol=1e-2, rtol=0)
 
 
@@ -282,7 +285,7 @@ def test_a_run_keeps_its_layout_and_its_basis_and_refuses_other_walls(tmp_path):
 def test_impossible_learners_are_refused_by_their_cause(options, cause):
     with pytest.raises(UsageError, match=cause):
         config = Learning(worlds=1, **options).resolved()
-        config.trainer(config.scheme())
+        assembly(config, config.scheme()).trainer()
 
 
 def test_slow_envs_get_more_gradient_steps_from_their_samples_unless_told_otherwise():

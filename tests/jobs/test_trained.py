@@ -12,7 +12,7 @@ from commzoo.agents.evaluation import play
 from commzoo.errors import UsageError
 from commzoo.jobs.evaluate import evaluate
 from commzoo.jobs.render import render
-from commzoo.jobs.setting import Setting
+from commzoo.jobs.setup.setting import Setting
 from commzoo.jobs.train import train
 from commzoo.jobs.trained import Trained, same_weights
 

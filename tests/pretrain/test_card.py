@@ -100,9 +100,9 @@ def test_a_run_that_the_first_version_stopped_goes_on_but_claims_no_held_out_dat
 
     stopped, resumed, again = begun(sets), begun(sets), begun(sets)
     stopped.update()
-    state = {key: value for key, value in stopped.state().items() if key != "held_out"} | {"data": 1}
-    resumed.restore(state)
-    again.restore(resumed.state())
+    state = {key: value for key, value in stopped.state_dict().items() if key != "held_out"} | {"data": 1}
+    resumed.load_state_dict(state)
+    again.load_state_dict(resumed.state_dict())
     assert again.update()["steps"] == 2 and not again.run().card["held_out"]
     with pytest.raises(UsageError, match="not what this run was started with"):
-        begun(sets + 0.1).restore(state)
+        begun(sets + 0.1).load_state_dict(state)

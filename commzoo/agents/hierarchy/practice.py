@@ -11,7 +11,7 @@ from commzoo.envs.batch import Batch
 from commzoo.envs.worlds import Step, View, WorldsWrapper
 
 type Array = np.ndarray
-_EXPLORERS, _HOLDS = 0.3, 0.25  # shares of agents, and of the others' errands
+_EXPLORERS, _HOLDS = 0.3, 0.25  # shares of agents, and of the others' goals
 _PROGRESS, _NEW_CELL = 0.05, 0.1  # rewards; an arrival and a new object each pay 1
 _CELLS = 32  # along each side of an agent's record of where it has been, which wraps around
 
@@ -19,7 +19,7 @@ _CELLS = 32  # along each side of an agent's record of where it has been, which 
 class Practice(WorldsWrapper):
     """Some agents explore for a whole episode: they earn by sensing new objects and entering new cells.
 
-    The others run errands, each an episode of its own: to reach the place where an object or a teammate
+    The others are given goals, each an episode of its own: to reach the place where an object or a teammate
     was, or to stay where they are.
     """
 
@@ -53,11 +53,11 @@ class Practice(WorldsWrapper):
         before, self.own = self.own, step.obs["self"]
         gaps = [np.linalg.norm(self.places - own[..., :2], axis=-1) for own in (before, self.own)]
         done = arrived(self.task, self.own, self.places) & ~self.exploring
-        errand = done + _PROGRESS * (gaps[0] - gaps[1]) / self.task.stride
-        reward = np.where(self.exploring, self._novelty(step.final), errand).astype(np.float32)
-        self._send(done)
+        progress = done + _PROGRESS * (gaps[0] - gaps[1]) / self.task.stride
+        reward = np.where(self.exploring, self._novelty(step.final), progress).astype(np.float32)
+        self._assign_goals(done)
         info = {"acted": np.ones_like(done), "terminated": done, "truncated": step.ended[:, None] & ~done}
-        view = self._briefed(step.final)._replace(info=info | {"arrivals": done.astype(np.float32)})
+        view = self._for_skills(step.final)._replace(info=info | {"arrivals": done.astype(np.float32)})
         return step._replace(view=view, final=view, reward=reward)
 
     def _begin(self, view: View, worlds: Array) -> View:
@@ -65,14 +65,14 @@ class Practice(WorldsWrapper):
         self.exploring[worlds] = self.rng.random((worlds.sum(), self.n_agents)) < _EXPLORERS
         self.sensed[worlds], self.visited[worlds] = False, False
         self._novelty(view)
-        self._send(np.repeat(worlds[:, None], self.n_agents, axis=1))
-        return self._briefed(view)
+        self._assign_goals(np.repeat(worlds[:, None], self.n_agents, axis=1))
+        return self._for_skills(view)
 
-    def _briefed(self, view: View) -> View:
-        return view._replace(obs=self.skills.briefed(self.own, self.exploring, self.places))
+    def _for_skills(self, view: View) -> View:
+        return view._replace(obs=self.skills.observations(self.own, self.exploring, self.places))
 
-    def _send(self, idle: Array) -> None:
-        """Give `idle` agents new errands. In a large arena, the nearest of several draws keeps one short."""
+    def _assign_goals(self, idle: Array) -> None:
+        """Give `idle` agents new goals. In a large arena, the nearest of several draws keeps one near."""
         world, here = np.nonzero(idle)[0], self.own[idle][:, :2]
         sites = np.concatenate([self.inner.objects[..., :2], self.own[..., :2]], axis=1)
         draws = self.rng.integers(

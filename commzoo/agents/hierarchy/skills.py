@@ -7,8 +7,8 @@ from typing import Annotated
 import numpy as np
 
 from commzoo import storage
-from commzoo.agents.networks import Actor, Group
-from commzoo.agents.readers import PlainReader, in_unit_box
+from commzoo.agents.models.networks import Actor, Group
+from commzoo.agents.models.readers import PlainReader, in_unit_box
 from commzoo.agents.team import Team
 from commzoo.envs.task import Task
 from commzoo.errors import UsageError
@@ -47,7 +47,7 @@ class Skills(Team):
         self._made = {"body": task.body, "actions": str(group.action_space)}
         self._hidden = hidden
 
-    def briefed(self, own: Array, exploring: Array, places: Array) -> dict[str, Array]:
+    def observations(self, own: Array, exploring: Array, places: Array) -> dict[str, Array]:
         """Its observations, for agents [worlds, agents] that are `exploring` or else go to `places`."""
         offset = (places - own[..., :2]) * (~exploring[..., None] / np.float32(self.task.stride))
         body = in_unit_box(own[..., : self.task.body], *self._bounds)

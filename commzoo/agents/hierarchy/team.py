@@ -3,11 +3,11 @@
 import numpy as np
 from torch import Tensor
 
-from commzoo.agents.hierarchy.compass import Compass
 from commzoo.agents.hierarchy.manager import EXPLORE, WAIT, Manager
+from commzoo.agents.hierarchy.navigator import Navigator
 from commzoo.agents.hierarchy.skills import Skills, arrived
-from commzoo.agents.readers import SetReader
-from commzoo.agents.team import Decision, Observations, Team
+from commzoo.agents.models.readers import SetReader
+from commzoo.agents.team import Move, Observations, Team
 from commzoo.comms.frame import in_own_frame
 from commzoo.envs.task import WIDTH
 
@@ -23,11 +23,13 @@ class Hierarchy(Team):
 
     kept = (*Team.kept, "skills", "orders", "goals", "ages", "counts", "own")
 
-    def __init__(self, manager: Manager, skills: Skills, span: int, compass: Compass | None = None) -> None:
-        self.skills, self.task, self.span, self.compass = skills, skills.task, span, compass
+    def __init__(
+        self, manager: Manager, skills: Skills, span: int, navigator: Navigator | None = None
+    ) -> None:
+        self.skills, self.task, self.span, self.navigator = skills, skills.task, span, navigator
         super().__init__([manager])
-        if compass:
-            self.weights.append(compass)
+        if navigator:
+            self.weights.append(navigator)
         self.fixed, self._points = manager.fixed, isinstance(manager.reader, SetReader)
         # How far the next sighting of one object can lie from the last.
         self._slack = np.add(self.task.object_drift(), 7 * np.array(self.task.object_noise())) + 0.01
@@ -42,24 +44,23 @@ class Hierarchy(Team):
         self.ages = np.full(shape, self.span)
         self.goals, self.own = np.zeros((*shape, WIDTH), np.float32), np.zeros((*shape, own_size), np.float32)
 
-    def act(
-        self, obs: Observations, fresh: Array, read: Tensor | None = None
-    ) -> tuple[Array, Array, list[Decision]]:
+    def act(self, obs: Observations, fresh: Array, read: Tensor | None = None) -> Move:
         own = obs["self"]
         if self.own.shape != own.shape:
             self._clear(own.shape[:2], own.shape[2])
         self._follow(obs)
         due = self._due(obs) | fresh[:, None]
-        choices, _, decisions = super().act(obs, fresh, read)
-        self._give(obs, due, choices[due])
+        managing = super().act(obs, fresh, read)
+        self._give(obs, due, managing.actions[due])
         self.ages, self.counts, self.own = self.ages + 1, obs["mask"].sum(2), own.copy()
 
         exploring, places = self.orders == EXPLORE, self.goals[..., :2]
-        actions = self.skills(self.skills.briefed(own, exploring, places), fresh)
-        if self.compass:
-            moves, possible = self.compass(own[~exploring, :2], places[~exploring])
+        self.skills.greedy = self.greedy
+        actions = self.skills(self.skills.observations(own, exploring, places), fresh)
+        if self.navigator:
+            moves, possible = self.navigator(own[~exploring, :2], places[~exploring])
             actions[~exploring] = np.where(possible, moves, actions[~exploring])
-        return actions, due, decisions
+        return Move(actions, due, managing.decisions)
 
     def _due(self, obs: Observations) -> Array:
         own, body = obs["self"], self.task.body

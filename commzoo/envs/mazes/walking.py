@@ -48,6 +48,11 @@ class GridTask(Task):
             raise UsageError(f"arena / cell must be at most {MAX_SIDE:,}, not {self.arena / self.cell:,.0f}")
 
     @property
+    def fixed_maze(self) -> str | None:
+        """The text layout of the maze, if every episode has the same one."""
+        return None
+
+    @property
     @abstractmethod
     def shape(self) -> tuple[int, int]:
         """Rows and columns of the grid, with its border of wall."""

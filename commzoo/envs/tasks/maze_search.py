@@ -93,6 +93,13 @@ class MazeSearch(GridTask):
     def object_count(self) -> int:
         return self.n_agents
 
+    @property
+    def fixed_maze(self) -> str | None:
+        return None if self.layout is None else Layout.read(self.layout).text
+
+    def inlined_files(self) -> dict[str, str]:
+        return {} if self.fixed_maze is None else {"layout": self.fixed_maze}
+
     def initial_grid(self) -> np.ndarray:
         return super().initial_grid() if self.generated else self._given
 

@@ -47,21 +47,21 @@ WATCHED = """
 import json, os, psutil
 from pathlib import Path
 from commzoo.envs.tasks.forage import Forage
-from commzoo.jobs.learning import Learning
+from commzoo.jobs.setup.assembly import Assembly
 from commzoo.runs.sweep import cluster
 
-here, trainer = Path(__file__).parent, Learning.trainer
+here, trainer = Path(__file__).parent, Assembly.trainer
 cluster.MAX_LOSSES = 2  # each costs an import of torch
 
 def watched(self, *parts):
-    if self.seed == 1:
+    if self.config.seed == 1:
         os._exit(1)
     family = psutil.Process().parent().parent().children(recursive=True)
     listening = {c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"}
     (here / "seen").write_text(json.dumps([[" ".join(p.cmdline()[:3]) for p in family], [*listening]]))
     return trainer(self, *parts)
 
-Learning.trainer = watched
+Assembly.trainer = watched
 """
 
 

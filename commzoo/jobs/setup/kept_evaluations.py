@@ -10,15 +10,15 @@ from typing import Any
 
 from commzoo import storage
 from commzoo.errors import UsageError
-from commzoo.jobs.env_identity import env_code, env_defaults
 from commzoo.jobs.evaluate import Levels, evaluate
-from commzoo.jobs.imports import allowed_code
-from commzoo.jobs.lookup import find_env
-from commzoo.jobs.setting import setting_in
-from commzoo.jobs.shipped_teams import is_shipped
-from commzoo.jobs.sources import source_digest
+from commzoo.jobs.setup.env_identity import env_code, env_defaults
+from commzoo.jobs.setup.imports import allowed_code
+from commzoo.jobs.setup.lookup import find_env
+from commzoo.jobs.setup.setting import setting_in
+from commzoo.jobs.setup.shipped_teams import is_shipped
+from commzoo.jobs.setup.sources import source_digest
 from commzoo.jobs.trained import Trained, digest_of, scheme_digest
-from commzoo.options import Count, checked, dotted, imported, overlaid
+from commzoo.options import Count, checked, dotted, names_code, overlaid
 from commzoo.paths import user_path
 from commzoo.runs.folder import CHECKPOINT, Run
 
@@ -40,9 +40,9 @@ def inputs_digest(trained: Trained) -> str | None:
     """Of the weights, options, files and code that decide how `trained` plays. None if that is unknown."""
     config = trained.config
     find_env(config.env, config.env_options)  # these imports are the ones that evaluation makes
-    if config.rival:
-        imported(config.rival, object)
-    code = (name for name in (env_code(config.env), config.rival, config.codec) if name)
+    config.reader_class()
+    own_reader = config.reader if names_code(config.reader) else None
+    code = (name for name in (env_code(config.env), config.strategy.talk, config.codec, own_reader) if name)
     if (sources := source_digest(name.partition(":")[0] for name in code)) is None:
         return None
     env_options = env_defaults(config.env) | config.env_options

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import numpy as np
 
-from commzoo.agents.hierarchy.compass import Compass, nearness_by
+from commzoo.agents.hierarchy.navigator import Navigator, nearness_by
 from commzoo.agents.linear.successor import successor_representation
 from commzoo.envs.mazes.env import MazeEnv
 from commzoo.envs.mazes.layout import WALL
+from commzoo.envs.mazes.walking import GridTask
 from commzoo.envs.task import Task
-from commzoo.envs.tasks.maze_search import MazeSearch
 from commzoo.errors import UsageError
 from commzoo.options import Between, Options
 from commzoo.pretrain import bases
@@ -33,20 +33,20 @@ class HierarchyOptions(Options):
     dim: Annotated[int, Between(1, 1000)] = 32
     """The size of that basis. `successor` has a number for every cell."""
 
-    def compass(self, task: Task, seed: int | None) -> Compass | None:
+    def navigator(self, task: Task, seed: int | None) -> Navigator | None:
         """Fitted to random walks in the task's layout. Without a seed it is blank, for weights to fill."""
         if self.basis is None:
             return None
-        if not isinstance(task, MazeSearch) or task.layout is None:
+        if not isinstance(task, GridTask) or task.fixed_maze is None:
             raise UsageError("hierarchy.basis needs one fixed maze: MazeSearch-v0 with the option `layout`")
         cells = int((task.initial_grid() != WALL).sum())
         if cells > MAX_CELLS:
             raise UsageError(f"hierarchy.basis takes at most {MAX_CELLS:,} open cells, not {cells:,}")
         if seed is None:
-            return Compass(task, np.zeros((cells, cells)))
-        env = MazeEnv(task.layout, chance=1.0, reward_free=True)
+            return Navigator(task, np.zeros((cells, cells)))
+        env = MazeEnv(task.fixed_maze, chance=1.0, reward_free=True)
         walks = bases.sample(env, max(300, cells), 100, seed)
         if self.basis == "successor":
-            return Compass(task, successor_representation(walks.model, _HORIZON))
+            return Navigator(task, successor_representation(walks.model, _HORIZON))
         vectors = bases.fit(self.basis, walks, dim=self.dim, seed=seed).vectors
-        return Compass(task, nearness_by(vectors, _HORIZON))
+        return Navigator(task, nearness_by(vectors, _HORIZON))

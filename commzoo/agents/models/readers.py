@@ -1,7 +1,7 @@
 """Readers turn what an agent knows into a vector. A new one is a class and a line in READERS."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,15 +10,20 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from commzoo.agents.normaliser import Normaliser, Whitener
-from commzoo.agents.pooling import max_pool
 from commzoo.comms.codecs import Codec
 from commzoo.comms.frame import in_own_frame, own_latents
+from commzoo.comms.kernels.pooling import max_pool
 from commzoo.comms.sensor import Sensor
 
 type Array = np.ndarray
-type Inputs = tuple[Tensor, ...]
+type Inputs = tuple[Tensor, ...]  # plain or named
 EMBEDDING = 64  # numbers for each object, and so for a pooled set
 SUMMARY = 16  # numbers that are read from a latent
+
+
+def map_inputs(function: Callable[..., Tensor], first: Inputs, *others: Inputs) -> Inputs:
+    """`function` of the inputs' tensors, field by field, as a tuple of the same type."""
+    return getattr(first, "_make", tuple)(map(function, first, *others, strict=True))
 
 
 def in_unit_box(values: Array, low: Array, high: Array) -> Array:
@@ -44,7 +49,11 @@ class Senses(NamedTuple):
 
 
 class Reader(nn.Module, ABC):
-    """`prepare` is frozen and runs once for each observation; `forward` is learned."""
+    """The first part of a policy, built from `Senses`.
+
+    `prepare` is frozen, and runs once for each observation. `forward` is learned: it takes the tensors
+    that `prepare` gave, and returns [rows, size].
+    """
 
     size: int
     """Numbers that `forward` gives for each agent."""
@@ -52,21 +61,27 @@ class Reader(nn.Module, ABC):
     """Of the first of the prepared inputs."""
     talks = False
     """Whether `forward` passes messages, and so needs the rows of whole teams, one team after another."""
+    scheme_rate = 1e-6
+    """The default learning rate of `scheme_weights`. A pretrained scheme bears only a nudge."""
+
+    def __init__(self, senses: Senses | None = None) -> None:
+        super().__init__()
 
     @abstractmethod
     def prepare(self, obs: Mapping[str, Array]) -> Inputs:
         """Observations with one row for each agent -> tensors with one row for each agent."""
 
-    def observe(self, inputs: Inputs, used: Tensor) -> None:
-        """Update the normalisers from prepared `inputs` of whole teams, in the rows that are `used`."""
-        self.normaliser.observe(inputs[0][used])
+    def update_normalisers(self, inputs: Any, used: Tensor) -> None:
+        """From prepared `inputs` of whole teams, in the rows that are `used`."""
+        first, *_ = inputs
+        self.normaliser.observe(first[used])
 
     def scheme_weights(self) -> list[nn.Parameter]:
-        """The parameters that make and read messages, which learn at `PPO.scheme_rate`."""
+        """The parameters that make and read messages, which learn at a rate of their own."""
         return []
 
     def decayed(self) -> list[nn.Parameter]:
-        """The parameters that shrink by `PPO.decay`."""
+        """The parameters that get weight decay."""
         return []
 
 
@@ -84,8 +99,17 @@ class PlainReader(Reader):
         return self.normaliser(flat)
 
 
+class SetInputs(NamedTuple):
+    own: Tensor  # [rows, s]
+    objects: Tensor  # [rows, n, columns], from `SetReader.object_features`
+    mask: Tensor  # bool [rows, n]
+
+
 class SetReader(Reader):
-    """One MLP on each known object, in the agent's frame and with its age, then a maximum over objects."""
+    """One MLP on each known object, in the agent's frame and with its age, then a maximum over objects.
+
+    This is PointNet's encoder (Qi, Su, Mo and Guibas, 2017).
+    """
 
     length: Tensor
     """The unit of the distances that nearness is made of."""
@@ -98,15 +122,15 @@ class SetReader(Reader):
         self.object_normaliser = Normaliser(self.columns)
         scales = senses.codec.scale[list(senses.sensor.frame)].cpu()
         self.register_buffer("length", scales.max() if len(scales) else torch.ones(()))
-        self.element = nn.Sequential(
+        self.object_mlp = nn.Sequential(
             nn.Linear(self.columns, EMBEDDING), nn.ReLU(inplace=True), nn.Linear(EMBEDDING, EMBEDDING)
         )
 
     def prepare(self, obs: Mapping[str, Array]) -> Inputs:
-        mask = torch.tensor(obs["mask"], dtype=torch.bool)
-        return torch.from_numpy(self.senses.own(obs)), torch.from_numpy(self.elements(obs)), mask
+        own, objects = torch.from_numpy(self.senses.own(obs)), torch.from_numpy(self.object_features(obs))
+        return SetInputs(own, objects, torch.tensor(obs["mask"], dtype=torch.bool))
 
-    def elements(self, obs: Mapping[str, Array]) -> Array:
+    def object_features(self, obs: Mapping[str, Array]) -> Array:
         """[rows, n, columns]: each object in the agent's frame, its nearness, and its age."""
         codec, sensor, _ = self.senses
         objects, gaps = in_own_frame(sensor.frame, obs["self"], obs["objects"], obs["mask"])
@@ -114,31 +138,38 @@ class SetReader(Reader):
         shift[list(sensor.frame)] = 0
         if shift.any() or (scale != 1).any():
             objects = (objects - shift) / scale
-        elements = np.empty((*gaps.shape, codec.width + 2), np.float32)
-        elements[..., :-2], elements[..., -2] = objects, 1 / (1 + 4 * np.sqrt(gaps) / float(self.length))
-        elements[..., -1] = np.log1p(obs["age"]) if "age" in obs else 0
-        return elements
+        features = np.empty((*gaps.shape, codec.width + 2), np.float32)
+        features[..., :-2] = objects
+        features[..., -2] = 1 / (1 + 4 * np.sqrt(gaps) / float(self.length))
+        features[..., -1] = np.log1p(obs["age"]) if "age" in obs else 0
+        return features
 
-    def observe(self, inputs: Inputs, used: Tensor) -> None:
-        super().observe(inputs, used)
-        self.object_normaliser.observe(inputs[1][inputs[2] & used[:, None]])
+    def update_normalisers(self, inputs: Any, used: Tensor) -> None:
+        self.normaliser.observe(inputs.own[used])
+        self.object_normaliser.observe(inputs.objects[inputs.mask & used[:, None]])
 
-    def pooled(self, own: Tensor, elements: Tensor, mask: Tensor) -> Tensor:
+    def pooled(self, own: Tensor, objects: Tensor, mask: Tensor) -> Tensor:
         present = mask.flatten().nonzero()[:, 0]  # only real objects pass through the MLP
-        embedded = self.element(self.object_normaliser(elements.flatten(0, 1).index_select(0, present)))
+        embedded = self.object_mlp(self.object_normaliser(objects.flatten(0, 1).index_select(0, present)))
         return torch.cat([self.normaliser(own), max_pool(embedded, mask.sum(1))], dim=1)
 
     def forward(self, *inputs: Tensor) -> Tensor:
         return self.pooled(*inputs)
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *others: Any) -> None:
-        """A policy of version 1 reads objects as they are. Endless data keeps its normaliser at that."""
+        """A policy of version 1 has other names for two layers, and reads objects as they are.
+
+        Endless data keeps its normaliser of objects at that, should it train on.
+        """
         if prefix + "length" not in state:
             ones, frozen = torch.ones(self.columns), Normaliser(self.columns)
             frozen.seen.fill_(torch.inf)
             frozen.variance, frozen.low, frozen.high = ones, -ones, ones
             state.update(frozen.state_dict(prefix=prefix + "object_normaliser."))
             state[prefix + "length"] = torch.ones(())
+        for old, new in ("element.", "object_mlp."), ("think.", "embed."):
+            for name in [name for name in state if name.startswith(prefix + old)]:
+                state[prefix + new + name.removeprefix(prefix + old)] = state.pop(name)
         super()._load_from_state_dict(state, prefix, *others)
 
 
@@ -171,4 +202,4 @@ class LatentReader(Reader):
         return torch.cat([own, self.normaliser.project(flat, self.summary)], dim=1)
 
 
-READERS: dict[str, type[SetReader | LatentReader]] = {"set": SetReader, "latent": LatentReader}
+READERS: dict[str, type[Reader]] = {"set": SetReader, "latent": LatentReader}

@@ -1,76 +1,83 @@
 import numpy as np
 import pytest
 import torch
-from gymnasium import spaces
 from third_party import Whisper
 from toy_worlds import Signs, Toy, taught, team_for
 
+from commzoo.agents.algorithms import Experience
+from commzoo.agents.algorithms.collector import Collector
+from commzoo.agents.algorithms.ppo import PPO, PPOOptions, lambda_returns, sequences
 from commzoo.agents.evaluation import play
-from commzoo.agents.heads import Choice, Gaussian
-from commzoo.agents.networks import Actor, Group
-from commzoo.agents.pooling import max_pool, scattered_max
-from commzoo.agents.ppo import strands
-from commzoo.agents.readers import READERS, PlainReader, in_unit_box
-from commzoo.agents.rollout import Rollouts, targets
+from commzoo.agents.models.networks import Actor, Group
+from commzoo.agents.models.readers import READERS, PlainReader, in_unit_box
 from commzoo.agents.team import Team
+from commzoo.agents.trainer import Stage
 from commzoo.comms.foreign import Foreign
+from commzoo.comms.kernels.pooling import max_pool, scattered_max
 from commzoo.errors import UsageError
 
 
-def collected(worlds, value, steps, discount, trace, groups=(slice(None),)):
-    """Experience under a critic that is a known function of `self` and the state."""
+def collected(worlds, steps, groups=(slice(None),)):
+    """Experience in which the features are `self` as it is."""
     spaces = getattr(worlds, "action_spaces", [worlds.action_space] * worlds.n_agents)
     size = worlds.reset(0).obs["self"].shape[2]
     actors = [Actor(Group(g, np.array(spaces, object)[g][0]), PlainReader(size), 8) for g in groups]
+    return Collector(worlds, Team(actors), 0, with_state=True).collect(steps).experiences
 
-    def critic(own, states):
-        return value(own, states.repeat_interleave(len(own) // len(states), 0))
 
-    critic.central = True
-    return Rollouts(worlds, Team(actors), [critic] * len(groups), 0).collect(steps, discount, trace)
+def constant(value, experience):
+    return torch.full((len(experience.features),), float(value))
+
+
+def lone(rewards, values, discount, trace, terminated=(), truncated=(), waits=()):
+    """One agent's returns. The last of `values` is that of the final observation. The others name steps."""
+    steps = torch.arange(len(rewards)).view(-1, 1, 1)
+    terminated, truncated, waits = (
+        torch.isin(steps, torch.tensor(each)) for each in (terminated, truncated, waits)
+    )
+    successors = torch.where(truncated, len(values) - 1, steps + 1)
+    rewards = torch.tensor(rewards).float().view_as(steps)
+    experience = Experience(None, None, None, successors, None, None, rewards, terminated, truncated, ~waits)
+    return lambda_returns(experience, torch.tensor(values).float(), discount, trace).flatten()
 
 
 def test_returns_by_hand():
-    rewards, values = torch.tensor([[1.0], [2], [3]]), torch.tensor([[10.0], [20], [30], [40]])
-    stops, last = torch.tensor([[False], [True], [False]]), torch.tensor([[0.0], [6], [0]])
-    errors = [1 + 0.5 * 20 - 10, 2 + 0.5 * 6 - 20, 3 + 0.5 * 40 - 30]
-    advantages = targets(rewards, stops, last, torch.ones_like(stops), values, 0.5, 0.8) - values[:-1]
-    assert advantages[:, 0].tolist() == pytest.approx([errors[0] + 0.5 * 0.8 * errors[1], *errors[1:]])
+    errors = [1 + 0.5 * 20 - 10, 2 + 0.5 * 16 - 20, 3 + 0.5 * 40 - 30]
+    advantages = lone([1, 2, 3], [10, 20, 30, 40, 16], 0.5, 0.8, truncated=[1]) - torch.tensor([10, 20, 30])
+    assert advantages.tolist() == pytest.approx([errors[0] + 0.5 * 0.8 * errors[1], *errors[1:]])
 
 
-@pytest.mark.parametrize(("stop", "last", "following"), [(False, 0, 40), (True, 7, 7), (True, 0, 0)])
-def test_a_choice_that_lasts_three_steps_is_discounted_three_times(stop, last, following):
-    rewards, values = torch.tensor([[1.0], [2], [4], [8]]), torch.tensor([[10.0], [-99], [-99], [40], [50]])
-    stops, chose = torch.tensor([[0], [0], [stop], [0]]).bool(), torch.tensor([[1], [0], [0], [1]]).bool()
-    returns = targets(rewards, stops, stops * float(last), chose, values, 0.9, trace=0)
-    assert returns[0, 0] == pytest.approx(1 + 0.9 * 2 + 0.9**2 * 4 + 0.9**3 * following)
+@pytest.mark.parametrize(
+    ("ending", "following"), [({}, 40), ({"truncated": [2]}, 7), ({"terminated": [2]}, 0)]
+)
+def test_a_choice_that_lasts_three_steps_is_discounted_three_times(ending, following):
+    returns = lone([1, 2, 4, 8], [10, -99, -99, 40, 50, 7], 0.9, 0, waits=[1, 2], **ending)
+    assert returns[0] == pytest.approx(1 + 0.9 * 2 + 0.9**2 * 4 + 0.9**3 * following)
+
+
+def test_a_final_observation_is_worth_no_more_than_any_that_the_critic_learns_on():
+    assert lone([1], [4, 6, 1e9], 0.5, 0, truncated=[0]) == 1 + 0.5 * 6
 
 
 @pytest.mark.parametrize(("terminates", "target"), [(False, 1 + 0.9 * 7), (True, 1)])
 def test_a_time_limit_is_not_the_end_of_the_world(terminates, target):
-    worlds = Toy([3], terminates=terminates)
-    (samples,) = collected(worlds, lambda own, state: torch.full((len(own),), 7.0), 3, 0.9, 0.95).groups
-    assert samples.targets[-1] == pytest.approx(target)
+    (experience,) = collected(Toy([3], terminates=terminates), 3)
+    assert lambda_returns(experience, constant(7, experience), 0.9, 0.95)[-1] == pytest.approx(target)
 
 
-def test_no_target_reaches_across_a_reset_and_rows_agree_on_their_tags():
-    def value(own, state):
-        assert torch.equal(own[:, 0] // 100 * 100, state[:, 0])
-        return own[:, 0] + 1000 * own[:, 1] + own[:, 2]
-
-    (samples,), states, _ = collected(Toy([2, 3, 5], n_agents=12), value, 11, 0.5, 0.0)
-    rows = torch.randperm(len(samples.actions), generator=torch.Generator().manual_seed(0))[:200]
-    batch = samples.take(rows)
-    own = batch.inputs[0]
-    # Each row's own reward, and the value of the next moment of its own episode.
-    torch.testing.assert_close(batch.targets, own[:, 0] + 1 + 0.5 * (value(own, states[rows // 12]) + 1))
+def test_no_successor_lies_across_a_reset_and_rows_agree_on_their_tags():
+    (experience,) = collected(Toy([2, 3, 5], n_agents=12), 11)
+    (own,), (every,) = experience.acted_on().inputs, experience.observed.inputs
+    assert torch.equal(experience.rewards.flatten(), own[:, 0] + 1)
+    assert torch.equal(experience.states.repeat_interleave(12), every[:, 0] // 100 * 100)
+    assert torch.equal(every[experience.successors.flatten()], own + torch.tensor([0, 0, 1]))
 
 
 @pytest.mark.parametrize("recurrent", [False, True])
 @pytest.mark.parametrize("together", [False, True])
-def test_strands_hold_every_choice_once_and_keep_steps_and_teams_in_order(recurrent, together):
+def test_sequences_hold_every_choice_once_and_keep_steps_and_teams_in_order(recurrent, together):
     chose = torch.rand(5, 7, 3, generator=torch.Generator().manual_seed(0)) < 0.1
-    found = strands(chose, recurrent, together)
+    found = sequences(chose, recurrent, together)
     assert found.shape[1:] == (5 if recurrent else 1, 3 if together else 1)
     assert chose.flatten()[found].sum() == chose.sum() and len(found.unique()) == found.numel() < 105
     assert (found.diff(dim=1) == 21).all() and (found.diff(dim=2) == 1).all()
@@ -79,9 +86,9 @@ def test_strands_hold_every_choice_once_and_keep_steps_and_teams_in_order(recurr
 
 def test_a_three_step_task_with_reward_one_logs_three_and_three():
     worlds = Toy([3])
-    rollouts = taught(team_for(worlds), worlds, steps=0).rollouts
+    rollouts = taught(team_for(worlds), worlds, steps=0).collector
     for _ in range(3):
-        assert rollouts.collect(4, 0.9, 0.9).metrics == {"return": 3, "episode_length": 3}
+        assert rollouts.collect(4).metrics == {"return": 3, "episode_length": 3}
 
 
 def test_evaluation_does_not_favour_short_episodes():
@@ -98,20 +105,14 @@ def test_evaluation_in_pieces_counts_each_episode_once_and_takes_a_new_seed_for_
     assert seeds[0] == 7 and len(set(seeds)) == 3
 
 
-def test_a_final_observation_is_worth_no_more_than_any_that_the_critic_learns_on():
-    (samples,) = collected(Toy([3]), lambda own, state: 10 ** (3 * own[:, 2]), 3, 0.5, 0.0).groups
-    assert samples.targets[-1] == 1 + 0.5 * 1e6
-
-
-def test_agents_that_leave_early_give_no_samples_and_end_in_their_own_way():
+def test_agents_that_leave_early_make_no_choices_and_end_in_their_own_way():
     worlds = Foreign(Whisper, 1)
     assert worlds.groups() == [[0], [1, 2]]
-    speaker, others = collected(
-        worlds, lambda own, state: torch.full((len(own),), 8.0), 4, 0.5, 0.0, worlds.groups()
-    ).groups
-    assert speaker.targets.tolist() == [4] * 4  # truncated at the end, so still bootstrapped
-    assert others.chose.view(4, 2).sum(0).tolist() == [4, 2]
-    assert others.targets.view(4, 2)[:2, 1].tolist() == [4, 0]  # terminated on its second step
+    speaker, others = collected(worlds, 4, worlds.groups())
+    # Truncated at the end, so still bootstrapped.
+    assert lambda_returns(speaker, constant(8, speaker), 0.5, 0).flatten().tolist() == [4] * 4
+    assert others.chose.sum(0).tolist() == [[4, 2]]
+    assert lambda_returns(others, constant(8, others), 0.5, 0)[:2, 0, 1].tolist() == [4, 0]
 
 
 @pytest.mark.parametrize("reader", READERS)
@@ -156,10 +157,24 @@ def test_only_a_recurrent_policy_recalls(recurrent, low, high):
 def test_a_replayed_sequence_gives_the_features_that_acted():
     worlds = Toy([2, 3, 5], n_agents=2)
     stage = taught(team_for(worlds, recurrent=True), worlds, steps=20)
-    (samples,), actor = stage.rollouts.collect(7, 0.9, 0.9).groups, stage.team.actors[0]
-    features = actor.features(actor.read(samples.inputs), samples.memory[:6], samples.fresh)
-    torch.testing.assert_close(actor.head.judge(actor(features, ()), samples.actions)[0], samples.log_p)
-    torch.testing.assert_close(actor.memory_in(features)[:-6], samples.memory[6:])
+    (experience,), actor = stage.collector.collect(7).experiences, stage.team.actors[0]
+    observed = experience.acted_on()
+    features = actor.features(observed, steps=7)
+    log_probs = actor(observed, features).log_prob(experience.actions.flatten(0, 2))
+    torch.testing.assert_close(log_probs, experience.log_probs.flatten())
+    torch.testing.assert_close(actor.memory_in(features)[:-6], observed.memory[6:])
+
+
+def test_the_diagnostics_are_zero_for_a_policy_that_stays_and_grow_with_its_steps():
+    def logged(rate):
+        worlds = Signs()
+        return Stage(
+            team_for(worlds), worlds, PPO, PPOOptions(rollout=4, minibatch=32, learning_rate=rate), 10**6, 0
+        ).update()
+
+    still, hasty = logged(0), logged(0.05)
+    assert still["approx_kl"] == pytest.approx(0, abs=1e-6) and still["clip_fraction"] == 0
+    assert hasty["approx_kl"] > 0.02 and 0.1 < hasty["clip_fraction"] <= 1
 
 
 @pytest.mark.parametrize(("groups", "low", "high"), [([slice(None)], 1.5, 2.5), ([[0], [1]], 3.8, 4)])
@@ -177,7 +192,9 @@ def test_only_a_central_critic_predicts_what_no_agent_sees(central, low, high):
     worlds.reward = lambda actions: (actions == worlds.sign) + 10 * worlds.state()
     stage = taught(team_for(worlds), worlds, 20_000, central, discount=0, value=1)
     stage.steps *= 2
-    assert low <= stage.update()["value_loss"] <= high
+    logged = stage.update()
+    assert low <= logged["value_loss"] <= high
+    assert logged["explained_variance"] == pytest.approx(float(central), abs=0.1)
     assert not central or play(stage.team, Signs(), seed=0).returns.mean() > 3.4
 
 
@@ -198,24 +215,6 @@ def test_a_reward_of_nan_stops_training_before_it_reaches_the_weights():
     with pytest.raises(UsageError, match="not finite"):
         taught(team, worlds, 100)
     assert all(weight.isfinite().all() for weight in team.weights.parameters())
-
-
-def test_heads_agree_with_torchs_distributions():
-    generator = torch.Generator().manual_seed(0)
-    logits, gaussian = torch.tensor([[0.0, 1, -2]]).expand(20_000, 3), Gaussian(spaces.Box(-1, 1, (3,)))
-    normal = torch.distributions.Independent(
-        torch.distributions.Normal(logits, gaussian.log_deviation.exp()), 1
-    )
-    drawn = gaussian.sample(logits, generator)
-    torch.testing.assert_close(gaussian.judge(logits, drawn), (normal.log_prob(drawn), normal.entropy()))
-    choice, categorical = Choice(spaces.Discrete(3)), torch.distributions.Categorical(logits=logits)
-    drawn = choice.sample(logits, generator)
-    torch.testing.assert_close(
-        choice.judge(logits, drawn), (categorical.log_prob(drawn[:, 0]), categorical.entropy())
-    )
-    torch.testing.assert_close(
-        drawn[:, 0].long().bincount() / 20_000, logits[0].softmax(0), atol=0.01, rtol=0
-    )
 
 
 @pytest.mark.parametrize("pool", [max_pool, scattered_max])

@@ -2,17 +2,28 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from commzoo.agents.readers import Inputs, Senses, SetReader
+from commzoo.agents.models.readers import Inputs, Senses, SetInputs, SetReader
 from commzoo.agents.talk import links_in
 from commzoo.comms.knowledge import Knowledge, Messaging
 from commzoo.comms.merge import inboxes
 from commzoo.comms.message import receive, send
 from commzoo.comms.scheme import Scheme
+
+
+class _Sensed(NamedTuple):
+    """An observation as it is, beside its `self` in the reader's units."""
+
+    own: Tensor
+    raw_own: Tensor
+    objects: Tensor
+    mask: Tensor
+    hears: Tensor
 
 
 class FineTuned(SetReader):
@@ -30,19 +41,19 @@ class FineTuned(SetReader):
 
     def prepare(self, obs: Mapping[str, np.ndarray]) -> Inputs:
         sensed = (torch.tensor(obs[key]) for key in ("self", "objects", "mask", "hears"))
-        return torch.from_numpy(self.senses.own(obs)), *sensed
+        return _Sensed(torch.from_numpy(self.senses.own(obs)), *sensed)
 
     @torch.no_grad()
-    def observe(self, inputs: Inputs, used: Tensor) -> None:
-        super().observe(self._fused(inputs), used)
+    def update_normalisers(self, inputs: Any, used: Tensor) -> None:
+        super().update_normalisers(self._fused(inputs), used)
 
     def forward(self, *inputs: Tensor) -> Tensor:
-        return self.pooled(*self._fused(inputs))
+        return self.pooled(*self._fused(_Sensed(*inputs)))
 
-    def _fused(self, inputs: Inputs) -> Inputs:
+    def _fused(self, sensed: _Sensed) -> SetInputs:
         """A `SetReader`'s inputs, after the rounds."""
-        own, hears, knowledge = inputs[0], inputs[4], self.knowledge
-        me, objects, mask = (each.numpy() for each in inputs[1:4])
+        hears, knowledge = sensed.hears, self.knowledge
+        me, objects, mask = sensed.raw_own.numpy(), sensed.objects.numpy(), sensed.mask.numpy()
         held, _ = knowledge.sensed(objects, mask, np.arange(len(me)) % hears.shape[2])
         centre = self.senses.sensor.centre(me)
         for hop in range(hears.shape[1]):
@@ -50,7 +61,9 @@ class FineTuned(SetReader):
             held = knowledge.add(held, heard, inboxes(*links_in(hears[:, hop]).numpy(), len(me)), centre).sets
         known = held.objects.detach()
         restored = knowledge.units.restored(known.numpy(), held.mask)
-        elements = torch.from_numpy(self.elements({"self": me, "objects": restored, "mask": held.mask}))
+        features = torch.from_numpy(
+            self.object_features({"self": me, "objects": restored, "mask": held.mask})
+        )
         # Zero in value; it carries the gradient that the frozen change of frame would drop.
-        elements = elements + nn.functional.pad((held.objects - known) / self.codec.scale, (0, 2))
-        return (own, elements, torch.from_numpy(held.mask))
+        features = features + nn.functional.pad((held.objects - known) / self.codec.scale, (0, 2))
+        return SetInputs(sensed.own, features, torch.from_numpy(held.mask))

@@ -34,7 +34,7 @@ class Player:
             raise UsageError("give the env as it is made: the team brings its own communication")
         inner = bare.batch if bare and _spaces(env) == _spaces(bare) else self._watched
         trained = Trained(run, env_given=True, **changes)
-        self._worlds = trained.config.informed(inner, trained.scheme)
+        self._worlds = trained.config.strategy.worlds(inner, trained.scheme, trained.config)
         if isinstance(self._worlds, Informed):
             self._worlds.network.seed(seed)
         self._team, self._fresh = trained.team(self._worlds, seed), True

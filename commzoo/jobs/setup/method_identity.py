@@ -6,26 +6,27 @@ from typing import Any
 
 from commzoo.comms.scheme import Scheme, load, shipped
 from commzoo.envs.task import Task
-from commzoo.jobs.env_identity import changed_options, env_name
-from commzoo.jobs.learning import Learning
-from commzoo.jobs.lookup import find_env
-from commzoo.jobs.setting import DEFAULT_SCHEME, RIVALS
-from commzoo.jobs.trained import Trained, digest_of, scheme_digest, source_option
+from commzoo.jobs.setup.env_identity import changed_options, env_name
+from commzoo.jobs.setup.learning import Learning
+from commzoo.jobs.setup.lookup import find_env
+from commzoo.jobs.setup.setting import DEFAULT_SCHEME
+from commzoo.jobs.setup.strategies import STRATEGIES, Strategy
+from commzoo.jobs.trained import Trained, digest_of, scheme_digest
 from commzoo.runs.job import experiment
 from commzoo.runs.report.comparison import Content
 
 
 def resolved_options(trained: Trained) -> dict[str, Any]:
     """By dotted name. An option that named a folder holds the `Content` that the run copied from there."""
-    config = trained.config
+    config, strategy = trained.config, trained.config.strategy
     env = {"env": env_name(config.env), "env_options": changed_options(config.env, config.env_options)}
     options = experiment(config.as_dict() | env)
     if isinstance(find_env(config.env, config.env_options), Task):
         options |= {name: DEFAULT_SCHEME for name in ("comms", "compared_with") if options[name] == "auto"}
-    if (name := options[source_option(config)]) not in ("auto", *shipped()):
-        options[source_option(config)] = _scheme_content(name, trained.scheme, config.comms)
-    if config.rival:
-        options["comms"] = next((k for k, code in RIVALS.items() if code == config.rival), config.rival)
+    if (name := options[strategy.scheme_option]) not in ("auto", *shipped()):
+        options[strategy.scheme_option] = _scheme_content(name, trained.scheme, strategy)
+    if talk := strategy.talk:
+        options["comms"] = next((name for name, each in STRATEGIES.items() if each.talk == talk), talk)
     if skills := config.hierarchy.skills:
         digest = digest_of((trained.path / "skills.safetensors").read_bytes())
         options["hierarchy.skills"] = Content(digest, os.path.normpath(skills))
@@ -40,15 +41,9 @@ def default_options(trained: Trained) -> dict[str, Any]:
     return experiment({k: v for k, v in plain.resolved().as_dict().items() if k not in chosen})
 
 
-def _scheme_content(name: str, scheme: Scheme, comms: str) -> Content | str:
+def _scheme_content(name: str, scheme: Scheme, strategy: Strategy) -> Content | str:
     """What the run took from the scheme called `name`. A copy of a shipped one goes by its name."""
-    codec = scheme.codec
-    if comms == "raw":
-        taken = repr(codec.settings)
-    elif comms == "untrained":  # its weights are drawn from the run's seed
-        taken = repr([codec.settings, type(codec).__name__, codec.shift.tolist(), codec.scale.tolist()])
-    else:
-        taken = scheme_digest(scheme)
+    taken = repr(strategy.taken_from(scheme)) if strategy.rebuilds_scheme else scheme_digest(scheme)
     return _shipped_names().get(taken) or Content(digest_of(taken.encode()), os.path.normpath(name))
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from commzoo.agents.readers import Senses
+from commzoo.agents.models.readers import Senses
 from commzoo.agents.talk import Talk
 from commzoo.pyg import SimpleConv, softmax
 
@@ -15,7 +15,7 @@ class CommNet(Talk):
         super().__init__(senses, message, hidden)
         self.mean = SimpleConv("mean")
 
-    def gather(self, thoughts: Tensor, messages: Tensor, edge_index: Tensor) -> Tensor:
+    def gather(self, hidden_states: Tensor, messages: Tensor, edge_index: Tensor) -> Tensor:
         return self.mean(messages, edge_index)
 
 
@@ -29,8 +29,10 @@ class Attention(Talk):
         super().__init__(senses, message, hidden)
         self.query, self.sum = nn.Linear(hidden, max(message // 6, 1)), SimpleConv("sum")
 
-    def gather(self, thoughts: Tensor, messages: Tensor, edge_index: Tensor) -> Tensor:
+    def gather(self, hidden_states: Tensor, messages: Tensor, edge_index: Tensor) -> Tensor:
         (sender, receiver), size = edge_index, self.query.out_features
         signatures = messages[:, :size].index_select(0, sender)
-        scores = torch.linalg.vecdot(self.query(thoughts).index_select(0, receiver), signatures) / size**0.5
+        scores = (
+            torch.linalg.vecdot(self.query(hidden_states).index_select(0, receiver), signatures) / size**0.5
+        )
         return self.sum(messages, edge_index, softmax(scores, receiver, num_nodes=len(messages)))

@@ -21,7 +21,7 @@ def nearness_by(vectors: Array, discount: float) -> Array:
     return np.linalg.inv(np.eye(len(steps)) - discount * steps / steps.sum(1, keepdims=True).clip(1e-9))
 
 
-class Compass(nn.Module):
+class Navigator(nn.Module):
     """Steps to the neighbouring cell that is nearest to the target, by `nearness[cell, target]`.
 
     Cells are the open ones, in reading order. The successor representation is such a matrix.

@@ -1,30 +1,27 @@
 """Where a team plays: an env, and what its agents get to know."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from commzoo.comms import controls
 from commzoo.comms.codecs import Codec
 from commzoo.comms.foreign import Foreign
 from commzoo.comms.informed import Ideal, Informed
 from commzoo.comms.knowledge import Messaging
-from commzoo.comms.linked import Linked
 from commzoo.comms.scheme import Scheme, load, shipped
 from commzoo.envs.batch import Batch
 from commzoo.envs.policies import Policy, RandomPolicy
 from commzoo.envs.task import Task
 from commzoo.envs.worlds import Worlds
 from commzoo.errors import unknown
-from commzoo.jobs.lookup import find_env
-from commzoo.options import imported, names_code
+from commzoo.jobs.setup.lookup import find_env
+from commzoo.jobs.setup.strategies import STRATEGIES, Strategy, strategy_for
+from commzoo.options import imported
 from commzoo.paths import user_path
 from commzoo.pretrain.recipe import fit
 
-RIVALS = {"commnet": "commzoo.agents.rivals:CommNet", "attention": "commzoo.agents.rivals:Attention"}
 DEFAULT_SCHEME = "pisa-96"  # what `auto` means on a task
-CONTROLS = ("none", "ideal", "raw", "untrained", *RIVALS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,28 +40,22 @@ class Setting(Messaging):
     """module:Name of the scheme's codec, if it is your own."""
 
     @property
-    def rival(self) -> str | None:
-        """module:Name of the messages, if they are learned from reward alone."""
-        own = names_code(self.comms) and not user_path(self.comms).exists()
-        return self.comms if own else RIVALS.get(self.comms)
+    def strategy(self) -> Strategy:
+        return strategy_for(self.comms)
 
     @property
-    def talks(self) -> bool:
-        """Whether the policy itself passes the messages."""
-        return self.rival is not None
+    def scheme_name(self) -> str:
+        return getattr(self, self.strategy.scheme_option)
 
     def scheme(self, seed: int = 0) -> Scheme:
-        name = self.compared_with if self.comms in CONTROLS or self.rival else self.comms
-        env = find_env(self.env, self.env_options)
+        name, env = self.scheme_name, find_env(self.env, self.env_options)
         if name == "auto":
-            scheme = load(DEFAULT_SCHEME) if isinstance(env, Task) else fit(env(), seed=seed)
+            named = load(DEFAULT_SCHEME) if isinstance(env, Task) else fit(env(), seed=seed)
         elif name in shipped() or user_path(name).exists():
-            scheme = self.load(name)
+            named = self.load(name)
         else:
-            raise unknown("comms", name, [*shipped(), *CONTROLS, "auto", "a scheme's folder"])
-        if self.comms == "raw":
-            return controls.raw(scheme.codec, env.object_bounds() if isinstance(env, Task) else None)
-        return controls.untrained(scheme.codec, seed) if self.comms == "untrained" else scheme
+            raise unknown("comms", name, [*shipped(), *STRATEGIES, "auto", "a scheme's folder"])
+        return self.strategy.scheme(named, env.object_bounds() if isinstance(env, Task) else None, seed)
 
     def load(self, scheme: str | Path) -> Scheme:
         return load(scheme, imported(self.codec, Codec) if self.codec else None)  # type: ignore[type-abstract]
@@ -72,16 +63,16 @@ class Setting(Messaging):
     def batch(self, scheme: Scheme, count: int, with_state: bool = False) -> Informed | Ideal:
         """A batch whose agents observe the objects that they know. `with_state` is as in `Foreign`."""
         env = find_env(self.env, self.env_options)
-        return self.informed(
-            Batch(env, count) if isinstance(env, Task) else Foreign(env, count, with_state), scheme
-        )
+        bare = Batch(env, count) if isinstance(env, Task) else Foreign(env, count, with_state)
+        return self.strategy.worlds(bare, scheme, self)
 
-    def informed(self, batch: Worlds, scheme: Scheme) -> Informed | Ideal:
-        if self.comms == "ideal":
-            return Ideal(batch, scheme.codec.capacity, self.memory, scheme.codec.units())
-        if self.talks:
-            return Linked(batch, scheme, self)
-        return Informed(batch, scheme, replace(self, rounds=0) if self.comms == "none" else self)
+
+@dataclass(frozen=True, kw_only=True)
+class Replaying(Setting):
+    """The options with which a trained team is opened."""
+
+    reader: str = "set"
+    """module:Name of the run's reader, if it is your own."""
 
 
 def random_policy(batch: Worlds, seed: int) -> Policy:
@@ -89,5 +80,5 @@ def random_policy(batch: Worlds, seed: int) -> Policy:
 
 
 def setting_in(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a job's `options` that belong to its `Setting`."""
-    return {each.name: options[each.name] for each in fields(Setting) if each.name in options}
+    """Those of a job's `options` that say how a trained team is opened."""
+    return {each.name: options[each.name] for each in fields(Replaying) if each.name in options}

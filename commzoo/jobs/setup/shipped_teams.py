@@ -6,7 +6,7 @@ from commzoo.errors import unknown
 from commzoo.paths import user_path
 from commzoo.runs.folder import RECORD
 
-SHIPPED = Path(__file__).with_name("shipped")
+SHIPPED = Path(__file__).parents[1] / "shipped"
 
 
 def shipped_teams() -> list[str]:

@@ -1,0 +1,170 @@
+"""Distributions over actions, from an actor's outputs.
+
+An action is kept as float32 [k]: the index of each discrete choice, then each continuous number.
+"""
+
+import math
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from commzoo.envs import flat_actions
+
+_FORBIDDEN = -1e9  # the logit of an action that is masked; -inf would make the entropy NaN
+_UNBOUNDED = 1e30  # envs write the largest float32 for a bound that they do not have
+
+
+class Distribution(Protocol):
+    """One for each row. `log_prob` and `entropy` give [rows], and the others [rows, k]."""
+
+    def sample(self, generator: torch.Generator) -> Tensor: ...
+
+    def mode(self) -> Tensor: ...
+
+    def log_prob(self, actions: Tensor) -> Tensor: ...
+
+    def entropy(self) -> Tensor: ...
+
+
+class Categorical:
+    """Independent discrete choices, from `logits` [rows, choices, alternatives]."""
+
+    def __init__(self, logits: Tensor) -> None:
+        self.logits = logits
+
+    @cached_property
+    def _log_probs(self) -> Tensor:
+        return self.logits.log_softmax(2)
+
+    def sample(self, generator: torch.Generator) -> Tensor:
+        totals = self.logits.softmax(2).cumsum(2)
+        draws = torch.rand(*totals.shape[:2], 1, generator=generator).to(totals.device)
+        # Above 0 and scaled by the total, so that no rounding picks an action that has no chance.
+        return (totals[..., :-1] < draws.clamp(min=1e-30) * totals[..., -1:]).sum(2).float()
+
+    def mode(self) -> Tensor:
+        return self.logits.argmax(2).float()
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        return self._log_probs.gather(2, actions.long()[..., None]).sum((1, 2))
+
+    def entropy(self) -> Tensor:
+        return -(self._log_probs.exp() * self._log_probs).sum((1, 2))
+
+
+class Gaussian:
+    """Independent numbers around `mean` [rows, k], with one `log_deviation` [k] for all rows."""
+
+    def __init__(self, mean: Tensor, log_deviation: Tensor) -> None:
+        self.mean, self.log_deviation = mean, log_deviation
+
+    def sample(self, generator: torch.Generator) -> Tensor:
+        noise = torch.randn(self.mean.shape, generator=generator).to(self.mean.device)
+        return self.mean + self.log_deviation.exp() * noise
+
+    def mode(self) -> Tensor:
+        return self.mean
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        squares = ((actions - self.mean) / self.log_deviation.exp()).square()
+        return -0.5 * squares.sum(1) - (self.log_deviation + 0.5 * math.log(2 * math.pi)).sum()
+
+    def entropy(self) -> Tensor:
+        return (self.log_deviation + 0.5 * math.log(2 * math.pi * math.e)).sum().expand(len(self.mean))
+
+
+class Joint:
+    """Discrete choices and continuous numbers, independent of each other."""
+
+    def __init__(self, discrete: Categorical, continuous: Gaussian) -> None:
+        self.discrete, self.continuous = discrete, continuous
+
+    def sample(self, generator: torch.Generator) -> Tensor:
+        return torch.cat([self.discrete.sample(generator), self.continuous.sample(generator)], dim=1)
+
+    def mode(self) -> Tensor:
+        return torch.cat([self.discrete.mode(), self.continuous.mode()], dim=1)
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        choices, numbers = actions.tensor_split([self.discrete.logits.shape[1]], dim=1)
+        return self.discrete.log_prob(choices) + self.continuous.log_prob(numbers)
+
+    def entropy(self) -> Tensor:
+        return self.discrete.entropy() + self.continuous.entropy()
+
+
+class _BoxUnits:
+    """Maps a policy's numbers to those of `boxes`. Two bounds are at -1 and 1; else the unit stays."""
+
+    def __init__(self, boxes: list[spaces.Box]) -> None:
+        self.low = np.concatenate([box.low.ravel() for box in boxes], dtype=float)
+        self.high = np.concatenate([box.high.ravel() for box in boxes], dtype=float)
+        self.whole = np.concatenate([np.full(box.low.size, box.low.dtype.kind != "f") for box in boxes])
+        bounded = np.concatenate([(box.bounded_below & box.bounded_above).ravel() for box in boxes])
+        bounded &= np.maximum(-self.low, self.high) < _UNBOUNDED
+        low, high = np.where(bounded, self.low, -1), np.where(bounded, self.high, 1)
+        self.middle = ((high + low) / 2).clip(self.low, self.high)
+        self.reach = (high - low + self.whole) / 2  # each whole number gets an equal share
+
+    def __call__(self, numbers: np.ndarray) -> np.ndarray:
+        values = self.middle + self.reach * numbers
+        return np.where(self.whole, values.round(), values).clip(self.low, self.high)
+
+
+class Head(nn.Module):
+    """Turns `size` outputs into a distribution over `space`, and its samples into the env's actions.
+
+    The outputs are the logits of each discrete choice, then the mean of each continuous number.
+    """
+
+    slots: Tensor
+
+    def __init__(self, space: spaces.Space) -> None:
+        super().__init__()
+        parts = list(flat_actions.parts(space))
+        choices = [part for part in parts if isinstance(part, spaces.Discrete)]
+        boxes = [part for part in parts if isinstance(part, spaces.Box)]
+        self.single = isinstance(space, spaces.Discrete)
+        self.n_choices, self.n_logits = len(choices), flat_actions.mask_size(space)
+        self.size = self.n_logits + sum(box.low.size for box in boxes)
+        self.starts = np.array([choice.start for choice in choices], np.int64)
+        self.units = _BoxUnits(boxes) if boxes else None
+        if boxes:
+            self.log_deviation = nn.Parameter(torch.full((self.size - self.n_logits,), -0.5))
+
+        # Which logit each alternative of each choice has. Padding gets one more, which is forbidden.
+        counts = np.array([choice.n for choice in choices], np.int64)[:, None]
+        alternatives = np.arange(counts.max(initial=0))
+        slots = np.where(alternatives < counts, counts.cumsum(0) - counts + alternatives, self.n_logits)
+        self.register_buffer("slots", torch.tensor(slots), persistent=False)
+        sizes = [flat_actions.row_size(part) for part in parts]
+        continuous = np.repeat([isinstance(part, spaces.Box) for part in parts], sizes)
+        self._row_order = continuous.argsort(kind="stable").argsort()
+
+    def forward(self, outputs: Tensor, action_mask: Tensor | None = None) -> Distribution:
+        """`action_mask`, bool [rows, n_logits], says which alternatives are allowed."""
+        if self.units is None:
+            return self._categorical(outputs, action_mask)
+        gaussian = Gaussian(outputs[:, self.n_logits :], self.log_deviation)
+        if not self.n_choices:
+            return gaussian
+        return Joint(self._categorical(outputs[:, : self.n_logits], action_mask), gaussian)
+
+    def _categorical(self, logits: Tensor, action_mask: Tensor | None) -> Categorical:
+        if action_mask is not None:
+            logits = logits.masked_fill(~action_mask, _FORBIDDEN)
+        if self.n_choices == 1:
+            return Categorical(logits[:, None])
+        return Categorical(nn.functional.pad(logits, (0, 1), value=2 * _FORBIDDEN)[:, self.slots])
+
+    def to_env(self, actions: Tensor) -> np.ndarray:
+        """As `flat_actions` lays them out, [rows, k]; or [rows] for a Discrete space."""
+        kept = actions.numpy(force=True)
+        choices = kept[:, : self.n_choices].astype(np.int64) + self.starts
+        if self.units is None:
+            return choices[:, 0] if self.single else choices
+        return np.concatenate([choices, self.units(kept[:, self.n_choices :])], axis=1)[:, self._row_order]

@@ -1,0 +1,64 @@
+"""Any ordinary action space as a flat row of numbers, which is how a batch takes actions.
+
+A row holds the space's parts in order: one number for each discrete choice, and a Box's numbers as they are.
+An action mask holds a flag for each alternative of each discrete choice, in the same order.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from commzoo.errors import UsageError
+
+type Array = np.ndarray
+
+
+def parts(space: spaces.Space) -> Iterator[spaces.Discrete | spaces.Box]:
+    match space:
+        case spaces.Discrete() | spaces.Box():
+            yield space
+        case spaces.MultiDiscrete():
+            for n, start in zip(space.nvec.flat, space.start.flat, strict=True):
+                yield spaces.Discrete(n, start=start)
+        case spaces.MultiBinary():
+            yield from [spaces.Discrete(2)] * int(np.prod(space.shape))
+        case spaces.Dict() | spaces.Tuple():
+            for each in space.values() if isinstance(space, spaces.Dict) else space:
+                yield from parts(each)
+        case _:
+            raise UsageError(
+                "actions must be Discrete, MultiDiscrete, MultiBinary, Box, or a Dict or Tuple of those, "
+                f"not {space}"
+            )
+
+
+def row_size(space: spaces.Space) -> int:
+    return sum(part.low.size if isinstance(part, spaces.Box) else 1 for part in parts(space))
+
+
+def mask_size(space: spaces.Space) -> int:
+    return sum(int(part.n) for part in parts(space) if isinstance(part, spaces.Discrete))
+
+
+def from_row(space: spaces.Space, row: Array) -> Any:
+    """The member of `space` that `row` starts with."""
+    if isinstance(space, spaces.Discrete):
+        return int(row[0])
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        members = []
+        for each in space.values() if isinstance(space, spaces.Dict) else space:
+            members.append(from_row(each, row))
+            row = row[row_size(each) :]
+        return dict(zip(space, members, strict=True)) if isinstance(space, spaces.Dict) else tuple(members)
+    assert space.shape is not None
+    return row[: int(np.prod(space.shape))].reshape(space.shape).astype(space.dtype)
+
+
+def to_row(space: spaces.Space, action: Any) -> Array:
+    if isinstance(space, spaces.Dict):
+        return np.concatenate([to_row(each, action[key]) for key, each in space.items()])
+    if isinstance(space, spaces.Tuple):
+        return np.concatenate([to_row(*pair) for pair in zip(space, action, strict=True)])
+    return np.ravel(action)

@@ -1,0 +1,1 @@
+"""What the commands share: options, finding what they name, and putting teams together."""

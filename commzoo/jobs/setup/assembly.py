@@ -1,0 +1,196 @@
+"""Putting a team and its trainer together from the options of training; keeping it, and opening it again."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from gymnasium import spaces
+
+from commzoo import storage
+from commzoo.agents.hierarchy.manager import Manager
+from commzoo.agents.hierarchy.navigator import Navigator
+from commzoo.agents.hierarchy.practice import Practice
+from commzoo.agents.hierarchy.skills import Skills
+from commzoo.agents.hierarchy.team import Hierarchy
+from commzoo.agents.models.networks import Actor, Group
+from commzoo.agents.models.readers import Reader, Senses
+from commzoo.agents.team import Team
+from commzoo.agents.trainer import Stage, Trainer
+from commzoo.comms.foreign import Foreign
+from commzoo.comms.informed import Ideal, Informed
+from commzoo.comms.scheme import Scheme
+from commzoo.envs.batch import Batch
+from commzoo.envs.mazes.layout import WALL
+from commzoo.envs.task import Task
+from commzoo.envs.worlds import Worlds
+from commzoo.errors import UsageError
+from commzoo.jobs.setup.learning import Learning
+from commzoo.jobs.setup.lookup import find_env
+from commzoo.jobs.setup.shipped_teams import team_folder
+from commzoo.seeding import seeded
+
+POLICY_FILE = "policy.safetensors"
+
+
+class Assembly:
+    """A team with one actor for each group of agents. `scheme` gives the units in which it reads objects.
+
+    `folder` is the run's, once the run has one.
+    """
+
+    def __init__(self, config: Learning, scheme: Scheme, folder: Path | None = None) -> None:
+        self.config, self.scheme, self.folder = config, scheme, folder
+
+    def team(self, worlds: Informed | Ideal, seed: int) -> Team:
+        """Untrained policies for the agents of `worlds`."""
+        config = self.config
+        with seeded(seed):
+            groups = self._groups(worlds)
+            return Team(
+                [Actor(g, self._reader(worlds), config.hidden, config.recurrent) for g in groups], seed
+            )
+
+    def trainer(self, device: str | torch.device = "cpu") -> Trainer:
+        """Everything that can be refused is refused here. The config must be `resolved`."""
+        config, central = self.config, self.config.algorithm().central
+        assert config.worlds and config.steps
+        worlds = config.batch(self.scheme, config.worlds, with_state=central)
+        config.check_rollout(config.worlds * worlds.n_agents)
+        if central and not worlds.state_space.shape[0]:
+            raise UsageError(f"{config.agent} needs an env with `state()` and a `state_space`")
+        if config.fine_tune and (torch.device(device).type != "cpu" or not [*self.scheme.codec.parameters()]):
+            raise UsageError("fine_tune runs on the CPU, and needs a codec with weights to learn")
+        if config.fine_tune and worlds.sensor.signed:
+            raise UsageError("fine_tune needs an env whose observations are sets of objects, as a task's are")
+        team = self.team(worlds, config.seed)
+        team.weights.to(device)
+        return Trainer(self._stages(team, worlds, config.steps))
+
+    def copy_inputs(self, folder: Path) -> None:
+        """Give a new run in `folder` what it takes from other runs, so that it can be moved."""
+
+    def save(self, team: Team, folder: Path) -> None:
+        storage.save_weights(team.weights, folder / POLICY_FILE)
+
+    def load(self, worlds: Informed | Ideal, seed: int) -> Team:
+        """The trained team in the run's folder, to act in `worlds`."""
+        return self._with_stored_weights(self.team(worlds, seed))
+
+    def _with_stored_weights(self, team: Team, *further_needs: str) -> Team:
+        assert self.folder
+        try:
+            storage.load_weights(team.weights, self.folder / POLICY_FILE)
+        except UsageError as error:
+            if not isinstance(error.__cause__, RuntimeError):  # the file itself is at fault
+                raise
+            *others, last = [
+                "size of `self`",
+                "actions",
+                *["team size"] * (not self.config.shared),
+                *further_needs,
+            ]
+            raise UsageError(
+                f"the policy in {self.folder} does not fit this env: "
+                f"it needs the {', '.join(others)} and {last} that it was trained with"
+            ) from error
+        return team
+
+    def _stages(self, team: Team, worlds: Worlds, steps: int) -> list[Stage]:
+        return [self._stage(team, worlds, steps)]
+
+    def _stage(self, team: Team, worlds: Worlds, steps: int, prefix: str = "") -> Stage:
+        config = self.config
+        return Stage(team, worlds, config.algorithm(), config.algorithm_options(), steps, config.seed, prefix)
+
+    def _reader(self, worlds: Informed | Ideal) -> Reader:
+        config, senses = self.config, Senses(self.scheme.codec, worlds.sensor, _own_space(worlds))
+        if config.strategy.reader_class:
+            return config.strategy.reader(senses, self.scheme, config, config.hidden)
+        return config.reader_class()(senses)
+
+    def _groups(self, worlds: Informed | Ideal) -> list[Group]:
+        batch, agents = worlds.inner, range(worlds.n_agents)
+        actions = batch.action_spaces if isinstance(batch, Foreign) else [batch.action_space for _ in agents]
+        if not self.config.shared:
+            return [Group([agent], actions[agent]) for agent in agents]
+        groups = batch.groups() if isinstance(batch, Foreign) else [agents]
+        if len(groups) == 1:
+            return [Group(slice(None), actions[0])]
+        if self.config.reader_class().talks:
+            raise UsageError("messages that learn from reward need agents that all have equal spaces")
+        return [Group(list(rows), actions[rows[0]]) for rows in groups]
+
+
+class HierarchyAssembly(Assembly):
+    """Skills, which are learned first or taken from another run, and a manager of them."""
+
+    def team(self, worlds: Informed | Ideal, seed: int) -> Hierarchy:
+        task, options = self._task(), self.config.hierarchy
+        if options.skills:
+            skills = Skills.load(self.folder or team_folder(options.skills), task)
+        else:
+            with seeded(seed):
+                skills = Skills(task, self.config.hidden)
+        return self._managed(worlds, seed, skills, options.navigator(task, seed))
+
+    def copy_inputs(self, folder: Path) -> None:
+        if self.config.hierarchy.skills:
+            Skills.load(team_folder(self.config.hierarchy.skills), self._task()).save(folder)
+
+    def save(self, team: Team, folder: Path) -> None:
+        assert isinstance(team, Hierarchy)
+        team.skills.save(folder)
+        super().save(team, folder)  # last, because the policy marks the run as finished
+
+    def load(self, worlds: Informed | Ideal, seed: int) -> Team:
+        assert self.folder
+        task = worlds.task
+        if task is None:
+            raise UsageError(_NEEDS_TASK)
+        navigator = self.config.hierarchy.navigator(task, seed=None)
+        team = self._managed(worlds, seed, Skills.load(self.folder, task), navigator)
+        self._with_stored_weights(team, *["maze"] * bool(navigator))
+        if navigator and not np.array_equal(navigator.free, task.initial_grid() != WALL):
+            raise UsageError(f"the basis in {self.folder} is for a maze with other walls")
+        return team
+
+    def _stages(self, team: Team, worlds: Worlds, steps: int) -> list[Stage]:
+        assert isinstance(team, Hierarchy)
+        if self.config.hierarchy.skills:
+            return super()._stages(team, worlds, steps)
+        team.skills.weights.to(team.actors[0].device)
+        practice = Practice(Batch(team.task, worlds.n_worlds), team.skills)
+        first = self._stage(team.skills, practice, int(self.config.hierarchy.practice * steps), "skill_")
+        return [first, self._stage(team, worlds, max(steps - first.total, 1))]
+
+    def _managed(
+        self, worlds: Informed | Ideal, seed: int, skills: Skills, navigator: Navigator | None
+    ) -> Hierarchy:
+        config, beacons, capacity = self.config, len(skills.task.beacons), self.scheme.codec.capacity
+        with seeded(seed):
+            manager = Manager(self._reader(worlds), beacons, capacity, config.hidden, config.recurrent)
+        team = Hierarchy(manager, skills, config.hierarchy.span, navigator)
+        team.reseed(seed)
+        return team
+
+    def _task(self) -> Task:
+        task = find_env(self.config.env, self.config.env_options)
+        if not isinstance(task, Task):
+            raise UsageError(_NEEDS_TASK)
+        return task
+
+
+_NEEDS_TASK = "a hierarchy needs a commzoo task, whose agents and objects have places"
+
+
+def assembly(config: Learning, scheme: Scheme, folder: Path | None = None) -> Assembly:
+    return (HierarchyAssembly if config.hierarchical else Assembly)(config, scheme, folder)
+
+
+def _own_space(worlds: Informed | Ideal) -> spaces.Box:
+    """The declared bounds of `self`, so that a task reads alike in its batch and under a user's wrapper."""
+    if isinstance(worlds.inner, Foreign) and worlds.inner.elements.are_sets:
+        first, *others = worlds.inner.elements.own_spaces.values()
+        if all(each == first for each in others):
+            return spaces.Box(first.low.astype("float32"), first.high.astype("float32"))
+    return worlds.own_space

@@ -1,0 +1,124 @@
+"""The options of training: the setting, the policy's model, and the algorithm."""
+
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, ClassVar, Self
+
+from commzoo.agents.algorithms import ALGORITHMS, Algorithm, AlgorithmOptions
+from commzoo.agents.algorithms.ppo import PPO, PPOOptions
+from commzoo.agents.models.readers import READERS, Reader
+from commzoo.envs.task import Task
+from commzoo.errors import UsageError, unknown
+from commzoo.jobs.setup.hierarchy import HierarchyOptions
+from commzoo.jobs.setup.lookup import find_env
+from commzoo.jobs.setup.setting import Setting
+from commzoo.jobs.setup.strategies import FineTuning, Strategy
+from commzoo.options import Between, Count, Options, Seed, imported, names_code
+
+AGENTS = (*ALGORITHMS, "hierarchical")
+MAX_ROLLOUT = 2**23  # agent-steps held between updates
+_AGENTS_AT_ONCE = 512
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(Options):
+    """The networks of a policy, whichever algorithm trains them."""
+
+    reader: str = "set"
+    """How the policy reads what it knows: `set`, object by object; `latent`, as one flat vector; or
+    module:Name of your own `Reader`."""
+    hidden: Annotated[int, Between(1, 4096)] = 64
+    """Width of the two hidden layers of the actor, and of the critic."""
+    recurrent: bool = False
+    """Give the policy a GRU."""
+    shared: bool = True
+    """One policy for all agents with equal spaces. Otherwise each agent has its own."""
+    fine_tune: bool = False
+    """Let the reward's gradients change the run's copy of the scheme, which is then no longer frozen."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learning(Model, Setting):
+    """Building this imports none of the code that it names."""
+
+    renamed: ClassVar[dict[str, str]] = {"ppo.hidden": "hidden"}
+
+    agent: str = "ppo"
+    """`ppo`; `mappo`, whose critic sees the world's state; `hierarchical`, which learns skills and then a
+    manager of them; or module:Name of your own `Algorithm`."""
+    agent_options: dict[str, Any] = field(default_factory=dict)
+    """The options of your own algorithm, such as rollout=32."""
+    steps: Count | None = None
+    """Agent-steps to train for. Default: 3,000,000 on a task, and 300,000 on other envs, which are slower."""
+    worlds: Count | None = None
+    """Worlds played at once. Default: enough for 512 agents on a task, and 32 of any other env."""
+    seed: Seed = 0
+    ppo: PPOOptions = PPOOptions()  # noqa: RUF009 (frozen)
+    hierarchy: HierarchyOptions = HierarchyOptions()  # noqa: RUF009 (frozen)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for option, name, known in ("reader", self.reader, READERS), ("agent", self.agent, AGENTS):
+            if name not in known and not names_code(name):
+                raise unknown(option, name, known)
+        named = super().strategy
+        if (self.fine_tune or named.talk) and (self.reader != "set" or not self.shared):
+            raise UsageError("messages that learn from reward need the `set` reader and a shared policy")
+        if self.fine_tune and named.scheme_option != "comms":
+            raise UsageError(f"fine_tune needs a pretrained scheme, not {self.comms}")
+        if self.fine_tune and (self.memory or self.channel.budget or self.hierarchical):
+            raise UsageError("fine_tune takes no memory, byte budget or hierarchy")
+        if self.hierarchical and not self.shared:
+            raise UsageError("a hierarchy has one shared manager")
+        if not self.hierarchical and self.hierarchy != HierarchyOptions():
+            raise UsageError("options of the hierarchy need --agent hierarchical")
+
+    @property
+    def hierarchical(self) -> bool:
+        return self.agent == "hierarchical"
+
+    @property
+    def strategy(self) -> Strategy:
+        return FineTuning() if self.fine_tune else super().strategy
+
+    def reader_class(self) -> type[Reader]:
+        own = READERS.get(self.reader) or imported(self.reader, Reader)  # type: ignore[type-abstract]
+        return self.strategy.reader_class or own
+
+    def algorithm(self) -> type[Algorithm]:
+        if self.hierarchical:
+            return PPO
+        return ALGORITHMS.get(self.agent) or imported(self.agent, Algorithm)  # type: ignore[type-abstract]
+
+    def algorithm_options(self) -> AlgorithmOptions:
+        """PPO and its subclasses take theirs from `ppo`, and only what they add from `agent_options`."""
+        kind, given = self.algorithm().Options, self.agent_options
+        if not issubclass(kind, PPOOptions):
+            if self.ppo != PPOOptions():
+                raise UsageError(f"{self.agent} takes --agent-options, not --ppo.*")
+            return kind.of(given)
+        if misplaced := given.keys() & self.ppo.as_dict():
+            raise UsageError(f"give {min(misplaced)} as --ppo.{min(misplaced).replace('_', '-')}")
+        return kind.of(self.ppo.as_dict() | given)
+
+    def resolved(self) -> Self:
+        """With the defaults that depend on the env filled in, and a task's files in place of their names."""
+        env = find_env(self.env, self.env_options)
+        if isinstance(env, Task):
+            worlds, steps = max(_AGENTS_AT_ONCE // env.n_agents, 1), 3_000_000
+            env_options = self.env_options | env.inlined_files()
+        else:
+            worlds, steps, env_options = 32, 300_000, self.env_options
+        options, ppo = self.algorithm_options(), self.ppo
+        own = options.as_dict()
+        if isinstance(options, PPOOptions):
+            epochs, minibatch = ppo.passes(slow_env=not isinstance(env, Task))
+            rate = self.reader_class().scheme_rate if ppo.scheme_rate is None else ppo.scheme_rate
+            ppo = replace(ppo, epochs=epochs, minibatch=minibatch, scheme_rate=rate)
+            own = {name: value for name, value in own.items() if name not in ppo.as_dict()}
+        sizes: dict[str, Any] = {"worlds": self.worlds or worlds, "steps": self.steps or steps}
+        self.check_rollout(sizes["worlds"] * (env.n_agents if isinstance(env, Task) else 1))
+        return replace(self, env_options=env_options, ppo=ppo, agent_options=own, **sizes)
+
+    def check_rollout(self, agents: int) -> None:
+        if agents * self.algorithm_options().rollout > MAX_ROLLOUT:
+            raise UsageError(f"worlds x agents x rollout must be at most {MAX_ROLLOUT:,}")
