@@ -128,7 +128,13 @@ def defaults(results: Results) -> Table:
         ratios = np.array([run["mean_steps"] / run["optimal_steps"] for run in runs])
         within, dims = f"{(ratios <= 1.1).sum()} of {len(ratios)}", [run["dim"] for run in runs]
         rows.append(
-            [kind, _cell(ratios, ".3f"), f"{ratios.max():.3f}", within, f"{min(dims)} to {max(dims)}"]
+            [
+                kind,
+                _cell(ratios, ".3f"),
+                f"{ratios.max():.3f}",
+                within,
+                " to ".join(map(str, sorted({min(dims), max(dims)}))),
+            ]
         )
     return [["maps", "steps / optimal", "worst map", "maps within 10%", "d"], *rows]
 
