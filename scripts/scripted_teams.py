@@ -9,8 +9,8 @@ import tyro
 
 from commzoo import comms
 from commzoo.agents.evaluation import play
+from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.informed import Ideal, Informed
-from commzoo.comms.knowledge import Messaging
 from commzoo.envs.batch import Batch
 from commzoo.envs.policies import Policy, RandomPolicy, ScriptedPolicy, has_script
 from commzoo.envs.registry import make_task, task_ids

@@ -4,7 +4,7 @@ import os
 
 import torch
 
-from commzoo.comms.channel import Channel
+from commzoo.comms.network.channel import Channel
 from commzoo.comms.node import Node
 from commzoo.comms.scheme import Scheme, load, shipped
 from commzoo.comms.wrapper import wrap

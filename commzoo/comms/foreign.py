@@ -9,7 +9,7 @@ from pettingzoo import ParallelEnv
 
 from commzoo import memory
 from commzoo.comms.elements import Elements, Roster
-from commzoo.comms.links import links_of
+from commzoo.comms.network.links import links_of
 from commzoo.envs.rng import next_episode, streams
 from commzoo.envs.task import World
 from commzoo.envs.worlds import LINK_BYTES, Step, View, Worlds

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from commzoo.comms.sets import AGE, Sets
+from commzoo.comms.fusion.sets import AGE, Sets
 from commzoo.envs.jit import njit
 from commzoo.stateful import Stateful
 

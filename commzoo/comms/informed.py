@@ -5,13 +5,13 @@ from gymnasium import spaces
 
 from commzoo.comms.codecs.units import Units
 from commzoo.comms.foreign import Foreign
+from commzoo.comms.fusion.knowledge import Messaging
+from commzoo.comms.fusion.sets import AGE, MAX_TAG, Sets
 from commzoo.comms.ideal import TeamMap
-from commzoo.comms.knowledge import Messaging
-from commzoo.comms.links import in_reach
-from commzoo.comms.network import INFO_KEYS, Network, bytes_needed
+from commzoo.comms.network.links import in_reach
+from commzoo.comms.network.teams import INFO_KEYS, Network, bytes_needed
 from commzoo.comms.observing import BOUND, Observing
 from commzoo.comms.scheme import Scheme
-from commzoo.comms.sets import AGE, MAX_TAG, Sets
 from commzoo.envs.worlds import View, Worlds
 from commzoo.errors import UsageError
 

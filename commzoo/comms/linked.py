@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from gymnasium import spaces
 
+from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.informed import Informed
-from commzoo.comms.knowledge import Messaging
+from commzoo.comms.network.wire import HEADER_BYTES
 from commzoo.comms.scheme import Scheme
-from commzoo.comms.wire import HEADER_BYTES
 from commzoo.envs.worlds import View, Worlds
 from commzoo.errors import UsageError
 

@@ -6,14 +6,14 @@ from typing import Annotated, Any
 import numpy as np
 import torch
 
-from commzoo.comms.bridge import real_array
-from commzoo.comms.channel import Channel
-from commzoo.comms.knowledge import Knowledge, Messaging
-from commzoo.comms.merge import Inboxes, Merged
-from commzoo.comms.message import receive, send
+from commzoo.comms.arrays import real_array
+from commzoo.comms.fusion.knowledge import Knowledge, Messaging
+from commzoo.comms.fusion.merge import Inboxes, Merged
+from commzoo.comms.fusion.sets import AGE, MAX_TAG, Sets
+from commzoo.comms.network.channel import Channel
+from commzoo.comms.network.message import receive, send
 from commzoo.comms.scheme import Scheme
 from commzoo.comms.sensor import Sensor
-from commzoo.comms.sets import AGE, MAX_TAG, Sets
 from commzoo.errors import UsageError
 from commzoo.options import Between, checked
 

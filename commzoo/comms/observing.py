@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from commzoo.comms.foreign import Foreign
-from commzoo.comms.links import innermost
+from commzoo.comms.network.links import innermost
 from commzoo.comms.sensor import Sensor
 from commzoo.envs.worlds import Step, View, Worlds, WorldsWrapper
 from commzoo.errors import UsageError

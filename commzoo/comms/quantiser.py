@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from commzoo.comms.bridge import as_array, to_numpy
+from commzoo.comms.arrays import as_array, to_numpy
 from commzoo.comms.codecs import Codec
 from commzoo.comms.codecs.base import checked_codec
 from commzoo.envs.jit import njit

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from commzoo import storage
-from commzoo.comms.bridge import to_numpy
+from commzoo.comms.arrays import to_numpy
 from commzoo.comms.codecs import CODECS, Codec, codec_class
-from commzoo.comms.filter import DuplicateFilter
-from commzoo.comms.links import checked_links
-from commzoo.comms.merge import Tolerance, inboxes, merge
-from commzoo.comms.message import receive, send
-from commzoo.comms.sets import HOPS, Sets, raised
+from commzoo.comms.fusion.filter import DuplicateFilter
+from commzoo.comms.fusion.merge import Tolerance, inboxes, merge
+from commzoo.comms.fusion.sets import HOPS, Sets, raised
+from commzoo.comms.network.links import checked_links
+from commzoo.comms.network.message import receive, send
 from commzoo.errors import UsageError, unknown
 from commzoo.options import Between, checked
 from commzoo.paths import user_path

@@ -9,13 +9,13 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
-from commzoo.comms.channel import Channel
 from commzoo.comms.elements import Elements, Roster
+from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.informed import Informed
-from commzoo.comms.knowledge import Messaging
 from commzoo.comms.latents import Latents, latent_observations, latent_space
-from commzoo.comms.links import Links, in_reach, links_of
-from commzoo.comms.network import Network
+from commzoo.comms.network.channel import Channel
+from commzoo.comms.network.links import Links, in_reach, links_of
+from commzoo.comms.network.teams import Network
 from commzoo.comms.scheme import Scheme, load
 from commzoo.envs.worlds import Worlds
 from commzoo.errors import UsageError

@@ -11,8 +11,8 @@ import numpy as np
 from commzoo.agents.evaluation import UNSEEN, Episodes, play
 from commzoo.agents.talk import Talk
 from commzoo.agents.team import Mixed, Team
+from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.informed import Ideal, Informed
-from commzoo.comms.knowledge import Messaging
 from commzoo.comms.scheme import load
 from commzoo.envs.policies import Policy, ScriptedPolicy, has_script
 from commzoo.envs.task import Task

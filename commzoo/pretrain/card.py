@@ -5,12 +5,12 @@ import torch
 
 from commzoo.comms.codecs import Codec
 from commzoo.comms.codecs.matching import aligned
-from commzoo.comms.knowledge import Knowledge, Messaging
-from commzoo.comms.merge import inboxes
-from commzoo.comms.message import receive, send
+from commzoo.comms.fusion.knowledge import Knowledge, Messaging
+from commzoo.comms.fusion.merge import inboxes
+from commzoo.comms.fusion.sets import SENDER
+from commzoo.comms.network.message import receive, send
 from commzoo.comms.scheme import Scheme
 from commzoo.comms.sensor import Sensor
-from commzoo.comms.sets import SENDER
 from commzoo.pretrain.data import Data
 from commzoo.pretrain.fusion import ROUNDS, Round, draw_scenes, true_rounds
 from commzoo.pretrain.scenes import Scenes, Source, make_scenes

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from commzoo.comms.bridge import beside
+from commzoo.comms.arrays import beside
 from commzoo.comms.codecs import Codec
 from commzoo.comms.codecs.base import Sampler
 from commzoo.comms.codecs.matching import aligned

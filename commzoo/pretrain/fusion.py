@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from commzoo.comms.bridge import to_numpy
+from commzoo.comms.arrays import to_numpy
 from commzoo.comms.codecs import Codec
-from commzoo.comms.merge import Tolerance, inboxes, merge
-from commzoo.comms.sets import Sets
+from commzoo.comms.fusion.merge import Tolerance, inboxes, merge
+from commzoo.comms.fusion.sets import Sets
 from commzoo.errors import UsageError
 from commzoo.pretrain.descent import logarithm
 from commzoo.pretrain.scenes import NEAREST_MISS, Scenes, Source, make_scenes, with_near_misses

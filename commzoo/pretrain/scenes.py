@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from commzoo.comms.sets import Sets
+from commzoo.comms.fusion.sets import Sets
 
 type Array = np.ndarray
 type Source = Callable[[np.random.Generator, int], tuple[Array, Array]]

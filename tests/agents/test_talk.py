@@ -13,8 +13,8 @@ from commzoo.agents.evaluation import play
 from commzoo.agents.models.rivals import Attention, CommNet
 from commzoo.agents.talk import pass_messages
 from commzoo.agents.team import Mixed
+from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.informed import Informed
-from commzoo.comms.knowledge import Messaging
 from commzoo.comms.linked import Linked
 from commzoo.jobs.setup.assembly import assembly
 from commzoo.jobs.setup.learning import Learning

@@ -10,9 +10,9 @@ from commzoo import comms, pretrain
 from commzoo.comms.aggregation import CodecAggregation
 from commzoo.comms.algebra import LatentSet
 from commzoo.comms.foreign import Foreign
+from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.head import SetHead
 from commzoo.comms.informed import Ideal, Informed
-from commzoo.comms.knowledge import Messaging
 from commzoo.comms.reencoding import Reencoding
 from commzoo.errors import UsageError
 from commzoo.jobs.pretrain import pretrain as pretrain_job

@@ -7,8 +7,8 @@ import pytest
 from plain import chain, same_set
 
 from commzoo import comms
-from commzoo.comms.knowledge import Messaging
-from commzoo.comms.network import Network
+from commzoo.comms.fusion.knowledge import Messaging
+from commzoo.comms.network.teams import Network
 from commzoo.comms.sensor import Sensor
 from commzoo.errors import UsageError
 

@@ -14,8 +14,8 @@ import commzoo
 from commzoo import comms, pretrain
 from commzoo.agents.evaluation import play
 from commzoo.comms.foreign import Foreign
+from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.informed import Ideal, Informed
-from commzoo.comms.knowledge import Messaging
 from commzoo.errors import UsageError
 
 HARSH = {"memory": 4, "channel": {"loss": 0.3, "burst": 3, "delay": 1, "noise": 0.001, "budget": 200}}

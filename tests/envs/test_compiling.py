@@ -138,18 +138,19 @@ def test_an_edit_to_the_package_reaches_its_callers_in_other_files(tmp_path):
     package = shutil.copytree(Path(commzoo.__file__).parent, tmp_path / "commzoo", ignore=ignored)
     (package / "comms" / "__init__.py").write_text("")  # it imports torch, which is slow
     code = """
-from commzoo.comms import channel, lanes
+from commzoo.comms.kernels import simd
+from commzoo.comms.network import channel
 from commzoo.envs.fingerprint import fingerprint
 from commzoo.envs.kernel import kernel_for
 from commzoo.envs.tasks.rescue import Rescue
-print(*map(fingerprint, [channel._arrives, kernel_for(Rescue), lambda a: lanes.load(a, (0,), 8)]))
+print(*map(fingerprint, [channel._arrives, kernel_for(Rescue), lambda a: simd.load(a, (0,), 8)]))
 """
     before = run(tmp_path, code).split()
     assert run(tmp_path, code).split() == before
     for file, old, new in [
         ("envs/rng.py", "uint64(27)", "uint64(28)"),
         ("envs/mazes/sight.py", "// 1024", "// 512"),
-        ("comms/lanes.py", "ir.FloatType()", "ir.DoubleType()"),
+        ("comms/kernels/simd.py", "ir.FloatType()", "ir.DoubleType()"),
     ]:
         (package / file).write_text((package / file).read_text().replace(old, new))
     assert not set(run(tmp_path, code).split()) & set(before)

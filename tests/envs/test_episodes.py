@@ -11,7 +11,7 @@ from toy_tasks import SHIPPED, Counter, assert_same, batch, random_actions, worl
 import commzoo
 from commzoo import comms
 from commzoo.comms.foreign import Foreign
-from commzoo.comms.knowledge import Messaging
+from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.linked import Linked
 from commzoo.envs.rng import random, streams
 

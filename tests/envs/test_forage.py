@@ -4,8 +4,8 @@ import pytest
 import commzoo
 from commzoo import comms
 from commzoo.agents.evaluation import play
+from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.informed import Informed
-from commzoo.comms.knowledge import Messaging
 from commzoo.envs.policies import ScriptedPolicy
 
 STAY, EAST, NORTH = 0, 1, 3

@@ -6,8 +6,8 @@ from toy_tasks import random_actions
 import commzoo
 from commzoo import comms
 from commzoo.agents.evaluation import play
+from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.informed import Ideal, Informed
-from commzoo.comms.knowledge import Messaging
 from commzoo.envs.policies import ScriptedPolicy
 from commzoo.envs.tasks.track import COVER, SIGNATURE, Track
 from commzoo.errors import UsageError

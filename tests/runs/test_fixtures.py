@@ -9,7 +9,7 @@ import pytest
 from fixtures.make import NODES, OBJECTS
 
 from commzoo import comms
-from commzoo.comms.network import Network
+from commzoo.comms.network.teams import Network
 from commzoo.envs.batch import Batch
 from commzoo.errors import UsageError
 from commzoo.jobs.evaluate import evaluate

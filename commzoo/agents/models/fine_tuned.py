@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from commzoo.agents.models.readers import Inputs, Senses, SetInputs, SetReader
 from commzoo.agents.talk import links_in
-from commzoo.comms.knowledge import Knowledge, Messaging
-from commzoo.comms.merge import inboxes
-from commzoo.comms.message import receive, send
+from commzoo.comms.fusion.knowledge import Knowledge, Messaging
+from commzoo.comms.fusion.merge import inboxes
+from commzoo.comms.network.message import receive, send
 from commzoo.comms.scheme import Scheme
 
 

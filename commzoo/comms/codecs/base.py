@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from commzoo.comms.bridge import beside, chosen_rows, real_tensor, to_numpy
-from commzoo.comms.codecs import ranking
-from commzoo.comms.codecs.by_count import Rescaling
+from commzoo.comms.arrays import beside, chosen_rows, real_tensor, to_numpy
 from commzoo.comms.codecs.memo import remembered
 from commzoo.comms.codecs.units import Units
+from commzoo.comms.kernels import ranking
+from commzoo.comms.kernels.by_count import Rescaling
 from commzoo.errors import UsageError
 from commzoo.options import Between, Options
 

@@ -7,7 +7,7 @@ import torch
 from scipy.fft import dct, idct
 from torch import Tensor, nn
 
-from commzoo.comms.bridge import beside, to_numpy
+from commzoo.comms.arrays import beside, to_numpy
 
 _MOST_TABLED = 128  # slots; a matrix for each count takes 8 MB here, and would take 4 GB at 1,024
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from commzoo.comms.codecs.base import COUNT_STEP, Codec, rounded_count
-from commzoo.comms.codecs.by_count import Inset, Rescaling
 from commzoo.comms.codecs.memo import remembered
+from commzoo.comms.kernels.by_count import Inset, Rescaling
 
 
 class _Layout(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from commzoo.comms.bridge import beside, to_numpy
+from commzoo.comms.arrays import beside, to_numpy
 from commzoo.comms.codecs.neural import MatchingSettings, Neural, summed
 from commzoo.envs.jit import njit
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from commzoo.comms.bridge import beside, to_numpy
+from commzoo.comms.arrays import beside, to_numpy
 from commzoo.comms.codecs.base import Codec
 
 

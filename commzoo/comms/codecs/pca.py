@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from commzoo.comms.bridge import to_numpy
-from commzoo.comms.codecs import ranking
+from commzoo.comms.arrays import to_numpy
 from commzoo.comms.codecs.base import Sampler
 from commzoo.comms.codecs.cosines import Cosines
 from commzoo.comms.codecs.counted import Counted
-from commzoo.comms.codecs.folded import FoldedMaps
 from commzoo.comms.codecs.memo import remembered
+from commzoo.comms.kernels import ranking
+from commzoo.comms.kernels.folded import FoldedMaps
 
 _SORTED_AXES = 8  # axes along which a slot's mean is stored; sorting moves the others too little
 _MOST_FOLDED = 2**18  # entries of all counts' dense matrices; more would not stay in the cache

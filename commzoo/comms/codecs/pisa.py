@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from commzoo.comms.codecs.base import COUNT_STEP, Codec, check_table, rounded_count
-from commzoo.comms.codecs.by_count import Product, Rescaling
 from commzoo.comms.codecs.memo import remembered
 from commzoo.comms.codecs.units import LIMIT
+from commzoo.comms.kernels.by_count import Product, Rescaling
 
 _WEIGHTS = "value", "output", "keys", "queries"
 _LENT_GAIN = 0.45 * COUNT_STEP / LIMIT

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from commzoo.comms.bridge import to_numpy
+from commzoo.comms.arrays import to_numpy
 from commzoo.errors import UsageError
 
 type Array = np.ndarray

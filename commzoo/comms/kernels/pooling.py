@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from commzoo.comms.bridge import to_numpy
+from commzoo.comms.arrays import to_numpy
 from commzoo.envs.jit import njit
 
 type Array = np.ndarray

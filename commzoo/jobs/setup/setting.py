@@ -7,8 +7,8 @@ from typing import Any
 
 from commzoo.comms.codecs import Codec
 from commzoo.comms.foreign import Foreign
+from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.informed import Ideal, Informed
-from commzoo.comms.knowledge import Messaging
 from commzoo.comms.scheme import Scheme, load, shipped
 from commzoo.envs.batch import Batch
 from commzoo.envs.policies import Policy, RandomPolicy

@@ -9,8 +9,8 @@ from commzoo.agents.models.fine_tuned import FineTuned
 from commzoo.agents.models.readers import Reader, Senses
 from commzoo.agents.talk import Talk
 from commzoo.comms import controls
+from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.informed import Ideal, Informed
-from commzoo.comms.knowledge import Messaging
 from commzoo.comms.linked import Linked, message_size
 from commzoo.comms.scheme import Scheme
 from commzoo.envs.task import Bounds

@@ -8,8 +8,9 @@ import torch
 from plain import chain
 
 from commzoo import comms
-from commzoo.comms import lanes, merge
-from commzoo.comms.codecs import by_count, codec_class, ranking
+from commzoo.comms.codecs import codec_class
+from commzoo.comms.fusion import merge
+from commzoo.comms.kernels import by_count, ranking, simd
 
 
 @pytest.mark.parametrize("sets", [3, 4, 7, 50])
@@ -59,10 +60,10 @@ def test_the_kernels_also_run_as_plain_python(monkeypatch):
     mask = torch.rand(5, 12, generator=generator) < 0.4
     compiled = scheme.fuse(scheme.codec.encode(x, mask), chain(5), 2)
     monkeypatch.setattr(numba.config, "DISABLE_JIT", True)
-    plain = runpy.run_path(lanes.__file__)
+    plain = runpy.run_path(simd.__file__)
     for module in merge, ranking, by_count:
         for name, value in vars(module).items():
-            if value is getattr(lanes, name, ...) and not name.startswith("_"):
+            if value is getattr(simd, name, ...) and not name.startswith("_"):
                 monkeypatch.setattr(module, name, plain[name])
             elif hasattr(value, "py_func"):
                 monkeypatch.setattr(module, name, value.py_func)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from commzoo.comms.bridge import to_numpy
+from commzoo.comms.arrays import to_numpy
 from commzoo.envs.jit import njit
 
 _ROWS, _COLUMNS = 4, 32  # the kernel takes this many at once, so matrices are padded to multiples

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from commzoo.comms.bridge import beside
+from commzoo.comms.arrays import beside
 from commzoo.comms.codecs import Codec
-from commzoo.comms.sets import AGE, HOPS, TAGS, Sets, raised
+from commzoo.comms.fusion.sets import AGE, HOPS, TAGS, Sets, raised
 
 
 class Messages(NamedTuple):

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from commzoo.comms.knowledge import Knowledge, Messaging
-from commzoo.comms.merge import Inboxes, inboxes
-from commzoo.comms.message import Messages, receive, send
+from commzoo.comms.fusion.knowledge import Knowledge, Messaging
+from commzoo.comms.fusion.merge import Inboxes, inboxes
+from commzoo.comms.fusion.sets import TAGS, Sets
+from commzoo.comms.network.message import Messages, receive, send
 from commzoo.comms.scheme import Scheme
 from commzoo.comms.sensor import Sensor
-from commzoo.comms.sets import TAGS, Sets
 from commzoo.envs.rng import next_episode, streams
 from commzoo.stateful import Stateful
 

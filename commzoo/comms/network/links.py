@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from pettingzoo import ParallelEnv
 
-from commzoo.comms.bridge import as_array
-from commzoo.comms.channel import Channel
+from commzoo.comms.arrays import as_array
+from commzoo.comms.network.channel import Channel
 from commzoo.envs.batch import Batch
 from commzoo.envs.jit import njit
 from commzoo.envs.mazes.sight import blocked

@@ -7,13 +7,13 @@ from typing import Annotated
 import numpy as np
 import torch
 
-from commzoo.comms.channel import Channel
-from commzoo.comms.codecs.ranking import within
-from commzoo.comms.merge import Inboxes, Merged, Tolerance, merge
+from commzoo.comms.fusion.merge import Inboxes, Merged, Tolerance, merge
+from commzoo.comms.fusion.sets import AGE, HOPS, MAX_TAG, SENDER, SENSOR_BITS, SENSORS, Sets, raised
+from commzoo.comms.kernels.ranking import within
+from commzoo.comms.network.channel import Channel
+from commzoo.comms.network.wire import Wire
 from commzoo.comms.scheme import Rounds, Scheme
 from commzoo.comms.sensor import Sensor, columns
-from commzoo.comms.sets import AGE, HOPS, MAX_TAG, SENDER, SENSOR_BITS, SENSORS, Sets, raised
-from commzoo.comms.wire import Wire
 from commzoo.errors import UsageError
 from commzoo.options import Between, Options
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from commzoo.comms.lanes import below, bit_count, filled, load, store
+from commzoo.comms.kernels.simd import below, bit_count, filled, load, store
 from commzoo.envs.jit import njit
 
 type Array = np.ndarray

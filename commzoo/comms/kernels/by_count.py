@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from commzoo.comms.bridge import to_numpy
-from commzoo.comms.grouping import grouped
-from commzoo.comms.lanes import below, bit_length, filled, load, magnitude, multiply_add, store
+from commzoo.comms.arrays import to_numpy
+from commzoo.comms.kernels.counting_sort import grouped
+from commzoo.comms.kernels.simd import below, bit_length, filled, load, magnitude, multiply_add, store
 from commzoo.envs.jit import njit
 
 type Array = np.ndarray

@@ -6,10 +6,10 @@ from plain import chain, padded, same_set, union_over_hops
 
 from commzoo import comms
 from commzoo.comms import Channel
-from commzoo.comms.knowledge import Messaging
-from commzoo.comms.network import Network
+from commzoo.comms.fusion.knowledge import Messaging
+from commzoo.comms.fusion.sets import AGE, HOPS, SENSORS
+from commzoo.comms.network.teams import Network
 from commzoo.comms.sensor import Sensor
-from commzoo.comms.sets import AGE, HOPS, SENSORS
 from commzoo.envs.rng import streams
 from commzoo.errors import UsageError
 

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from commzoo import storage
-from commzoo.comms.bridge import beside, to_numpy
-from commzoo.comms.message import Messages
+from commzoo.comms.arrays import beside, to_numpy
+from commzoo.comms.fusion.sets import AGE, HOPS, SENDER, SENSORS, TAGS
+from commzoo.comms.network.message import Messages
 from commzoo.comms.quantiser import Quantiser
 from commzoo.comms.scheme import Scheme
-from commzoo.comms.sets import AGE, HOPS, SENDER, SENSORS, TAGS
 from commzoo.errors import UsageError
 
 type Array = np.ndarray

@@ -1,0 +1,1 @@
+"""What agents know, and how a round of messages adds to it."""
