@@ -159,7 +159,7 @@ def test_a_square_room_has_the_same_basis_in_two_processes(tmp_path):
 
 def test_geodesic_factors_its_kernel_exactly_or_from_landmarks(samples):
     graph = room(16)
-    kernel = 0.9 ** dijkstra(graph)
+    kernel = (1 - 20 / 256) ** dijkstra(graph)
     whole = Geodesic(dim=256, jitter=0).embed(graph, samples)
     assert whole @ whole.T == pytest.approx(kernel)
     rough = Geodesic(dim=60, jitter=0, landmarks=120).embed(graph, samples)
