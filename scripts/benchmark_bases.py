@@ -13,9 +13,9 @@ import tyro
 from scipy import sparse
 
 from commzoo.agents.linear import Lspi, SoftmaxIteration
+from commzoo.envs.grids.generators import build_rooms
+from commzoo.envs.grids.layout import GOAL, SYMBOLS
 from commzoo.envs.mazes.env import MazeEnv
-from commzoo.envs.mazes.generators import build_rooms
-from commzoo.envs.mazes.layout import GOAL, SYMBOLS
 from commzoo.envs.mazes.samples import Samples
 from commzoo.envs.rng import streams
 from commzoo.pretrain import bases

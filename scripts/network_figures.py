@@ -12,7 +12,7 @@ from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.fusion.sets import Sets
 from commzoo.comms.network.teams import Network
 from commzoo.comms.reencoding import PairClassifier, Reencoding
-from commzoo.comms.sensor import Sensor
+from commzoo.envs.sensor import Sensor
 from commzoo.pretrain.fusion import draw_scenes, pairs, train_fusion, true_rounds
 from commzoo.pretrain.scenes import MAX_AGENTS, Scenes, gaussian, make_scenes
 from scripts.pages import save_picture

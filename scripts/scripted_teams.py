@@ -10,8 +10,8 @@ import tyro
 from commzoo import comms
 from commzoo.agents.evaluation import play
 from commzoo.comms.fusion.knowledge import Messaging
-from commzoo.comms.informed import Ideal, Informed
-from commzoo.envs.batch import Batch
+from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
+from commzoo.envs.engine.batch import Batch
 from commzoo.envs.policies import Policy, RandomPolicy, ScriptedPolicy, has_script
 from commzoo.envs.registry import make_task, task_ids
 from commzoo.envs.task import Task
@@ -52,12 +52,12 @@ def played(worlds: Worlds, policy: Policy, seed: int) -> Played:
 def row(task: Task, settings: Settings) -> dict[str, str]:
     scheme, seed = comms.load(settings.scheme), settings.seed
     batch = Batch(task, settings.episodes)
-    talking = (Informed(batch, scheme, Messaging(rounds=rounds)) for rounds in (0, 1, 3))
+    talking = (FusedWorlds(batch, scheme, Messaging(rounds=rounds)) for rounds in (0, 1, 3))
     silent, one, three, ideal = (
         played(worlds, ScriptedPolicy(task, seed), seed)
-        for worlds in (*talking, Ideal(batch, scheme.codec.capacity))
+        for worlds in (*talking, OracleWorlds(batch, scheme.codec.capacity))
     )
-    chance = played(batch, RandomPolicy(task, seed), seed)
+    chance = played(batch, RandomPolicy([task.action_space()], seed), seed)
 
     def mean(team: Played) -> str:
         error = 1.96 * team.returns.std() / np.sqrt(len(team.returns))

@@ -3,7 +3,7 @@
 from fractions import Fraction
 from itertools import pairwise
 
-from commzoo.envs.mazes.layout import WALL
+from commzoo.envs.grids.layout import WALL
 
 STAY, RIGHT, UP, LEFT, DOWN = range(5)
 STEPS = {RIGHT: (0, 1), UP: (-1, 0), LEFT: (0, -1), DOWN: (1, 0)}

@@ -10,7 +10,7 @@ from commzoo.agents.models.networks import Actor, Group
 from commzoo.agents.models.readers import READERS, Senses
 from commzoo.agents.team import Team
 from commzoo.agents.trainer import Stage
-from commzoo.comms.sensor import Sensor
+from commzoo.envs.sensor import Sensor
 from commzoo.envs.worlds import Step, View, Worlds
 
 SENSES = Senses(comms.load("pisa-96").codec, Sensor(6), spaces.Box(-np.inf, np.inf, (3,)))
@@ -19,7 +19,7 @@ SENSES = Senses(comms.load("pisa-96").codec, Sensor(6), spaces.Box(-np.inf, np.i
 class Toy(Worlds):
     """World w ends after `lengths[w]` steps. `self` is (100 w + agent, episode, t)."""
 
-    task, state_space = None, spaces.Box(-np.inf, np.inf, (1,))
+    sensor, state_space = SENSES.sensor, spaces.Box(-np.inf, np.inf, (1,))
 
     def __init__(self, lengths, n_agents=1, terminates=False):
         self.lengths, self.terminates = np.array(lengths), terminates
@@ -51,9 +51,6 @@ class Toy(Worlds):
     def restart(self, step):
         self.t[step.ended], self.episode = 0, self.episode + step.ended
         return self.view()
-
-    def world(self, index=0):
-        raise NotImplementedError
 
 
 class Signs(Toy):

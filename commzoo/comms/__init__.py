@@ -7,7 +7,7 @@ import torch
 from commzoo.comms.network.channel import Channel
 from commzoo.comms.node import Node
 from commzoo.comms.scheme import Scheme, load, shipped
-from commzoo.comms.wrapper import wrap
+from commzoo.comms.wrappers.parallel import wrap
 
 __all__ = ["Channel", "Node", "Scheme", "load", "shipped", "wrap"]
 

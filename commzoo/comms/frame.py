@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from commzoo.comms.codecs import Codec
-from commzoo.envs.jit import njit
+from commzoo.envs.engine.jit import njit
 from commzoo.errors import UsageError
 
 type Array = np.ndarray

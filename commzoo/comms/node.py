@@ -13,7 +13,7 @@ from commzoo.comms.fusion.sets import AGE, MAX_TAG, Sets
 from commzoo.comms.network.channel import Channel
 from commzoo.comms.network.message import receive, send
 from commzoo.comms.scheme import Scheme
-from commzoo.comms.sensor import Sensor
+from commzoo.envs.sensor import Sensor
 from commzoo.errors import UsageError
 from commzoo.options import Between, checked
 

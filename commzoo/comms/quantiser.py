@@ -9,7 +9,7 @@ from torch import Tensor
 from commzoo.comms.arrays import as_array, to_numpy
 from commzoo.comms.codecs import Codec
 from commzoo.comms.codecs.base import checked_codec
-from commzoo.envs.jit import njit
+from commzoo.envs.engine.jit import njit
 from commzoo.errors import UsageError
 
 type Array = np.ndarray

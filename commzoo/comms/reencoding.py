@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from commzoo.comms.codecs import Codec
-from commzoo.comms.network.links import checked_links
 from commzoo.comms.scheme import Rounds
+from commzoo.envs.external.links import checked_links
 from commzoo.options import checked
 from commzoo.pyg import MessagePassing, add_remaining_self_loops, to_dense_batch
 

@@ -15,8 +15,8 @@ from commzoo.comms.codecs import CODECS, Codec, codec_class
 from commzoo.comms.fusion.filter import DuplicateFilter
 from commzoo.comms.fusion.merge import Tolerance, inboxes, merge
 from commzoo.comms.fusion.sets import HOPS, Sets, raised
-from commzoo.comms.network.links import checked_links
 from commzoo.comms.network.message import receive, send
+from commzoo.envs.external.links import checked_links
 from commzoo.errors import UsageError, unknown
 from commzoo.options import Between, checked
 from commzoo.paths import user_path

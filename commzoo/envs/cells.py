@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from commzoo.envs.jit import njit
+from commzoo.envs.engine.jit import njit
 
 _FEW = 32  # up to this many points, testing all of them is faster than any grid
 

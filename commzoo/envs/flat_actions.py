@@ -34,6 +34,11 @@ def parts(space: spaces.Space) -> Iterator[spaces.Discrete | spaces.Box]:
             )
 
 
+def real_bounds(box: spaces.Box) -> tuple[Array, Array]:
+    """Whether each number is bounded below, and above. Envs write the largest float32 for no bound."""
+    return (box.bounded_below & (box.low > -1e30)).ravel(), (box.bounded_above & (box.high < 1e30)).ravel()
+
+
 def row_size(space: spaces.Space) -> int:
     return sum(part.low.size if isinstance(part, spaces.Box) else 1 for part in parts(space))
 

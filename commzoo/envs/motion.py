@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from gymnasium import spaces
 
-from commzoo.envs.jit import njit
+from commzoo.envs.engine.jit import njit
 from commzoo.envs.rng import uniform
 from commzoo.envs.task import Task
 from commzoo.options import Between

@@ -1,13 +1,14 @@
 """Teams that need no training: random and scripted. They set the floor and the bar for every score."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Protocol
 
 import numpy as np
 from gymnasium import spaces
 
-from commzoo.envs.compiler import borrowed, compile_loop, numbers_of, rule
+from commzoo.envs import flat_actions
+from commzoo.envs.engine.compiler import borrowed, compile_loop, numbers_of, rule
 from commzoo.envs.rng import streams
 from commzoo.envs.task import WIDTH, Task
 from commzoo.errors import UsageError
@@ -23,20 +24,52 @@ class Policy(Protocol):
 
 
 class RandomPolicy:
-    """Uniform actions."""
+    """Each agent draws evenly from its allowed actions. Past a missing bound, it draws as Gymnasium does."""
 
-    def __init__(self, task: Task, seed: int | None = None) -> None:
-        self.space = task.action_space()
+    def __init__(self, action_spaces: Sequence[spaces.Space], seed: int | None = None) -> None:
+        self.spaces, self._alike = action_spaces, all(each == action_spaces[0] for each in action_spaces)
         self.reseed(seed)
 
     def reseed(self, seed: int | None) -> None:
         self.rng = np.random.default_rng(seed)
 
     def __call__(self, obs: Mapping[str, Array], fresh: Array) -> Array:
-        shape = obs["self"].shape[:2]
-        if isinstance(self.space, spaces.Discrete):
-            return self.rng.integers(self.space.n, size=shape)
-        return self.rng.uniform(self.space.low, self.space.high, (*shape, *self.space.shape))
+        shape, mask = obs["self"].shape[:2], obs.get("action_mask")
+        if self._alike:
+            rows = self._rows(self.spaces[0], shape, mask)
+        else:
+            rows = np.zeros((*shape, max(map(flat_actions.row_size, self.spaces))))
+            for agent, space in enumerate(self.spaces):
+                drawn = self._rows(space, shape[:1], None if mask is None else mask[:, agent])
+                rows[:, agent, : drawn.shape[1]] = drawn
+        single = all(isinstance(each, spaces.Discrete) for each in self.spaces[: 1 if self._alike else None])
+        return rows[..., 0].astype(np.int64) if single else rows
+
+    def _rows(self, space: spaces.Space, shape: tuple[int, ...], mask: Array | None) -> Array:
+        columns = []
+        for part in flat_actions.parts(space):
+            if isinstance(part, spaces.Box):
+                columns.append(self._numbers(part, (*shape, part.low.size)))
+            elif mask is None:
+                columns.append(part.start + self.rng.integers(part.n, size=(*shape, 1)))
+            else:
+                allowed, mask = mask[..., : part.n], mask[..., part.n :]
+                columns.append(
+                    part.start + (allowed + self.rng.random(allowed.shape)).argmax(-1, keepdims=True)
+                )
+        return np.concatenate(columns, axis=-1)
+
+    def _numbers(self, box: spaces.Box, shape: tuple[int, ...]) -> Array:
+        low, high = box.low.ravel().astype(float), box.high.ravel().astype(float)
+        whole = box.low.dtype.kind != "f"
+        below, above = flat_actions.real_bounds(box)
+        values = self.rng.uniform(
+            np.where(below & above, low, 0), np.where(below & above, high + whole, 0), shape
+        )
+        if not (below & above).all():
+            tail, free = self.rng.exponential(size=shape), self.rng.normal(size=shape)
+            values = np.select([below & above, below, above], [values, low + tail, high - tail], free)
+        return np.floor(values) if whole else values
 
 
 @cache

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from commzoo.envs.adapters.aec import TurnEnv
     from commzoo.envs.adapters.parallel import TaskEnv
     from commzoo.envs.adapters.single import SoloEnv
-    from commzoo.envs.batch import Batch
+    from commzoo.envs.engine.batch import Batch
     from commzoo.envs.policies import Policy
     from commzoo.envs.task import Task
 
@@ -91,7 +91,7 @@ def make_batch(
     env_id: str | type[Task], n_worlds: int, *, threads: int | None = None, **options: Any
 ) -> Batch:
     """Many worlds that step together and reset themselves."""
-    from commzoo.envs.batch import Batch
+    from commzoo.envs.engine.batch import Batch
 
     return Batch(make_task(env_id, **options), n_worlds, threads)
 

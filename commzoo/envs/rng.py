@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from commzoo.envs.jit import njit
+from commzoo.envs.engine.jit import njit
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _MIX_1 = np.uint64(0xBF58476D1CE4E5B9)

@@ -14,7 +14,7 @@ from commzoo.errors import UsageError
 from commzoo.options import Between, NonNegative, Options
 
 if TYPE_CHECKING:
-    from commzoo.envs.canvas import Canvas
+    from commzoo.envs.render.canvas import Canvas
 
 WIDTH = 6  # numbers in an object; all tasks share it so that one frozen scheme serves them all
 MAX_OBJECTS = 100_000

@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from gymnasium import spaces
 
 from commzoo import memory
+from commzoo.envs.sensor import Sensor
 from commzoo.envs.task import Task, World
+from commzoo.errors import UsageError
 from commzoo.stateful import Stateful
 
 LINK_BYTES = 112  # 16, in the last step's links, in a list with room to grow, and in the copies of a reset
@@ -28,6 +30,25 @@ class View(NamedTuple):
     """int32 [worlds, agents, n]: which object each row shows, or -1. For controls and scoring only."""
     info: Mapping[str, np.ndarray] = {}
     """Numbers [worlds, agents] that a wrapper reports, under the same keys at every step."""
+    present: np.ndarray | None = None
+    """bool [worlds, agents]: who acts next, or has just acted. Only they send and receive. None means all."""
+    action_mask: np.ndarray | None = None
+    """bool [worlds, agents, alternatives]: the allowed actions, as in `flat_actions`. None means all.
+    Where `obs` is a dict, it holds this too, for policies."""
+
+
+class Turns(NamedTuple):
+    """Each agent's own part in a step, as bool [worlds, agents]."""
+
+    acted: np.ndarray
+    """Its action reached the world. An agent that did not act, and has not ended, is waiting."""
+    terminated: np.ndarray
+    truncated: np.ndarray
+
+
+class Walls(NamedTuple):
+    grids: np.ndarray  # uint8 [worlds, rows, columns]
+    arena: float  # the length of the side that they span
 
 
 class Step(NamedTuple):
@@ -43,6 +64,26 @@ class Step(NamedTuple):
     """bool [worlds]: the task itself ended, so nothing follows."""
     truncated: np.ndarray
     """bool [worlds]: time ran out first, so the final observation still has a value."""
+    own_turns: Turns | None = None
+    """Where agents wait, or end one by one. Read it as `turns`."""
+    figures: Mapping[str, np.ndarray] = {}
+    """float [worlds]: what the env reports of each episode that ended, such as `success`; NaN elsewhere."""
+
+    @property
+    def turns(self) -> Turns:
+        """Who acted, and whose own episode ended. By default all act, and all end with their world."""
+        if self.own_turns is not None:
+            return self.own_turns
+        flags = (np.ones_like(self.terminated), self.terminated, self.truncated)
+        return Turns(*(np.broadcast_to(each[:, None], self.reward.shape) for each in flags))
+
+    @property
+    def present(self) -> np.ndarray:
+        return np.ones(self.reward.shape, bool) if self.view.present is None else self.view.present
+
+    @property
+    def action_mask(self) -> np.ndarray | None:
+        return self.view.action_mask
 
     @property
     def ended(self) -> np.ndarray:
@@ -74,20 +115,53 @@ class Step(NamedTuple):
 
 
 class Worlds(Stateful, ABC):
-    """A batch of worlds, bare or wrapped. Trainers and adapters need nothing more than this."""
+    """A batch of worlds, bare or wrapped. It declares what it is, so that nobody need ask for its type."""
 
-    task: Task
     n_worlds: int
     n_agents: int
     observation_space: spaces.Space
     """Of one agent, as is `action_space`."""
-    action_space: spaces.Discrete | spaces.Box
+    action_space: spaces.Space
     state_space: spaces.Box
     """Of one world."""
+    sensor: Sensor
+    """What its objects are."""
+    time_limit: int | None = None
+    """The most steps in an episode, if that is known."""
+    n_objects: int | None = None
+    """The objects in a world, if `View.ids` tells them apart."""
     resumable = True
     """Whether `state_dict` holds the episodes that are under way."""
     world_bytes = link_bytes = 0
     """Memory for each world and each link at the height of a step, in this layer and those under it."""
+
+    @property
+    def task(self) -> Task:
+        """For what only a commzoo task has: its script, its body, its picture."""
+        raise UsageError("this needs a commzoo task, not someone else's env")
+
+    @property
+    def action_spaces(self) -> list[spaces.Space]:
+        """Each agent's. Where they differ, actions are padded to the longest."""
+        return [self.action_space] * self.n_agents
+
+    @property
+    def groups(self) -> list[list[int]]:
+        """The agents, gathered by equal spaces. Those of a group can share a policy."""
+        return [list(range(self.n_agents))]
+
+    def walls(self) -> Walls | None:
+        """As they stand now, if these worlds can tell."""
+        return None
+
+    def close(self) -> None:
+        """Give back what the worlds hold outside this process's memory."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
 
     @abstractmethod
     def reset(self, seed: int | None = None) -> View:
@@ -104,9 +178,9 @@ class Worlds(Stateful, ABC):
     def restart(self, step: Step) -> View:
         """Reset the worlds that `step`, the last result of `advance`, ended."""
 
-    @abstractmethod
     def world(self, index: int = 0) -> World:
         """One world's live state, for pictures and tests."""
+        raise UsageError("only a commzoo task shows its worlds")
 
     def step(self, actions: Any) -> Step:
         """Apply `actions`, int [worlds, agents] or float [worlds, agents, k], and reset what has ended."""
@@ -138,11 +212,30 @@ class WorldsWrapper(Worlds):
     kept: ClassVar[tuple[str, ...]] = ("inner",)
 
     def __init__(self, inner: Worlds) -> None:
-        self.inner, self.task = inner, inner.task
+        self.inner, self.sensor = inner, inner.sensor
+        self.time_limit, self.n_objects = inner.time_limit, inner.n_objects
         self.n_worlds, self.n_agents = inner.n_worlds, inner.n_agents
         self.observation_space, self.action_space = inner.observation_space, inner.action_space
         self.state_space, self.resumable = inner.state_space, inner.resumable
         self.world_bytes, self.link_bytes = inner.world_bytes, inner.link_bytes
+
+    @property
+    def task(self) -> Task:
+        return self.inner.task
+
+    @property
+    def action_spaces(self) -> list[spaces.Space]:
+        return self.inner.action_spaces
+
+    @property
+    def groups(self) -> list[list[int]]:
+        return self.inner.groups
+
+    def walls(self) -> Walls | None:
+        return self.inner.walls()
+
+    def close(self) -> None:
+        self.inner.close()
 
     def usual_links(self) -> float:
         return self.inner.usual_links()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from commzoo.agents.evaluation import UNSEEN
-from commzoo.envs.animation import save_animation, with_legend
+from commzoo.envs.render.animation import save_animation, with_legend
 from commzoo.jobs.evaluate import evaluate
 from commzoo.jobs.pretrain import pretrain
 from commzoo.jobs.render import episode_frames

@@ -12,15 +12,15 @@ from commzoo.agents.evaluation import UNSEEN, Episodes, play
 from commzoo.agents.talk import Talk
 from commzoo.agents.team import Mixed, Team
 from commzoo.comms.fusion.knowledge import Messaging
-from commzoo.comms.informed import Ideal, Informed
 from commzoo.comms.scheme import load
-from commzoo.envs.policies import Policy, ScriptedPolicy, has_script
+from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
+from commzoo.envs.policies import Policy, RandomPolicy, ScriptedPolicy, has_script
 from commzoo.envs.task import Task
 from commzoo.envs.worlds import Worlds
 from commzoo.errors import UsageError
 from commzoo.jobs.setup.env_identity import env_name
 from commzoo.jobs.setup.lookup import find_env
-from commzoo.jobs.setup.setting import DEFAULT_SCHEME, Replaying, random_policy, setting_in
+from commzoo.jobs.setup.setting import DEFAULT_SCHEME, Replaying, setting_in
 from commzoo.jobs.trained import SCHEME_FOLDER, Trained, same_weights
 from commzoo.options import Between, Seed, overlaid
 from commzoo.progress import progress_bar
@@ -72,9 +72,9 @@ def evaluate(
     levels = {} if levels is None else levels
     played_in = repr([trained[0].config.env, trained[0].config.env_options, count, seed])
     if played_in not in levels:
-        teams.append((random_policy(worlds.inner, seed), worlds.inner))
+        teams.append((RandomPolicy(worlds.action_spaces, seed), worlds.inner))
         if isinstance(env, Task) and has_script(env):
-            informed = Informed(worlds.inner, load(DEFAULT_SCHEME), Messaging())
+            informed = FusedWorlds(worlds.inner, load(DEFAULT_SCHEME), Messaging())
             teams.append((ScriptedPolicy(env, seed), informed))
     played: list[Episodes] = []
     with progress_bar("evaluating", 100 * len(teams), progress) as show:
@@ -94,6 +94,7 @@ def evaluate(
         "episodes": count,
         "mean_length": float(episodes.lengths.mean()),
         **episodes.info,
+        **episodes.figures,
     }
 
 
@@ -122,8 +123,8 @@ def _require_one_language(trained: Sequence[Trained], worlds: Worlds) -> None:
             )
 
 
-def _disturb(worlds: Informed | Ideal, team: Team, fine_tuned: bool, how: str) -> None:
-    if isinstance(worlds, Ideal) or (fine_tuned and how == "shuffle"):
+def _disturb(worlds: FusedWorlds | OracleWorlds, team: Team, fine_tuned: bool, how: str) -> None:
+    if isinstance(worlds, OracleWorlds) or (fine_tuned and how == "shuffle"):
         raise UsageError(f"this team's knowledge does not come by messages that `{how}` can reach")
     reader = team.actors[0].reader
     (reader if isinstance(reader, Talk) else worlds.network).shuffled = how == "shuffle"

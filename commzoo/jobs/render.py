@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import numpy as np
 
 from commzoo.agents.evaluation import UNSEEN
-from commzoo.comms.informed import Ideal, Informed
-from commzoo.envs.animation import captioned, save_animation, with_legend
-from commzoo.envs.pictures import Focus, draw
+from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
 from commzoo.envs.policies import Policy, ScriptedPolicy
+from commzoo.envs.render.animation import captioned, save_animation, with_legend
+from commzoo.envs.render.pictures import Focus, draw
 from commzoo.envs.task import Task
 from commzoo.errors import UsageError
 from commzoo.jobs.setup.lookup import find_env
@@ -37,7 +37,12 @@ class Config(Replaying):
 
 
 def episode_frames(
-    worlds: Informed | Ideal, policy: Policy, title: str, follow: int, seed: int, progress: bool = False
+    worlds: FusedWorlds | OracleWorlds,
+    policy: Policy,
+    title: str,
+    follow: int,
+    seed: int,
+    progress: bool = False,
 ) -> list[np.ndarray]:
     """Captioned pictures of one episode of a batch of one world."""
     if follow >= worlds.n_agents:

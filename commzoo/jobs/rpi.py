@@ -12,8 +12,8 @@ import gymnasium
 from commzoo.agents.linear import LEARNERS, Learner, LinearPolicy
 from commzoo.agents.linear.features import require_few
 from commzoo.agents.linear.learner import Discount
+from commzoo.envs.grids.layout import WALL, as_text
 from commzoo.envs.mazes.env import MazeEnv
-from commzoo.envs.mazes.layout import WALL, as_text
 from commzoo.envs.mazes.maze import NAMED
 from commzoo.errors import UsageError, unknown
 from commzoo.jobs import rpi_defaults

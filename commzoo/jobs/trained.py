@@ -9,8 +9,8 @@ from typing import Any
 
 from commzoo import storage
 from commzoo.agents.team import Team
-from commzoo.comms.informed import Ideal, Informed
 from commzoo.comms.scheme import FORMAT_VERSION, Scheme, shipped
+from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
 from commzoo.envs.task import Task
 from commzoo.errors import UsageError, unknown
 from commzoo.jobs.setup.assembly import POLICY_FILE, assembly
@@ -87,11 +87,11 @@ class Trained:
         if now != then:
             raise UsageError(f"this team learned messages of {then} floats, and cannot send {now} instead")
 
-    def batch(self, n_worlds: int) -> Informed | Ideal:
+    def batch(self, n_worlds: int) -> FusedWorlds | OracleWorlds:
         """Worlds like those of the run, with its scheme and channel."""
         return self.config.batch(self.scheme, n_worlds)
 
-    def team(self, worlds: Informed | Ideal, seed: int = 0) -> Team:
+    def team(self, worlds: FusedWorlds | OracleWorlds, seed: int = 0) -> Team:
         """The trained policy, to act in `worlds`."""
         return assembly(self.config, self.own_scheme, self.path).load(worlds, seed)
 

@@ -10,7 +10,7 @@ from commzoo.comms.fusion.merge import inboxes
 from commzoo.comms.fusion.sets import SENDER
 from commzoo.comms.network.message import receive, send
 from commzoo.comms.scheme import Scheme
-from commzoo.comms.sensor import Sensor
+from commzoo.envs.sensor import Sensor
 from commzoo.pretrain.data import Data
 from commzoo.pretrain.fusion import ROUNDS, Round, draw_scenes, true_rounds
 from commzoo.pretrain.scenes import Scenes, Source, make_scenes

@@ -10,10 +10,10 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from commzoo.comms.codecs.base import MAX_CAPACITY, MAX_LATENT, MAX_WIDTH
-from commzoo.comms.elements import Elements, Roster
-from commzoo.comms.informed import Ideal
+from commzoo.comms.wrappers.fused import OracleWorlds
 from commzoo.envs.adapters.parallel import TaskEnv
-from commzoo.envs.batch import Batch
+from commzoo.envs.engine.batch import Batch
+from commzoo.envs.external.observations import Elements, Roster
 from commzoo.envs.policies import RandomPolicy
 from commzoo.envs.rng import streams
 from commzoo.envs.task import WIDTH, Task
@@ -85,7 +85,10 @@ def from_task(task: Task, capacity: int | None, seed: int) -> Data:
     """What a random team knows between its members. The card is measured on further episodes."""
     capacity, name = capacity or CAPACITY, type(task).__name__
     require_size(capacity, WIDTH)
-    worlds, policy = Ideal(Batch(task, max(512 // task.n_agents, 1)), capacity), RandomPolicy(task, seed)
+    worlds, policy = (
+        OracleWorlds(Batch(task, max(512 // task.n_agents, 1)), capacity),
+        RandomPolicy([task.action_space()], seed),
+    )
 
     def play(seed: int | None) -> Stored:
         view, seen = worlds.reset(seed), []

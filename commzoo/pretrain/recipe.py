@@ -13,8 +13,8 @@ from pettingzoo import ParallelEnv
 from commzoo.comms.codecs import Codec, codec_class
 from commzoo.comms.codecs.base import Capacity
 from commzoo.comms.scheme import Scheme
-from commzoo.comms.sensor import columns
 from commzoo.devices import device_named
+from commzoo.envs.sensor import columns
 from commzoo.errors import UsageError
 from commzoo.options import Count, Options, Seed, imported
 from commzoo.pretrain.card import measure

@@ -7,9 +7,9 @@ from scipy import sparse
 from scipy.ndimage import label
 
 from commzoo.agents.linear import Learner, Lspi, QLearning, SoftmaxIteration
+from commzoo.envs.grids.generators import build_rooms, grow_maze
+from commzoo.envs.grids.layout import FREE, GOAL, HARD, WALL, Layout, as_text
 from commzoo.envs.mazes.env import MazeEnv
-from commzoo.envs.mazes.generators import build_rooms, grow_maze
-from commzoo.envs.mazes.layout import FREE, GOAL, HARD, WALL, Layout, as_text
 from commzoo.envs.mazes.mdp import Score
 from commzoo.envs.rng import streams
 from commzoo.jobs.rpi import rpi

@@ -12,12 +12,12 @@ from scipy.spatial.distance import pdist
 
 from commzoo.agents.linear import Lspi
 from commzoo.agents.linear.successor import successor_representation
-from commzoo.envs.canvas import INK, PALETTE
-from commzoo.envs.mazes.drawing import COLOURS
+from commzoo.envs.grids.layout import WALL
+from commzoo.envs.grids.walking import MOVES
 from commzoo.envs.mazes.env import FourRoomEnv, MazeEnv
-from commzoo.envs.mazes.layout import WALL
 from commzoo.envs.mazes.mdp import greedy
-from commzoo.envs.mazes.walking import MOVES
+from commzoo.envs.render.canvas import INK, PALETTE
+from commzoo.envs.render.grids import COLOURS
 from commzoo.pretrain import bases
 from scripts.graph_paper import mazes, tasks
 from scripts.graph_paper.results import REWARD, Results, interval

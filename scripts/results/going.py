@@ -7,8 +7,8 @@ from scipy.sparse.csgraph import shortest_path
 
 from commzoo.agents.evaluation import UNSEEN
 from commzoo.agents.hierarchy.navigator import Navigator
-from commzoo.envs.batch import Batch
-from commzoo.envs.mazes.layout import WALL
+from commzoo.envs.engine.batch import Batch
+from commzoo.envs.grids.layout import WALL
 from commzoo.envs.mazes.maze import Maze
 from commzoo.envs.registry import make_task
 from commzoo.envs.tasks.maze_search import ARRIVED

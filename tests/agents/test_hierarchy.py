@@ -10,8 +10,8 @@ from commzoo.agents.hierarchy.manager import EXPLORE, WAIT
 from commzoo.agents.hierarchy.practice import Practice
 from commzoo.agents.hierarchy.skills import Skills, arrived
 from commzoo.agents.trainer import Stage
+from commzoo.envs.grids.walking import MOVES
 from commzoo.envs.mazes.maze import Maze
-from commzoo.envs.mazes.walking import MOVES
 from commzoo.envs.registry import make_task
 from commzoo.errors import UsageError
 from commzoo.jobs.setup.assembly import assembly

@@ -14,8 +14,8 @@ from commzoo.agents.models.rivals import Attention, CommNet
 from commzoo.agents.talk import pass_messages
 from commzoo.agents.team import Mixed
 from commzoo.comms.fusion.knowledge import Messaging
-from commzoo.comms.informed import Informed
-from commzoo.comms.linked import Linked
+from commzoo.comms.wrappers.fused import FusedWorlds
+from commzoo.comms.wrappers.learned import MessagePassingWorlds
 from commzoo.jobs.setup.assembly import assembly
 from commzoo.jobs.setup.learning import Learning
 
@@ -85,7 +85,8 @@ def test_attention_matches_its_formula():
 def test_rivals_get_the_links_and_bytes_of_the_scheme(budget):
     messaging, scheme = Messaging(channel={"range": 0.5, "budget": budget}), comms.load("pisa-96")
     linked, frozen = (
-        kind(commzoo.make_batch("Forage-v0", 3), scheme, messaging) for kind in (Linked, Informed)
+        kind(commzoo.make_batch("Forage-v0", 3), scheme, messaging)
+        for kind in (MessagePassingWorlds, FusedWorlds)
     )
     view, theirs = linked.reset(0), frozen.reset(0)
     world, receiver, sender = np.nonzero(view.obs["hears"][:, :, 2])
@@ -100,7 +101,7 @@ def test_a_lossy_channel_loses_each_rounds_messages_apart():
     def hears(loss):
         messaging = Messaging(channel={"loss": loss})
         return (
-            Linked(commzoo.make_batch("Forage-v0", 200), comms.load("pisa-96"), messaging)
+            MessagePassingWorlds(commzoo.make_batch("Forage-v0", 200), comms.load("pisa-96"), messaging)
             .reset(0)
             .obs["hears"]
         )

@@ -9,11 +9,11 @@ from third_party import Crowd
 from commzoo import comms, pretrain
 from commzoo.comms.aggregation import CodecAggregation
 from commzoo.comms.algebra import LatentSet
-from commzoo.comms.foreign import Foreign
 from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.head import SetHead
-from commzoo.comms.informed import Ideal, Informed
 from commzoo.comms.reencoding import Reencoding
+from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
+from commzoo.envs.external.worlds import ExternalWorlds
 from commzoo.errors import UsageError
 from commzoo.jobs.pretrain import pretrain as pretrain_job
 from commzoo.jobs.train import train
@@ -140,7 +140,10 @@ class Surveyors(Crowd):
 def test_someone_elses_env_is_fused_and_put_in_each_agents_frame_without_rounding():
     scheme = pretrain.fit(Surveyors(), codec="pca", capacity=4, steps=300)
     wrapped = comms.wrap(Surveyors(), scheme)
-    alone, batched = wrapped.reset()[0][1], comms.wrap(Foreign(Surveyors, 1), scheme).reset(0).obs[0, 1]
+    alone, batched = (
+        wrapped.reset()[0][1],
+        comms.wrap(ExternalWorlds(Surveyors, 1), scheme).reset(0).obs[0, 1],
+    )
     assert wrapped.observation_space(1).contains(alone) and np.array_equal(alone, batched)
     objects, mask = scheme.codec.decode(alone[2:])
     assert ordered(objects[mask] - scheme.codec.shift) == pytest.approx(ordered(CLOSE - CLOSE[1]), abs=1e-3)
@@ -148,8 +151,8 @@ def test_someone_elses_env_is_fused_and_put_in_each_agents_frame_without_roundin
 
 def test_whole_observations_reach_a_learner_without_rounding():
     scheme = pretrain.fit(Surveyors(sets=False), codec="pca", steps=5)
-    bare = Foreign(lambda: Surveyors(sets=False), 1)
-    for worlds in Informed(bare, scheme, Messaging()), Ideal(bare, 2, units=scheme.codec.units()):
+    bare = ExternalWorlds(lambda: Surveyors(sets=False), 1)
+    for worlds in FusedWorlds(bare, scheme, Messaging()), OracleWorlds(bare, 2, units=scheme.codec.units()):
         obs = {key: value[0, 0] for key, value in worlds.reset(0).obs.items()}
         assert worlds.observation_space["objects"].contains(obs["objects"])
         assert ordered(obs["objects"])[:, 1:] - MAP == pytest.approx(CLOSE[:2], abs=1e-3)

@@ -9,7 +9,7 @@ from plain import chain, same_set
 from commzoo import comms
 from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.network.teams import Network
-from commzoo.comms.sensor import Sensor
+from commzoo.envs.sensor import Sensor
 from commzoo.errors import UsageError
 
 OBJECTS = np.random.default_rng(0).standard_normal((20, 6)).astype(np.float32)

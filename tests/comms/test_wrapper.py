@@ -13,9 +13,10 @@ from third_party import Crowd, Whisper
 import commzoo
 from commzoo import comms, pretrain
 from commzoo.agents.evaluation import play
-from commzoo.comms.foreign import Foreign
 from commzoo.comms.fusion.knowledge import Messaging
-from commzoo.comms.informed import Ideal, Informed
+from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
+from commzoo.envs.external.worlds import ExternalWorlds
+from commzoo.envs.policies import RandomPolicy
 from commzoo.errors import UsageError
 
 HARSH = {"memory": 4, "channel": {"loss": 0.3, "burst": 3, "delay": 1, "noise": 0.001, "budget": 200}}
@@ -67,7 +68,7 @@ def test_a_wrapped_env_is_the_first_world_of_a_wrapped_batch_across_resets(schem
 def test_one_worlds_reset_neither_leaks_into_another_nor_keeps_old_knowledge(scheme, options):
     def run(early):
         batch = commzoo.make_batch("Forage-v0", 3, max_cycles=50)
-        worlds = Informed(batch, scheme, Messaging.of(options))
+        worlds = FusedWorlds(batch, scheme, Messaging.of(options))
         worlds.reset(seed=0)
         batch.clock[1] = 46 * early  # so that world 1 alone ends on the fourth step
         for _ in range(4):
@@ -92,7 +93,7 @@ def test_a_channels_range_cuts_links_as_a_shorter_radio_would(scheme):
 
 def test_walls_cut_the_links_that_cross_them(scheme):
     batch = commzoo.make_batch("MazeSearch-v0", 1, n_agents=3)
-    worlds = Informed(batch, scheme, Messaging.of({"channel": {"walls": True}}))
+    worlds = FusedWorlds(batch, scheme, Messaging.of({"channel": {"walls": True}}))
     view, grid, quarter = worlds.reset(seed=0), batch.world().grid, batch.task.arena / 4
     grid[:] = 0
     grid[:, grid.shape[1] // 2] = 1
@@ -103,7 +104,7 @@ def test_walls_cut_the_links_that_cross_them(scheme):
 
 def test_ideal_is_the_teams_union_by_identity_with_noisy_views_averaged():
     view = commzoo.make_batch("Forage-v0", 4, noise=0.05).reset(seed=0)
-    obs = Ideal(commzoo.make_batch("Forage-v0", 4, noise=0.05)).reset(seed=0).obs
+    obs = OracleWorlds(commzoo.make_batch("Forage-v0", 4, noise=0.05)).reset(seed=0).obs
     for w, ids in enumerate(view.ids):
         means = [view.obs["objects"][w][ids == j].mean(0) for j in np.unique(ids[ids >= 0])]
         assert all(same_set(obs["objects"][w, a][obs["mask"][w, a]], means, 1e-5) for a in range(8))
@@ -113,7 +114,7 @@ def test_the_controls_remember_as_a_scheme_does(scheme):
     def batch():
         return commzoo.make_batch("Forage-v0", 4, radio_range=9.0, reach=0.0, max_cycles=9)
 
-    both = Ideal(batch(), memory=3), Informed(batch(), scheme, Messaging(memory=3))
+    both = OracleWorlds(batch(), memory=3), FusedWorlds(batch(), scheme, Messaging(memory=3))
     for worlds in both:
         worlds.reset(seed=0)
     for actions in np.random.default_rng(0).integers(9, size=(20, 4, 8)):
@@ -211,12 +212,12 @@ def test_a_frame_works_far_from_the_origin():
 
 
 def test_an_env_that_only_flags_its_end_still_ends():
-    worlds = Foreign(lambda: Crowd(2, spaces.Discrete(2), lambda agent, t: 0, length=3), 2)
-    assert play(worlds.random_policy(0), worlds, seed=0).returns.tolist() == [3, 3]
+    worlds = ExternalWorlds(lambda: Crowd(2, spaces.Discrete(2), lambda agent, t: 0, length=3), 2)
+    assert play(RandomPolicy(worlds.action_spaces, 0), worlds, seed=0).returns.tolist() == [3, 3]
 
 
 def test_an_agent_that_has_left_sends_no_bytes(fitted):
-    worlds = Informed(Foreign(Whisper, 1), fitted, Messaging())
+    worlds = FusedWorlds(ExternalWorlds(Whisper, 1), fitted, Messaging())
     worlds.reset(seed=0)
     sent = [worlds.step(np.zeros((1, 3, 2))).final.info["bytes_sent"][0] > 0 for _ in range(3)]
     assert np.array(sent).tolist() == [[True] * 3, [True] * 3, [True, True, False]]

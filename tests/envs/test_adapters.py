@@ -130,7 +130,7 @@ def test_scripted_teammates_play_as_in_the_batch(talking):
             actions = team(view.obs, np.array([t == 0]))
             actions[0, 2] = t % 9
             obs, reward, _, _, info = env.step(t % 9)
-            view, _, rewards, _, _ = twin.step(actions)
+            view, _, rewards, *_ = twin.step(actions)
             assert reward == rewards[0, 2] and info == {k: v[0, 2] for k, v in view.info.items()}
             total += rewards.sum()
         assert_same(env.batch.world().agents, twin.world().agents)

@@ -18,9 +18,10 @@ from numba.extending import overload, overload_method, register_jitable
 from toy_tasks import Counter, batch
 
 import commzoo
-from commzoo.envs import jit, motion
+from commzoo.envs import motion
 from commzoo.envs.cells import gap_squared
-from commzoo.envs.fingerprint import fingerprint
+from commzoo.envs.engine import jit
+from commzoo.envs.engine.fingerprint import fingerprint
 from commzoo.envs.tasks.forage import Forage
 from commzoo.errors import UsageError
 
@@ -99,7 +100,7 @@ def run(folder, code, **variables):
 def test_no_edit_to_a_helper_in_another_file_meets_stale_code(tmp_path):
     for index in range(len(HELPERS)):
         (tmp_path / f"caller_{index}.py").write_text(
-            f"from commzoo.envs.jit import njit\nfrom helper_{index} import helper\n"
+            f"from commzoo.envs.engine.jit import njit\nfrom helper_{index} import helper\n"
             "@njit(cache=True)\ndef call(x): return helper(x)"
         )
 
@@ -140,8 +141,8 @@ def test_an_edit_to_the_package_reaches_its_callers_in_other_files(tmp_path):
     code = """
 from commzoo.comms.kernels import simd
 from commzoo.comms.network import channel
-from commzoo.envs.fingerprint import fingerprint
-from commzoo.envs.kernel import kernel_for
+from commzoo.envs.engine.fingerprint import fingerprint
+from commzoo.envs.engine.kernel import kernel_for
 from commzoo.envs.tasks.rescue import Rescue
 print(*map(fingerprint, [channel._arrives, kernel_for(Rescue), lambda a: simd.load(a, (0,), 8)]))
 """
@@ -149,7 +150,7 @@ print(*map(fingerprint, [channel._arrives, kernel_for(Rescue), lambda a: simd.lo
     assert run(tmp_path, code).split() == before
     for file, old, new in [
         ("envs/rng.py", "uint64(27)", "uint64(28)"),
-        ("envs/mazes/sight.py", "// 1024", "// 512"),
+        ("envs/grids/sight.py", "// 1024", "// 512"),
         ("comms/kernels/simd.py", "ir.FloatType()", "ir.DoubleType()"),
     ]:
         (package / file).write_text((package / file).read_text().replace(old, new))

@@ -10,9 +10,9 @@ from toy_tasks import SHIPPED, Counter, assert_same, batch, random_actions, worl
 
 import commzoo
 from commzoo import comms
-from commzoo.comms.foreign import Foreign
 from commzoo.comms.fusion.knowledge import Messaging
-from commzoo.comms.linked import Linked
+from commzoo.comms.wrappers.learned import MessagePassingWorlds
+from commzoo.envs.external.worlds import ExternalWorlds
 from commzoo.envs.rng import random, streams
 
 WORLDS, EPISODES = 3, 4
@@ -79,8 +79,8 @@ def test_someone_elses_env_starts_alike_however_much_it_drew():
         env.step = lambda actions: (env.unwrapped.np_random.random(), step(actions))[1]
         return env
 
-    found = starts(Foreign(lambda: noisy(2), WORLDS), policy=0)
-    assert_same(found, starts(Foreign(lambda: noisy(3), WORLDS + 1), policy=1))
+    found = starts(ExternalWorlds(lambda: noisy(2), WORLDS), policy=0)
+    assert_same(found, starts(ExternalWorlds(lambda: noisy(3), WORLDS + 1), policy=1))
     assert_all_differ(found)
 
 
@@ -95,7 +95,7 @@ def test_the_channel_draws_alike_after_episodes_of_other_lengths(channel):
 def test_each_episode_loses_other_messages_and_two_methods_lose_the_same():
     def heard(policy):
         messaging = Messaging.of({"channel": {"loss": 0.5}})
-        worlds = Linked(batch(Counter, WORLDS, n_agents=6), comms.load("pisa-96"), messaging)
+        worlds = MessagePassingWorlds(batch(Counter, WORLDS, n_agents=6), comms.load("pisa-96"), messaging)
         return [[([arrays[1]], 0) for arrays, _ in world] for world in starts(worlds, policy)]  # `hears`
 
     assert_same(heard(0), heard(1))

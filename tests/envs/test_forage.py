@@ -5,7 +5,7 @@ import commzoo
 from commzoo import comms
 from commzoo.agents.evaluation import play
 from commzoo.comms.fusion.knowledge import Messaging
-from commzoo.comms.informed import Informed
+from commzoo.comms.wrappers.fused import FusedWorlds
 from commzoo.envs.policies import ScriptedPolicy
 
 STAY, EAST, NORTH = 0, 1, 3
@@ -53,7 +53,7 @@ def test_own_food_is_seen_only_from_close_by():
 def test_messages_and_relaying_matter_at_default_settings():
     scheme, returns, known = comms.load("pisa-96"), {}, {}
     for rounds in (0, 1, 3):
-        worlds = Informed(commzoo.make_batch("Forage-v0", 64), scheme, Messaging(rounds=rounds))
+        worlds = FusedWorlds(commzoo.make_batch("Forage-v0", 64), scheme, Messaging(rounds=rounds))
         known[rounds] = worlds.reset(seed=5).obs["mask"].sum()
         returns[rounds] = play(ScriptedPolicy(worlds.task, seed=5), worlds, seed=5).returns.mean()
     assert returns[3] > 2 * returns[0] > 0

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from commzoo.envs.mazes.layout import FREE, GOAL, HARD, PENALTY, WALL, Layout
-from commzoo.envs.mazes.map_formats import MAX_SIDE
+from commzoo.envs.grids.layout import FREE, GOAL, HARD, PENALTY, WALL, Layout
+from commzoo.envs.grids.map_formats import MAX_SIDE
 from commzoo.errors import UsageError
 
 CLEAN = "#####\n#.~G#\n#X..#\n#####\n"

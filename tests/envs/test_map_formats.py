@@ -6,8 +6,8 @@ from plain_mazes import moves_from
 
 import commzoo
 from commzoo.cli import main
+from commzoo.envs.grids.layout import FREE, WALL, Layout, as_text
 from commzoo.envs.mazes.env import MazeEnv
-from commzoo.envs.mazes.layout import FREE, WALL, Layout, as_text
 from commzoo.errors import UsageError
 from commzoo.jobs.rpi import rpi
 

@@ -21,8 +21,8 @@ from toy_tasks import random_actions
 
 import commzoo
 from commzoo.agents.evaluation import play
-from commzoo.comms.informed import Ideal
-from commzoo.envs.mazes.layout import WALL
+from commzoo.comms.wrappers.fused import OracleWorlds
+from commzoo.envs.grids.layout import WALL
 from commzoo.envs.policies import ScriptedPolicy
 from commzoo.envs.tasks.maze_search import ARRIVED, NAME, OWNER, MazeSearch
 from commzoo.errors import UsageError
@@ -172,5 +172,5 @@ def test_a_lone_scripted_agent_finds_its_goal_given_time(options):
 
 
 def test_the_script_works_in_a_maze_larger_than_its_chart():
-    worlds = Ideal(commzoo.make_batch("MazeSearch-v0", 1, n_agents=200, arena=10), capacity=200)
+    worlds = OracleWorlds(commzoo.make_batch("MazeSearch-v0", 1, n_agents=200, arena=10), capacity=200)
     assert play(ScriptedPolicy(worlds.task, 0), worlds, 0).returns[0] > 0.85

@@ -13,7 +13,7 @@ from third_party import Whisper
 from toy_tasks import Counter, batch
 
 from commzoo import comms, memory
-from commzoo.comms.foreign import Foreign
+from commzoo.envs.external.worlds import ExternalWorlds
 from commzoo.errors import UsageError
 from commzoo.jobs.setup.setting import Setting
 
@@ -143,15 +143,15 @@ def test_copies_of_a_large_env_are_refused_after_a_few(leave_free, when):
 
     leave_free(1000 * MIB)
     with pytest.raises(UsageError, match=r"100 copies of this env need about 3\.\d GiB"):
-        Foreign(Large, 100).reset(0)
+        ExternalWorlds(Large, 100).reset(0)
     assert len(grown) == 8
     grown.clear()
-    assert len(Foreign(Large, 9).reset(0).ids) == 9
+    assert len(ExternalWorlds(Large, 9).reset(0).ids) == 9
     grown.clear()
 
 
 def test_too_many_small_envs_are_refused_after_one():
     made = []
     with pytest.raises(UsageError, match="1,000,000,000,000 worlds"):
-        Foreign(lambda: made.append(Whisper()) or made[-1], 10**12)
+        ExternalWorlds(lambda: made.append(Whisper()) or made[-1], 10**12)
     assert len(made) == 1

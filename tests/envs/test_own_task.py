@@ -20,7 +20,7 @@ from toy_tasks import Counter, batch
 
 import commzoo
 from commzoo import comms
-from commzoo.envs.fingerprint import fingerprint
+from commzoo.envs.engine.fingerprint import fingerprint
 from commzoo.envs.policies import ScriptedPolicy
 from commzoo.errors import UsageError
 

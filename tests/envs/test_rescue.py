@@ -5,7 +5,7 @@ from scipy.ndimage import label
 from toy_tasks import random_actions
 
 import commzoo
-from commzoo.envs.mazes.layout import FREE, GOAL, WALL
+from commzoo.envs.grids.layout import FREE, GOAL, WALL
 from commzoo.envs.tasks.rescue import (
     CARRIED,
     CARRYING,

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from plain_mazes import centre_of, hidden_from
 
-from commzoo.envs.mazes.drawing import field_of_view
-from commzoo.envs.mazes.layout import GOAL, HARD, PENALTY, WALL
-from commzoo.envs.mazes.sight import blocked
+from commzoo.envs.grids.layout import GOAL, HARD, PENALTY, WALL
+from commzoo.envs.grids.sight import blocked
+from commzoo.envs.render.grids import field_of_view
 
 
 def grid_of(*rows):

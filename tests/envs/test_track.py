@@ -7,7 +7,7 @@ import commzoo
 from commzoo import comms
 from commzoo.agents.evaluation import play
 from commzoo.comms.fusion.knowledge import Messaging
-from commzoo.comms.informed import Ideal, Informed
+from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
 from commzoo.envs.policies import ScriptedPolicy
 from commzoo.envs.tasks.track import COVER, SIGNATURE, Track
 from commzoo.errors import UsageError
@@ -83,7 +83,7 @@ def test_noise_is_on_position_alone():
 def test_fused_readings_are_more_exact_and_two_targets_in_one_place_stay_two():
     ring = [(0, 0), (0.4, 0), (-0.4, 0), (0, 0.4), (0, -0.4)]
     inner = commzoo.make_batch("Track-v0", 300, n_agents=5, n_targets=2, target_speed=0)
-    worlds = Informed(inner, comms.load("pisa-96"), Messaging(rounds=1))
+    worlds = FusedWorlds(inner, comms.load("pisa-96"), Messaging(rounds=1))
     worlds.reset(seed=0)
     inner.agents[..., :2], inner.objects[..., :2] = ring, 0
     obs = waited(worlds).obs
@@ -104,6 +104,6 @@ def test_ranges_beyond_the_sensor_are_refused(name):
 
 
 def test_the_script_does_as_well_with_continuous_actions():
-    teams = [Ideal(commzoo.make_batch("Track-v0", 64, continuous=flag)) for flag in (False, True)]
+    teams = [OracleWorlds(commzoo.make_batch("Track-v0", 64, continuous=flag)) for flag in (False, True)]
     discrete, continuous = (play(ScriptedPolicy(team.task, 0), team, 0).returns.mean() for team in teams)
     assert continuous > 0.95 * discrete > 20

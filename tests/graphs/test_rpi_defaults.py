@@ -7,9 +7,9 @@ from gymnasium.wrappers import TransformReward
 
 from commzoo.agents.linear import SoftmaxIteration
 from commzoo.agents.linear.planning import Planner
+from commzoo.envs.grids.generators import build_rooms, grow_maze
+from commzoo.envs.grids.layout import FREE, GOAL, WALL, Layout, as_text
 from commzoo.envs.mazes.env import MazeEnv
-from commzoo.envs.mazes.generators import build_rooms, grow_maze
-from commzoo.envs.mazes.layout import FREE, GOAL, WALL, Layout, as_text
 from commzoo.envs.mazes.mdp import greedy
 from commzoo.envs.rng import streams
 from commzoo.jobs import rpi_defaults

@@ -10,7 +10,7 @@ from fixtures.make import NODES, OBJECTS
 
 from commzoo import comms
 from commzoo.comms.network.teams import Network
-from commzoo.envs.batch import Batch
+from commzoo.envs.engine.batch import Batch
 from commzoo.errors import UsageError
 from commzoo.jobs.evaluate import evaluate
 from commzoo.jobs.pretrain import pretrain

@@ -10,7 +10,7 @@ import torch
 from commzoo.agents.algorithms.experience import Experience
 from commzoo.agents.models.networks import Observed
 from commzoo.agents.team import Move, Observations, Team
-from commzoo.envs.tally import Tally
+from commzoo.envs.tally import Tally, figure_name
 from commzoo.envs.worlds import Step, Worlds
 from commzoo.stateful import Stateful
 
@@ -99,8 +99,9 @@ class Collector(Stateful):
         reported["return"].append(returns.mean(1))
         reported["episode_length"].append(lengths)
         for name, values in step.final.info.items():
-            if values.dtype != bool:
-                reported[name].append(values.mean(keepdims=True).ravel())
+            reported[name].append(values.mean(keepdims=True).ravel())
+        for name, values in step.figures.items():
+            reported[figure_name(name)].append(values[np.isfinite(values)])
 
     def _experience(
         self, k: int, moves: Sequence[Move], moments: Sequence[_Moment], outcome: _Outcome, successors: Array
@@ -132,10 +133,5 @@ class Collector(Stateful):
 
 
 def _outcome(move: Move, step: Step) -> _Outcome:
-    info = step.final.info
-    if "acted" in info:  # in other people's envs, and in practice, each agent has episodes of its own
-        return _Outcome(step.reward, info["terminated"], info["truncated"], info["acted"] & move.chose)
-    terminated, truncated = (
-        np.broadcast_to(each[:, None], step.reward.shape) for each in (step.terminated, step.truncated)
-    )
-    return _Outcome(step.reward, terminated, truncated, move.chose)
+    turns = step.turns
+    return _Outcome(step.reward, turns.terminated, turns.truncated, turns.acted & move.chose)

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from commzoo.envs.mazes.layout import WALL
-from commzoo.envs.mazes.walking import MOVES, GridTask
+from commzoo.envs.grids.layout import WALL
+from commzoo.envs.grids.walking import MOVES, GridTask
 
 type Array = np.ndarray
 _SHARPNESS = 16

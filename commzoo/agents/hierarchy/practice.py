@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from commzoo.agents.hierarchy.skills import Skills, arrived
-from commzoo.envs.batch import Batch
-from commzoo.envs.worlds import Step, View, WorldsWrapper
+from commzoo.envs.engine.batch import Batch
+from commzoo.envs.worlds import Step, Turns, View, WorldsWrapper
 
 type Array = np.ndarray
 _EXPLORERS, _HOLDS = 0.3, 0.25  # shares of agents, and of the others' goals
@@ -56,9 +56,10 @@ class Practice(WorldsWrapper):
         progress = done + _PROGRESS * (gaps[0] - gaps[1]) / self.task.stride
         reward = np.where(self.exploring, self._novelty(step.final), progress).astype(np.float32)
         self._assign_goals(done)
-        info = {"acted": np.ones_like(done), "terminated": done, "truncated": step.ended[:, None] & ~done}
-        view = self._for_skills(step.final)._replace(info=info | {"arrivals": done.astype(np.float32)})
-        return step._replace(view=view, final=view, reward=reward)
+        whole = step.turns
+        turns = Turns(whole.acted, done, (whole.terminated | whole.truncated) & ~done)
+        view = self._for_skills(step.final)._replace(info={"arrivals": done.astype(np.float32)})
+        return step._replace(view=view, final=view, reward=reward, own_turns=turns, figures={})
 
     def _begin(self, view: View, worlds: Array) -> View:
         self.own = view.obs["self"]

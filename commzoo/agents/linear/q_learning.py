@@ -6,7 +6,7 @@ import numpy as np
 
 from commzoo.agents.linear.features import Features
 from commzoo.agents.linear.learner import Learner
-from commzoo.envs.jit import njit
+from commzoo.envs.engine.jit import njit
 from commzoo.envs.mazes.samples import Samples
 from commzoo.options import Count, Fraction
 

@@ -15,7 +15,6 @@ from torch import Tensor, nn
 from commzoo.envs import flat_actions
 
 _FORBIDDEN = -1e9  # the logit of an action that is masked; -inf would make the entropy NaN
-_UNBOUNDED = 1e30  # envs write the largest float32 for a bound that they do not have
 
 
 class Distribution(Protocol):
@@ -104,8 +103,7 @@ class _BoxUnits:
         self.low = np.concatenate([box.low.ravel() for box in boxes], dtype=float)
         self.high = np.concatenate([box.high.ravel() for box in boxes], dtype=float)
         self.whole = np.concatenate([np.full(box.low.size, box.low.dtype.kind != "f") for box in boxes])
-        bounded = np.concatenate([(box.bounded_below & box.bounded_above).ravel() for box in boxes])
-        bounded &= np.maximum(-self.low, self.high) < _UNBOUNDED
+        bounded = np.concatenate([np.logical_and(*flat_actions.real_bounds(box)) for box in boxes])
         low, high = np.where(bounded, self.low, -1), np.where(bounded, self.high, 1)
         self.middle = ((high + low) / 2).clip(self.low, self.high)
         self.reach = (high - low + self.whole) / 2  # each whole number gets an equal share

@@ -13,7 +13,7 @@ from commzoo.agents.normaliser import Normaliser, Whitener
 from commzoo.comms.codecs import Codec
 from commzoo.comms.frame import in_own_frame, own_latents
 from commzoo.comms.kernels.pooling import max_pool
-from commzoo.comms.sensor import Sensor
+from commzoo.envs.sensor import Sensor
 
 type Array = np.ndarray
 type Inputs = tuple[Tensor, ...]  # plain or named

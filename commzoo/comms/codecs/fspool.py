@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from commzoo.comms.arrays import beside, to_numpy
 from commzoo.comms.codecs.neural import MatchingSettings, Neural, summed
-from commzoo.envs.jit import njit
+from commzoo.envs.engine.jit import njit
 
 _KNOTS = 21
 

@@ -13,7 +13,7 @@ from commzoo.comms.kernels.ranking import within
 from commzoo.comms.network.channel import Channel
 from commzoo.comms.network.wire import Wire
 from commzoo.comms.scheme import Rounds, Scheme
-from commzoo.comms.sensor import Sensor, columns
+from commzoo.envs.sensor import Sensor, columns
 from commzoo.errors import UsageError
 from commzoo.options import Between, Options
 

@@ -18,7 +18,7 @@ from commzoo.comms.arrays import chosen_rows, to_numpy
 from commzoo.comms.fusion.sets import AGE, HOPS, SENSORS, TAGS, Sets
 from commzoo.comms.kernels.counting_sort import grouped
 from commzoo.comms.kernels.simd import below, bit_count, load, lowest_bit, magnitude
-from commzoo.envs.jit import njit
+from commzoo.envs.engine.jit import njit
 from commzoo.envs.task import WIDTH
 
 type Array = np.ndarray

@@ -14,7 +14,7 @@ from torch import Tensor
 from commzoo.comms.arrays import to_numpy
 from commzoo.comms.kernels.counting_sort import grouped
 from commzoo.comms.kernels.simd import below, bit_length, filled, load, magnitude, multiply_add, store
-from commzoo.envs.jit import njit
+from commzoo.envs.engine.jit import njit
 
 type Array = np.ndarray
 _SETS, _COLUMNS = 4, 32  # the product's kernel takes this many at once; torch serves other shapes

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from commzoo.envs.jit import njit
+from commzoo.envs.engine.jit import njit
 
 type Array = np.ndarray
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from commzoo.comms.arrays import to_numpy
-from commzoo.envs.jit import njit
+from commzoo.envs.engine.jit import njit
 
 type Array = np.ndarray
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from commzoo.comms.kernels.simd import below, bit_count, filled, load, store
-from commzoo.envs.jit import njit
+from commzoo.envs.engine.jit import njit
 
 type Array = np.ndarray
 FINE, TOO_MANY, NOT_FINITE, TOO_LARGE = range(4)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
-from commzoo.envs.jit import njit
+from commzoo.envs.engine.jit import njit
 from commzoo.envs.rng import keyed, normal_pair, random
 from commzoo.options import Between, Count, Fraction, NonNegative, Options
 

@@ -12,8 +12,8 @@ from commzoo.comms.fusion.merge import Inboxes, inboxes
 from commzoo.comms.fusion.sets import TAGS, Sets
 from commzoo.comms.network.message import Messages, receive, send
 from commzoo.comms.scheme import Scheme
-from commzoo.comms.sensor import Sensor
 from commzoo.envs.rng import next_episode, streams
+from commzoo.envs.sensor import Sensor
 from commzoo.stateful import Stateful
 
 type Array = np.ndarray

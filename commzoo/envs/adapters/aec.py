@@ -6,7 +6,7 @@ import numpy as np
 from pettingzoo import ParallelEnv
 from pettingzoo.utils.conversions import parallel_to_aec_wrapper
 
-from commzoo.envs.actions import NOT_RUNNING, ActionCheck
+from commzoo.envs.engine.actions import NOT_RUNNING, ActionCheck
 from commzoo.errors import UsageError
 
 

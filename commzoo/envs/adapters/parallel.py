@@ -8,9 +8,9 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from commzoo.envs.actions import NOT_RUNNING
 from commzoo.envs.adapters.rows import info_rows, require_batch
-from commzoo.envs.screen import Screen
+from commzoo.envs.engine.actions import NOT_RUNNING
+from commzoo.envs.render.screen import Screen
 from commzoo.envs.worlds import View, Worlds
 from commzoo.errors import UsageError, unknown
 
@@ -53,7 +53,7 @@ class TaskEnv(ParallelEnv):
             raise UsageError("actions must be a dict from each agent's name to its action") from None
         if len(actions) > len(agents):
             raise unknown("agent", next(name for name in actions if name not in agents), agents)
-        view, _, reward, terminated, truncated = self.batch.advance([ordered])
+        view, _, reward, terminated, truncated, *_ = self.batch.advance([ordered])
         won, timed_out = terminated.item(), truncated.item()
         if won or timed_out:
             self.agents = []

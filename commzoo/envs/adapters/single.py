@@ -9,16 +9,19 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
-from commzoo.envs.actions import NOT_RUNNING, ActionCheck, numbers_shaped
 from commzoo.envs.adapters.rows import require_batch, row_of
+from commzoo.envs.engine.actions import NOT_RUNNING, ActionCheck, numbers_shaped
 from commzoo.envs.policies import Policy, RandomPolicy, ScriptedPolicy
-from commzoo.envs.screen import Screen
+from commzoo.envs.render.screen import Screen
 from commzoo.envs.task import Task
 from commzoo.envs.worlds import Step, View, Worlds, WorldsWrapper
 from commzoo.errors import UsageError, unknown
 from commzoo.options import Between, checked
 
-_TEAMMATES: dict[str, Callable[[Task], Policy]] = {"scripted": ScriptedPolicy, "random": RandomPolicy}
+_TEAMMATES: dict[str, Callable[[Task], Policy]] = {
+    "scripted": ScriptedPolicy,
+    "random": lambda task: RandomPolicy([task.action_space()]),
+}
 
 
 class _Tap(WorldsWrapper):
@@ -98,7 +101,7 @@ class SoloEnv(gymnasium.Env):
         shape = (1, self.batch.n_agents, *action.shape)
         actions = numbers_shaped(chosen, shape, "the teammates' actions").astype(np.float64)
         actions[0, self.agent] = action
-        view, _, reward, terminated, truncated = self.batch.advance(actions)
+        view, _, reward, terminated, truncated, *_ = self.batch.advance(actions)
         won, timed_out = terminated.item(), truncated.item()
         self._running, self._fresh = not (won or timed_out), False
         observation, info = self._observe(view)

@@ -8,9 +8,9 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from commzoo.envs.actions import numbers_shaped
 from commzoo.envs.adapters.rows import require_batch, row_of, stacked
-from commzoo.envs.screen import Screen
+from commzoo.envs.engine.actions import numbers_shaped
+from commzoo.envs.render.screen import Screen
 from commzoo.envs.tally import Tally
 from commzoo.envs.worlds import Step, View, Worlds
 from commzoo.errors import UsageError

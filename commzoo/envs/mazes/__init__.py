@@ -1,1 +1,1 @@
-"""Grids with walls: layouts, generators, sight, teams that walk in them, and mazes for one agent."""
+"""Mazes for one agent, and their exact decision processes."""

@@ -8,11 +8,11 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from commzoo.envs.actions import NOT_RUNNING
-from commzoo.envs.mazes.drawing import draw_grid
+from commzoo.envs.engine.actions import NOT_RUNNING
 from commzoo.envs.mazes.maze import Maze
 from commzoo.envs.mazes.mdp import Mdp
-from commzoo.envs.screen import FRAMES_A_SECOND
+from commzoo.envs.render.grids import draw_grid
+from commzoo.envs.render.screen import FRAMES_A_SECOND
 from commzoo.errors import UsageError, unknown
 from commzoo.options import Count, checked
 
@@ -83,7 +83,7 @@ class MazeEnv(gymnasium.Env):
         return self._state, reward, won, not (won or self._left), {}
 
     def render(self) -> Any:
-        from commzoo.envs.canvas import Canvas  # Pillow is loaded only by those who draw
+        from commzoo.envs.render.canvas import Canvas  # Pillow is loaded only by those who draw
 
         if self.render_mode is None:
             return None

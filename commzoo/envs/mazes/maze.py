@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from commzoo.envs.mazes.layout import GOAL, HARD, PENALTY, WALL, Layout
+from commzoo.envs.grids.layout import GOAL, HARD, PENALTY, WALL, Layout
+from commzoo.envs.grids.walking import HARD_CHANCE, MOVES
 from commzoo.envs.mazes.mdp import Mdp
-from commzoo.envs.mazes.walking import HARD_CHANCE, MOVES
 from commzoo.errors import UsageError, unknown
 from commzoo.options import Fraction, checked
 

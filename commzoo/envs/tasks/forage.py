@@ -13,7 +13,7 @@ from commzoo.envs.task import Bounds, ObjectCount, TeamSize, World
 from commzoo.options import Between, NonNegative
 
 if TYPE_CHECKING:
-    from commzoo.envs.canvas import Canvas
+    from commzoo.envs.render.canvas import Canvas
 
 AGENT_KIND, FOOD_KIND = 4, 2  # columns
 _X, _Y, _BOUND, _EAST, _NORTH = range(5)  # the script's memory: its goal or lane, and which way it sweeps

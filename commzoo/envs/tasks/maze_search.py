@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from commzoo.envs.cells import gap_squared
-from commzoo.envs.mazes.chart import CHART_SIZE, explore, head_for, note
-from commzoo.envs.mazes.drawing import draw_grid
-from commzoo.envs.mazes.generators import grow_maze
-from commzoo.envs.mazes.layout import GOAL, PENALTY, WALL, Layout
-from commzoo.envs.mazes.walking import WALKER_WIDTH, GridTask, in_sight, place, scratch, start_near, walk
+from commzoo.envs.grids.chart import CHART_SIZE, explore, head_for, note
+from commzoo.envs.grids.generators import grow_maze
+from commzoo.envs.grids.layout import GOAL, PENALTY, WALL, Layout
+from commzoo.envs.grids.walking import WALKER_WIDTH, GridTask, in_sight, place, scratch, start_near, walk
+from commzoo.envs.render.grids import draw_grid
 from commzoo.envs.rng import integer
 from commzoo.envs.task import Bounds, Cycles, TeamSize, World
 from commzoo.errors import UsageError
 from commzoo.options import Fraction, NonNegative
 
 if TYPE_CHECKING:
-    from commzoo.envs.canvas import Canvas
+    from commzoo.envs.render.canvas import Canvas
 
 NAME, ARRIVED = WALKER_WIDTH, WALKER_WIDTH + 2  # columns of `self`; a name takes two
 OWNER, REACHED = 2, 4  # columns of a goal

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 import numpy as np
 
 from commzoo.envs.cells import file_points, gap_squared, nearby
-from commzoo.envs.jit import njit
-from commzoo.envs.mazes.chart import CHART_SIZE, SEARCHED, explore, head_for, note, set_mark, within
-from commzoo.envs.mazes.drawing import draw_grid, field_of_view
-from commzoo.envs.mazes.generators import build_rooms
-from commzoo.envs.mazes.layout import GOAL
-from commzoo.envs.mazes.walking import WALKER_WIDTH, GridTask, cell_at, in_sight, place, start_near, walk
+from commzoo.envs.engine.jit import njit
+from commzoo.envs.grids.chart import CHART_SIZE, SEARCHED, explore, head_for, note, set_mark, within
+from commzoo.envs.grids.generators import build_rooms
+from commzoo.envs.grids.layout import GOAL
+from commzoo.envs.grids.walking import WALKER_WIDTH, GridTask, cell_at, in_sight, place, start_near, walk
+from commzoo.envs.render.grids import draw_grid, field_of_view
 from commzoo.envs.rng import integer, random
 from commzoo.envs.task import Bounds, Cycles, TeamSize, World
 from commzoo.envs.tasks.signatures import MAX_SIGNED, signature, signature_bound
@@ -20,7 +20,7 @@ from commzoo.errors import UsageError
 from commzoo.options import Between, Fraction, NonNegative
 
 if TYPE_CHECKING:
-    from commzoo.envs.canvas import Canvas
+    from commzoo.envs.render.canvas import Canvas
 
 MEDIC, CARRYING, TO_EXIT = range(WALKER_WIDTH, WALKER_WIDTH + 3)  # columns of `self`; the last takes two
 EXIT, STAGE, SCOUTS, SIGNATURE = range(2, 6)  # columns of an object

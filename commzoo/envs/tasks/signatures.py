@@ -1,6 +1,6 @@
 """A column that tells objects apart, because fusion takes objects of equal value to be one."""
 
-from commzoo.envs.jit import njit
+from commzoo.envs.engine.jit import njit
 
 MAX_SIGNED = 10_000
 _GAP = 0.02  # well above fusion's tolerance; the most objects then span the codecs' range of +-100

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 import numpy as np
 
 from commzoo.envs.cells import file_points, gap_squared, nearby
-from commzoo.envs.jit import njit
+from commzoo.envs.engine.jit import njit
 from commzoo.envs.motion import OpenTask, glide, scatter, steer
 from commzoo.envs.rng import random, uniform
 from commzoo.envs.task import Bounds, Cycles, TeamSize, World
@@ -15,7 +15,7 @@ from commzoo.envs.tasks.signatures import MAX_SIGNED, same_signature, signature,
 from commzoo.options import Between, Fraction, NonNegative
 
 if TYPE_CHECKING:
-    from commzoo.envs.canvas import Canvas
+    from commzoo.envs.render.canvas import Canvas
 
 COVER, SIGNATURE = 4, 5  # columns of a target
 _X, _VX, _MARK, _TRUST = 0, 2, 4, 5  # the script's memory: its target's place, velocity and signature

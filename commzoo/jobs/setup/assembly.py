@@ -16,11 +16,11 @@ from commzoo.agents.models.networks import Actor, Group
 from commzoo.agents.models.readers import Reader, Senses
 from commzoo.agents.team import Team
 from commzoo.agents.trainer import Stage, Trainer
-from commzoo.comms.foreign import Foreign
-from commzoo.comms.informed import Ideal, Informed
 from commzoo.comms.scheme import Scheme
-from commzoo.envs.batch import Batch
-from commzoo.envs.mazes.layout import WALL
+from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
+from commzoo.envs.engine.batch import Batch
+from commzoo.envs.external.worlds import ExternalWorlds
+from commzoo.envs.grids.layout import WALL
 from commzoo.envs.task import Task
 from commzoo.envs.worlds import Worlds
 from commzoo.errors import UsageError
@@ -41,7 +41,7 @@ class Assembly:
     def __init__(self, config: Learning, scheme: Scheme, folder: Path | None = None) -> None:
         self.config, self.scheme, self.folder = config, scheme, folder
 
-    def team(self, worlds: Informed | Ideal, seed: int) -> Team:
+    def team(self, worlds: FusedWorlds | OracleWorlds, seed: int) -> Team:
         """Untrained policies for the agents of `worlds`."""
         config = self.config
         with seeded(seed):
@@ -72,7 +72,7 @@ class Assembly:
     def save(self, team: Team, folder: Path) -> None:
         storage.save_weights(team.weights, folder / POLICY_FILE)
 
-    def load(self, worlds: Informed | Ideal, seed: int) -> Team:
+    def load(self, worlds: FusedWorlds | OracleWorlds, seed: int) -> Team:
         """The trained team in the run's folder, to act in `worlds`."""
         return self._with_stored_weights(self.team(worlds, seed))
 
@@ -102,18 +102,16 @@ class Assembly:
         config = self.config
         return Stage(team, worlds, config.algorithm(), config.algorithm_options(), steps, config.seed, prefix)
 
-    def _reader(self, worlds: Informed | Ideal) -> Reader:
+    def _reader(self, worlds: FusedWorlds | OracleWorlds) -> Reader:
         config, senses = self.config, Senses(self.scheme.codec, worlds.sensor, _own_space(worlds))
         if config.strategy.reader_class:
             return config.strategy.reader(senses, self.scheme, config, config.hidden)
         return config.reader_class()(senses)
 
-    def _groups(self, worlds: Informed | Ideal) -> list[Group]:
-        batch, agents = worlds.inner, range(worlds.n_agents)
-        actions = batch.action_spaces if isinstance(batch, Foreign) else [batch.action_space for _ in agents]
+    def _groups(self, worlds: FusedWorlds | OracleWorlds) -> list[Group]:
+        actions, groups = worlds.action_spaces, worlds.groups
         if not self.config.shared:
-            return [Group([agent], actions[agent]) for agent in agents]
-        groups = batch.groups() if isinstance(batch, Foreign) else [agents]
+            return [Group([agent], space) for agent, space in enumerate(actions)]
         if len(groups) == 1:
             return [Group(slice(None), actions[0])]
         if self.config.reader_class().talks:
@@ -124,7 +122,7 @@ class Assembly:
 class HierarchyAssembly(Assembly):
     """Skills, which are learned first or taken from another run, and a manager of them."""
 
-    def team(self, worlds: Informed | Ideal, seed: int) -> Hierarchy:
+    def team(self, worlds: FusedWorlds | OracleWorlds, seed: int) -> Hierarchy:
         task, options = self._task(), self.config.hierarchy
         if options.skills:
             skills = Skills.load(self.folder or team_folder(options.skills), task)
@@ -142,11 +140,9 @@ class HierarchyAssembly(Assembly):
         team.skills.save(folder)
         super().save(team, folder)  # last, because the policy marks the run as finished
 
-    def load(self, worlds: Informed | Ideal, seed: int) -> Team:
+    def load(self, worlds: FusedWorlds | OracleWorlds, seed: int) -> Team:
         assert self.folder
         task = worlds.task
-        if task is None:
-            raise UsageError(_NEEDS_TASK)
         navigator = self.config.hierarchy.navigator(task, seed=None)
         team = self._managed(worlds, seed, Skills.load(self.folder, task), navigator)
         self._with_stored_weights(team, *["maze"] * bool(navigator))
@@ -164,7 +160,7 @@ class HierarchyAssembly(Assembly):
         return [first, self._stage(team, worlds, max(steps - first.total, 1))]
 
     def _managed(
-        self, worlds: Informed | Ideal, seed: int, skills: Skills, navigator: Navigator | None
+        self, worlds: FusedWorlds | OracleWorlds, seed: int, skills: Skills, navigator: Navigator | None
     ) -> Hierarchy:
         config, beacons, capacity = self.config, len(skills.task.beacons), self.scheme.codec.capacity
         with seeded(seed):
@@ -176,20 +172,17 @@ class HierarchyAssembly(Assembly):
     def _task(self) -> Task:
         task = find_env(self.config.env, self.config.env_options)
         if not isinstance(task, Task):
-            raise UsageError(_NEEDS_TASK)
+            raise UsageError("a hierarchy needs a commzoo task, whose agents and objects have places")
         return task
-
-
-_NEEDS_TASK = "a hierarchy needs a commzoo task, whose agents and objects have places"
 
 
 def assembly(config: Learning, scheme: Scheme, folder: Path | None = None) -> Assembly:
     return (HierarchyAssembly if config.hierarchical else Assembly)(config, scheme, folder)
 
 
-def _own_space(worlds: Informed | Ideal) -> spaces.Box:
+def _own_space(worlds: FusedWorlds | OracleWorlds) -> spaces.Box:
     """The declared bounds of `self`, so that a task reads alike in its batch and under a user's wrapper."""
-    if isinstance(worlds.inner, Foreign) and worlds.inner.elements.are_sets:
+    if isinstance(worlds.inner, ExternalWorlds) and worlds.inner.elements.are_sets:
         first, *others = worlds.inner.elements.own_spaces.values()
         if all(each == first for each in others):
             return spaces.Box(first.low.astype("float32"), first.high.astype("float32"))

@@ -8,9 +8,9 @@ import numpy as np
 
 from commzoo.agents.hierarchy.navigator import Navigator, nearness_by
 from commzoo.agents.linear.successor import successor_representation
+from commzoo.envs.grids.layout import WALL
+from commzoo.envs.grids.walking import GridTask
 from commzoo.envs.mazes.env import MazeEnv
-from commzoo.envs.mazes.layout import WALL
-from commzoo.envs.mazes.walking import GridTask
 from commzoo.envs.task import Task
 from commzoo.errors import UsageError
 from commzoo.options import Between, Options

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from pettingzoo import ParallelEnv
 
-from commzoo.comms.foreign import Foreign, as_member
-from commzoo.comms.informed import Informed
-from commzoo.comms.wrapper import Talking
+from commzoo.comms.wrappers.fused import FusedWorlds
+from commzoo.comms.wrappers.parallel import CommunicatingEnv
 from commzoo.envs.adapters.parallel import TaskEnv
-from commzoo.envs.batch import Batch
+from commzoo.envs.engine.batch import Batch
+from commzoo.envs.external.worlds import ExternalWorlds, as_member
 from commzoo.errors import UsageError
 from commzoo.jobs.trained import Trained
 from commzoo.options import Seed, checked
@@ -28,14 +28,14 @@ class Player:
     """
 
     def __init__(self, run: str | Path, env: ParallelEnv, seed: int = 0, **changes: Any) -> None:
-        self._watched, seed = Foreign(lambda: env, 1), checked("seed", seed, Seed)
+        self._watched, seed = ExternalWorlds(lambda: env, 1), checked("seed", seed, Seed)
         self._task_env = bare = env.unwrapped if isinstance(env.unwrapped, TaskEnv) else None
-        if isinstance(env, Talking) or (bare and not isinstance(bare.batch, Batch)):
+        if isinstance(env, CommunicatingEnv) or (bare and not isinstance(bare.batch, Batch)):
             raise UsageError("give the env as it is made: the team brings its own communication")
         inner = bare.batch if bare and _spaces(env) == _spaces(bare) else self._watched
         trained = Trained(run, env_given=True, **changes)
         self._worlds = trained.config.strategy.worlds(inner, trained.scheme, trained.config)
-        if isinstance(self._worlds, Informed):
+        if isinstance(self._worlds, FusedWorlds):
             self._worlds.network.seed(seed)
         self._team, self._fresh = trained.team(self._worlds, seed), True
 

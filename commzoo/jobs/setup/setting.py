@@ -6,14 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from commzoo.comms.codecs import Codec
-from commzoo.comms.foreign import Foreign
 from commzoo.comms.fusion.knowledge import Messaging
-from commzoo.comms.informed import Ideal, Informed
 from commzoo.comms.scheme import Scheme, load, shipped
-from commzoo.envs.batch import Batch
-from commzoo.envs.policies import Policy, RandomPolicy
+from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
+from commzoo.envs.engine.batch import Batch
+from commzoo.envs.external.worlds import ExternalWorlds
 from commzoo.envs.task import Task
-from commzoo.envs.worlds import Worlds
 from commzoo.errors import unknown
 from commzoo.jobs.setup.lookup import find_env
 from commzoo.jobs.setup.strategies import STRATEGIES, Strategy, strategy_for
@@ -60,10 +58,10 @@ class Setting(Messaging):
     def load(self, scheme: str | Path) -> Scheme:
         return load(scheme, imported(self.codec, Codec) if self.codec else None)  # type: ignore[type-abstract]
 
-    def batch(self, scheme: Scheme, count: int, with_state: bool = False) -> Informed | Ideal:
-        """A batch whose agents observe the objects that they know. `with_state` is as in `Foreign`."""
+    def batch(self, scheme: Scheme, count: int, with_state: bool = False) -> FusedWorlds | OracleWorlds:
+        """A batch whose agents observe the objects that they know. `with_state` is as in `ExternalWorlds`."""
         env = find_env(self.env, self.env_options)
-        bare = Batch(env, count) if isinstance(env, Task) else Foreign(env, count, with_state)
+        bare = Batch(env, count) if isinstance(env, Task) else ExternalWorlds(env, count, with_state)
         return self.strategy.worlds(bare, scheme, self)
 
 
@@ -73,10 +71,6 @@ class Replaying(Setting):
 
     reader: str = "set"
     """module:Name of the run's reader, if it is your own."""
-
-
-def random_policy(batch: Worlds, seed: int) -> Policy:
-    return batch.random_policy(seed) if isinstance(batch, Foreign) else RandomPolicy(batch.task, seed)
 
 
 def setting_in(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,9 +10,9 @@ from commzoo.agents.models.readers import Reader, Senses
 from commzoo.agents.talk import Talk
 from commzoo.comms import controls
 from commzoo.comms.fusion.knowledge import Messaging
-from commzoo.comms.informed import Ideal, Informed
-from commzoo.comms.linked import Linked, message_size
 from commzoo.comms.scheme import Scheme
+from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
+from commzoo.comms.wrappers.learned import MessagePassingWorlds, message_size
 from commzoo.envs.task import Bounds
 from commzoo.envs.worlds import Worlds
 from commzoo.options import imported, names_code
@@ -41,9 +41,9 @@ class Strategy:
         """If it `rebuilds_scheme`: all in its `scheme` that came from the named one."""
         raise NotImplementedError
 
-    def worlds(self, batch: Worlds, scheme: Scheme, messaging: Messaging) -> Informed | Ideal:
+    def worlds(self, batch: Worlds, scheme: Scheme, messaging: Messaging) -> FusedWorlds | OracleWorlds:
         """`batch`, with observations of what each agent knows."""
-        return Informed(batch, scheme, messaging)
+        return FusedWorlds(batch, scheme, messaging)
 
     @property
     def reader_class(self) -> type[Reader] | None:
@@ -70,8 +70,8 @@ class NoMessages(Control):
 
     sends_sets = False
 
-    def worlds(self, batch: Worlds, scheme: Scheme, messaging: Messaging) -> Informed:
-        return Informed(batch, scheme, replace(messaging, rounds=0))
+    def worlds(self, batch: Worlds, scheme: Scheme, messaging: Messaging) -> FusedWorlds:
+        return FusedWorlds(batch, scheme, replace(messaging, rounds=0))
 
 
 class Oracle(Control):
@@ -79,8 +79,8 @@ class Oracle(Control):
 
     sends_sets = False
 
-    def worlds(self, batch: Worlds, scheme: Scheme, messaging: Messaging) -> Ideal:
-        return Ideal(batch, scheme.codec.capacity, messaging.memory, scheme.codec.units())
+    def worlds(self, batch: Worlds, scheme: Scheme, messaging: Messaging) -> OracleWorlds:
+        return OracleWorlds(batch, scheme.codec.capacity, messaging.memory, scheme.codec.units())
 
 
 class Raw(Control):
@@ -117,8 +117,8 @@ class Learned(Control):
     def __init__(self, talk: str) -> None:
         self.talk = talk
 
-    def worlds(self, batch: Worlds, scheme: Scheme, messaging: Messaging) -> Linked:
-        return Linked(batch, scheme, messaging)
+    def worlds(self, batch: Worlds, scheme: Scheme, messaging: Messaging) -> MessagePassingWorlds:
+        return MessagePassingWorlds(batch, scheme, messaging)
 
     @property
     def reader_class(self) -> type[Talk]:
@@ -134,8 +134,8 @@ class Learned(Control):
 class FineTuning(Strategy):
     """The named scheme runs inside the policy, where reward changes a copy of it."""
 
-    def worlds(self, batch: Worlds, scheme: Scheme, messaging: Messaging) -> Linked:
-        return Linked(batch, scheme, messaging)
+    def worlds(self, batch: Worlds, scheme: Scheme, messaging: Messaging) -> MessagePassingWorlds:
+        return MessagePassingWorlds(batch, scheme, messaging)
 
     @property
     def reader_class(self) -> type[Reader]:

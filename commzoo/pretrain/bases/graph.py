@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from commzoo.envs.mazes.layout import HARD
+from commzoo.envs.grids.layout import HARD
 from commzoo.envs.mazes.maze import Maze
 from commzoo.envs.mazes.samples import Samples
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from scipy import sparse
 
-from commzoo.envs.jit import njit
+from commzoo.envs.engine.jit import njit
 from commzoo.envs.mazes.samples import Samples
 from commzoo.envs.rng import random, streams
 from commzoo.options import Between

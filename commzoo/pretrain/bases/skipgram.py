@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 
 from commzoo.comms.kernels.simd import prefetch
-from commzoo.envs.jit import njit
+from commzoo.envs.engine.jit import njit
 from commzoo.envs.rng import integer, random, streams
 from commzoo.errors import UsageError
 from commzoo.options import Between, Count, Fraction

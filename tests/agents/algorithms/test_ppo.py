@@ -12,14 +12,14 @@ from commzoo.agents.models.networks import Actor, Group
 from commzoo.agents.models.readers import READERS, PlainReader, in_unit_box
 from commzoo.agents.team import Team
 from commzoo.agents.trainer import Stage
-from commzoo.comms.foreign import Foreign
 from commzoo.comms.kernels.pooling import max_pool, scattered_max
+from commzoo.envs.external.worlds import ExternalWorlds
 from commzoo.errors import UsageError
 
 
 def collected(worlds, steps, groups=(slice(None),)):
     """Experience in which the features are `self` as it is."""
-    spaces = getattr(worlds, "action_spaces", [worlds.action_space] * worlds.n_agents)
+    spaces = worlds.action_spaces
     size = worlds.reset(0).obs["self"].shape[2]
     actors = [Actor(Group(g, np.array(spaces, object)[g][0]), PlainReader(size), 8) for g in groups]
     return Collector(worlds, Team(actors), 0, with_state=True).collect(steps).experiences
@@ -106,9 +106,9 @@ def test_evaluation_in_pieces_counts_each_episode_once_and_takes_a_new_seed_for_
 
 
 def test_agents_that_leave_early_make_no_choices_and_end_in_their_own_way():
-    worlds = Foreign(Whisper, 1)
-    assert worlds.groups() == [[0], [1, 2]]
-    speaker, others = collected(worlds, 4, worlds.groups())
+    worlds = ExternalWorlds(Whisper, 1)
+    assert worlds.groups == [[0], [1, 2]]
+    speaker, others = collected(worlds, 4, worlds.groups)
     # Truncated at the end, so still bootstrapped.
     assert lambda_returns(speaker, constant(8, speaker), 0.5, 0).flatten().tolist() == [4] * 4
     assert others.chose.sum(0).tolist() == [[4, 2]]

@@ -9,8 +9,8 @@ from commzoo.comms import Channel
 from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.fusion.sets import AGE, HOPS, SENSORS
 from commzoo.comms.network.teams import Network
-from commzoo.comms.sensor import Sensor
 from commzoo.envs.rng import streams
+from commzoo.envs.sensor import Sensor
 from commzoo.errors import UsageError
 
 OBJECTS = np.random.default_rng(0).standard_normal((16, 6)).astype(np.float32)

@@ -12,13 +12,13 @@ import numba
 import numpy as np
 from gymnasium import spaces
 
-from commzoo.envs.jit import njit
+from commzoo.envs.engine.jit import njit
 from commzoo.envs.task import WIDTH, Task
 from commzoo.errors import UsageError
 from commzoo.options import checked
 
 _LIMITS = get_type_hints(Task, include_extras=True)
-_LIBRARIES = (Path(__file__).parents[1], Path(numba.__file__).parent, Path(np.__file__).parent)
+_LIBRARIES = (Path(__file__).parents[2], Path(numba.__file__).parent, Path(np.__file__).parent)
 _RULES = ("reset", "step", "sees", "measure", "hears", "script")
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from commzoo.comms.sensor import Sensor
+from commzoo.envs.sensor import Sensor
 from commzoo.envs.task import Task
 from commzoo.errors import UsageError
 

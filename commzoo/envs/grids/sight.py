@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from commzoo.envs.jit import njit
-from commzoo.envs.mazes.layout import WALL
+from commzoo.envs.engine.jit import njit
+from commzoo.envs.grids.layout import WALL
 
 # Coordinates are in cells, as fixed-point integers: choosing between those needs no branch.
 _BITS = 32

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 from gymnasium import spaces
 
-from commzoo.envs.jit import njit
-from commzoo.envs.mazes.drawing import field_of_view
-from commzoo.envs.mazes.flood import UNREACHED, clear_ranks, flood
-from commzoo.envs.mazes.layout import HARD, WALL
-from commzoo.envs.mazes.sight import blocked
+from commzoo.envs.engine.jit import njit
+from commzoo.envs.grids.flood import UNREACHED, clear_ranks, flood
+from commzoo.envs.grids.layout import HARD, WALL
+from commzoo.envs.grids.sight import blocked
+from commzoo.envs.render.grids import field_of_view
 from commzoo.envs.rng import integer, random
 from commzoo.envs.task import Bounds, Task, World
 from commzoo.errors import UsageError
 from commzoo.options import Between
 
 if TYPE_CHECKING:
-    from commzoo.envs.canvas import Canvas
+    from commzoo.envs.render.canvas import Canvas
 
 # Actions as (row, column) steps: stay, right, up, left, down.
 MOVES = np.array([(0, 0), (0, 1), (-1, 0), (0, -1), (1, 0)])

@@ -6,9 +6,6 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from commzoo.comms.foreign import Foreign
-from commzoo.comms.network.links import innermost
-from commzoo.comms.sensor import Sensor
 from commzoo.envs.worlds import Step, View, Worlds, WorldsWrapper
 from commzoo.errors import UsageError
 
@@ -16,7 +13,7 @@ type Array = np.ndarray
 BOUND = 1e4  # far above any object or latent of a set in range; trainers want finite spaces
 
 
-class Observing(WorldsWrapper):
+class ObservationWrapper(WorldsWrapper):
     """A wrapper that works out new observations world by world, and after a reset only for the new ones."""
 
     _inner_step: Step
@@ -25,8 +22,6 @@ class Observing(WorldsWrapper):
         super().__init__(inner)
         if not isinstance(inner.observation_space, spaces.Dict):
             raise UsageError("this batch is wrapped already")
-        bare = innermost(inner)
-        self.sensor = bare.elements.sensor if isinstance(bare, Foreign) else Sensor.of(bare.task)
         self.own_space: Any = inner.observation_space["self"]
 
     @abstractmethod

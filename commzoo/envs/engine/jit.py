@@ -17,7 +17,7 @@ from numba.core.caching import FunctionCache
 from numba.core.sigutils import normalize_signature
 from numba.extending import is_jitted
 
-from commzoo.envs.fingerprint import fingerprint
+from commzoo.envs.engine.fingerprint import fingerprint
 
 KEPT_VERSIONS = 64  # of one function for one signature; the step loop has one for each task class
 

@@ -8,11 +8,11 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from commzoo import memory
-from commzoo.comms.elements import Elements, Roster
-from commzoo.comms.network.links import links_of
+from commzoo.envs.external.links import links_of
+from commzoo.envs.external.observations import Elements, Roster
 from commzoo.envs.rng import next_episode, streams
 from commzoo.envs.task import World
-from commzoo.envs.worlds import LINK_BYTES, Step, View, Worlds
+from commzoo.envs.worlds import LINK_BYTES, Step, Turns, View, Worlds
 from commzoo.errors import UsageError
 
 type Array = np.ndarray
@@ -20,7 +20,7 @@ _FLAGS = ("acted", "terminated", "truncated", "present")
 _NUMBER_BYTES = 32  # of an observed number: the env's own, and its copies in three views
 
 
-class Foreign(Worlds):
+class ExternalWorlds(Worlds):
     """Observations are `Elements`, and actions [worlds, agents, k], each padded to the largest agent's.
 
     Agents may come and go one by one, so `info` says of each whether it `acted`, was `terminated`
@@ -33,8 +33,9 @@ class Foreign(Worlds):
     def __init__(self, make: Callable[[], ParallelEnv], n_worlds: int, with_state: bool = False) -> None:
         self.envs = [make()]
         self.elements = elements = Elements(self.envs[0])
-        self.task, self.n_worlds, self.n_agents = None, n_worlds, len(elements.agents)  # type: ignore[assignment]
-        self.action_spaces = [self.envs[0].action_space(agent) for agent in elements.agents]
+        self.n_worlds, self.n_agents, self.sensor = n_worlds, len(elements.agents), elements.sensor
+        self.n_objects = None if elements.are_sets else self.n_agents
+        self._actions = [self.envs[0].action_space(agent) for agent in elements.agents]
         for space in self.action_spaces:
             if not isinstance(space, spaces.Discrete | spaces.Box):
                 raise UsageError(f"the learner takes Discrete or Box actions, not {space}")
@@ -68,26 +69,17 @@ class Foreign(Worlds):
         """An env that gives its own links can tell them only once it runs."""
         return 0 if callable(getattr(self.envs[0].unwrapped, "links", None)) else super().usual_links()
 
+    @property
+    def action_spaces(self) -> list[spaces.Space]:
+        return self._actions
+
+    @property
     def groups(self) -> list[list[int]]:
         """The agents' rows, gathered by equal spaces."""
         env, agents = self.envs[0], self.elements.agents
         kinds = [(env.observation_space(agent), env.action_space(agent)) for agent in agents]
         leaders = [kinds.index(kind) for kind in kinds]
         return [np.flatnonzero(np.equal(leaders, leader)).tolist() for leader in sorted(set(leaders))]
-
-    def random_policy(self, seed: int) -> Callable[..., Array]:
-        for space, state in zip(self.action_spaces, streams(seed, self.n_agents)[:, 0], strict=True):
-            space.seed(int(state))
-        longest = max(int(np.prod(space.shape or 1)) for space in self.action_spaces)
-
-        def act(obs: Any, fresh: Array) -> Array:
-            actions = np.zeros((self.n_worlds, self.n_agents, longest))
-            for world, agent in np.ndindex(actions.shape[:2]):
-                sample = np.ravel(self.action_spaces[agent].sample())
-                actions[world, agent, : len(sample)] = sample
-            return actions
-
-        return act
 
     def reset(self, seed: int | None = None) -> View:
         if seed is not None:
@@ -110,7 +102,7 @@ class Foreign(Worlds):
                 flags[:, w, rows[agent]] = True, over, not over and agent not in self._rosters[w].live
         ended, view = np.array([not roster.live for roster in self._rosters.values()]), self._view(flags)
         cut = flags[2].any(1)
-        return Step(view, view, reward, ended & ~cut, ended & cut)
+        return Step(view, view, reward, ended & ~cut, ended & cut, Turns(*flags))
 
     def restart(self, step: Step) -> View:
         return self._begin(np.flatnonzero(step.ended))
@@ -144,9 +136,7 @@ class Foreign(Worlds):
             spaces.flatten(self._states, env.state()) if self._states else [] for env in self.envs
         ]
         state = np.array(states, np.float32)
-        return View(
-            obs, np.concatenate(links, axis=1), state, ids, dict(zip(_FLAGS, [*flags, present], strict=True))
-        )
+        return View(obs, np.concatenate(links, axis=1), state, ids, present=present)
 
 
 def as_member(space: spaces.Space, numbers: Array) -> Any:

@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from commzoo.comms.codecs import Codec
 from commzoo.comms.frame import own_latents
-from commzoo.comms.observing import BOUND, Observing
+from commzoo.comms.wrappers.observing import BOUND, ObservationWrapper
 from commzoo.envs.worlds import View, Worlds
 
 type Array = np.ndarray
@@ -25,7 +25,7 @@ def latent_observations(codec: Codec, frame: Any, own: Array, objects: Array, ma
     return np.concatenate([own, latents], axis=1, dtype=np.float32)
 
 
-class Latents(Observing):
+class LatentWorlds(ObservationWrapper):
     """Each observation of `inner` as one flat vector, for a stock MLP."""
 
     def __init__(self, inner: Worlds, codec: Codec) -> None:

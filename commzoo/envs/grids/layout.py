@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from commzoo.envs.mazes.map_formats import MAX_SIDE, Legend, Rows, read_text, rows_and_legend
+from commzoo.envs.grids.map_formats import MAX_SIDE, Legend, Rows, read_text, rows_and_legend
 from commzoo.errors import UsageError
 from commzoo.options import checked
 

@@ -6,9 +6,9 @@ import numpy as np
 from gymnasium import spaces
 
 from commzoo.comms.fusion.knowledge import Messaging
-from commzoo.comms.informed import Informed
 from commzoo.comms.network.wire import HEADER_BYTES
 from commzoo.comms.scheme import Scheme
+from commzoo.comms.wrappers.fused import FusedWorlds
 from commzoo.envs.worlds import View, Worlds
 from commzoo.errors import UsageError
 
@@ -24,7 +24,7 @@ def message_size(scheme: Scheme, messaging: Messaging) -> int:
     return size
 
 
-class Linked(Informed):
+class MessagePassingWorlds(FusedWorlds):
     """Agents observe what they sense and remember, and whom each `hears`: bool [rounds, agents]."""
 
     def __init__(self, inner: Worlds, scheme: Scheme, messaging: Messaging) -> None:
@@ -45,6 +45,6 @@ class Linked(Informed):
         for hop in range(self.rounds):
             sender, receiver = self.network.surviving(rows, rows[links])
             hears[np.searchsorted(rows, receiver), hop, sender % self.n_agents] = True
-        present = view.info["present"][worlds] if "present" in view.info else 1
+        present = 1 if view.present is None else view.present[worlds]
         info["bytes_sent"] += self.rounds * (HEADER_BYTES + 4 * self.size) * present
         return obs | {"hears": hears.reshape(len(worlds), self.n_agents, *hears.shape[1:])}, info

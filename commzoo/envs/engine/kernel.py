@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from commzoo.envs.cells import Cells
-from commzoo.envs.compiler import borrowed, compile_loop, rule
-from commzoo.envs.jit import njit
-from commzoo.envs.sensing import TOGETHER, Pairs, linking_for, sensing_for
+from commzoo.envs.engine.compiler import borrowed, compile_loop, rule
+from commzoo.envs.engine.jit import njit
+from commzoo.envs.engine.sensing import TOGETHER, Pairs, linking_for, sensing_for
 from commzoo.envs.task import Task, World
 
 type Array = np.ndarray

@@ -9,14 +9,15 @@ import numpy as np
 from gymnasium import spaces
 
 from commzoo import memory
-from commzoo.envs.actions import ActionCheck
 from commzoo.envs.cells import Cells, side_for
-from commzoo.envs.compiler import numbers_of
-from commzoo.envs.kernel import kernel_for
-from commzoo.envs.mistakes import ValueCheck, check_declarations, is_shipped
+from commzoo.envs.engine.actions import ActionCheck
+from commzoo.envs.engine.compiler import numbers_of
+from commzoo.envs.engine.kernel import kernel_for
+from commzoo.envs.engine.validation import ValueCheck, check_declarations, is_shipped
 from commzoo.envs.rng import next_episode, streams
+from commzoo.envs.sensor import Sensor
 from commzoo.envs.task import WIDTH, Bounds, Task, World
-from commzoo.envs.worlds import LINK_BYTES, Step, View, Worlds
+from commzoo.envs.worlds import LINK_BYTES, Step, View, Walls, Worlds
 from commzoo.errors import UsageError
 from commzoo.options import Between, Count, checked
 from commzoo.threads import in_parts
@@ -46,7 +47,8 @@ class Batch(Worlds):
 
     def __init__(self, task: Task, n_worlds: int, threads: int | None = None) -> None:
         check_declarations(task)
-        self.task, self.n_agents = task, task.n_agents
+        self._task, self.n_agents, self.sensor = task, task.n_agents, Sensor.of(task)
+        self.time_limit, self.n_objects = task.max_cycles, task.object_count
         self.n_worlds = n_worlds = checked("n_worlds", n_worlds, Count)
         threads = checked("threads", threads, Count | None) or numba.config.NUMBA_NUM_THREADS
         self._parts = min(threads, n_worlds, n_worlds * task.n_agents // _AGENTS_A_THREAD)
@@ -74,12 +76,19 @@ class Batch(Worlds):
             *(self.agents, self.objects, self.hidden, self.grids, self.rngs, self.clock),
             *(self._first, self._following),
         )
-        self._check = ActionCheck(self.action_space, (n_worlds, task.n_agents))
+        self._check = ActionCheck(task.action_space(), (n_worlds, task.n_agents))
         self._check_values = None if is_shipped(type(task)) else ValueCheck(task)
         self._most_links = n_worlds * self.n_agents**2
         if not memory.fits(self._most_links * LINK_BYTES):
             self._most_links = memory.free_bytes() // LINK_BYTES
         self._started = False
+
+    @property
+    def task(self) -> Task:
+        return self._task
+
+    def walls(self) -> Walls:
+        return Walls(self.grids, self.task.arena)
 
     def _describe(self, task: Task) -> None:
         """Set the spaces (of one agent, and of one world's state) and the shapes of the outputs."""

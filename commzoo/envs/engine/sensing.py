@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from commzoo.envs.cells import Cells, file_points, gap_squared, nearby
-from commzoo.envs.compiler import inlined, rule
-from commzoo.envs.jit import njit
+from commzoo.envs.engine.compiler import inlined, rule
+from commzoo.envs.engine.jit import njit
 from commzoo.envs.task import WIDTH, Task, World
 
 type Array = np.ndarray

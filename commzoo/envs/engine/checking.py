@@ -21,8 +21,8 @@ from numba.experimental.jitclass.base import JitClassType
 from numba.extending import lower_builtin, typeof_impl
 from numba.np import arrayobj
 
-from commzoo.envs.fingerprint import fingerprint, in_library
-from commzoo.envs.jit import njit
+from commzoo.envs.engine.fingerprint import fingerprint, in_library
+from commzoo.envs.engine.jit import njit
 
 _checking = ContextVar("checking", default=False)
 _copies: dict[tuple[Callable[..., Any], str], Dispatcher] = {}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from commzoo.comms.fusion.sets import AGE, Sets
-from commzoo.envs.jit import njit
+from commzoo.envs.engine.jit import njit
 from commzoo.stateful import Stateful
 
 type Array = np.ndarray

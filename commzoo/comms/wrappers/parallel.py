@@ -9,19 +9,20 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
-from commzoo.comms.elements import Elements, Roster
 from commzoo.comms.fusion.knowledge import Messaging
-from commzoo.comms.informed import Informed
-from commzoo.comms.latents import Latents, latent_observations, latent_space
 from commzoo.comms.network.channel import Channel
-from commzoo.comms.network.links import Links, in_reach, links_of
+from commzoo.comms.network.links import in_reach
 from commzoo.comms.network.teams import Network
 from commzoo.comms.scheme import Scheme, load
+from commzoo.comms.wrappers.fused import FusedWorlds
+from commzoo.comms.wrappers.latents import LatentWorlds, latent_observations, latent_space
+from commzoo.envs.external.links import Links, links_of
+from commzoo.envs.external.observations import Elements, Roster
 from commzoo.envs.worlds import Worlds
 from commzoo.errors import UsageError
 
 
-class Talking(BaseParallelWrapper):
+class CommunicatingEnv(BaseParallelWrapper):
     """A ParallelEnv in which each agent observes its `self` and the latent of what it knows."""
 
     def __init__(self, env: ParallelEnv, scheme: Scheme, messaging: Messaging, links: Links | None) -> None:
@@ -60,7 +61,8 @@ class Talking(BaseParallelWrapper):
         own, objects, mask = elements.read(observations, present)
         own = own.astype(network.knowledge.units.dtype, copy=False)
         links, centre = links_of(self.env, self._links, present), sensor.centre(own)
-        links = in_reach(network.channel, links, centre, getattr(self.env.unwrapped, "batch", None))
+        batch = getattr(self.env.unwrapped, "batch", None)
+        links = in_reach(network.channel, links, centre, batch.walls() if isinstance(batch, Worlds) else None)
         known, info = network.step(objects, mask, links, centre)
         flat = latent_observations(
             network.codec, sensor.frame, own, network.knowledge.objects(known), known.mask
@@ -76,9 +78,9 @@ class Talking(BaseParallelWrapper):
 
 
 @overload
-def wrap(env: Worlds, scheme: Scheme | str | Path, **options: Any) -> Latents: ...
+def wrap(env: Worlds, scheme: Scheme | str | Path, **options: Any) -> LatentWorlds: ...
 @overload
-def wrap(env: ParallelEnv, scheme: Scheme | str | Path, **options: Any) -> Talking: ...
+def wrap(env: ParallelEnv, scheme: Scheme | str | Path, **options: Any) -> CommunicatingEnv: ...
 def wrap(
     env: Any,
     scheme: Scheme | str | Path,
@@ -99,8 +101,8 @@ def wrap(
     scheme = scheme if isinstance(scheme, Scheme) else load(scheme)
     messaging = Messaging.of({"rounds": rounds, "memory": memory, "channel": channel or {}, **unknown})
     if not isinstance(env, Worlds):
-        return Talking(env, scheme, messaging, links)
+        return CommunicatingEnv(env, scheme, messaging, links)
     if links is not None:
         raise UsageError("a batch brings its own links; `links` is for a ParallelEnv")
-    informed = Informed(env, scheme, messaging)
-    return Latents(informed, informed.network.codec)
+    informed = FusedWorlds(env, scheme, messaging)
+    return LatentWorlds(informed, informed.network.codec)

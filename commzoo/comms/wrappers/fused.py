@@ -4,21 +4,26 @@ import numpy as np
 from gymnasium import spaces
 
 from commzoo.comms.codecs.units import Units
-from commzoo.comms.foreign import Foreign
 from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.fusion.sets import AGE, MAX_TAG, Sets
-from commzoo.comms.ideal import TeamMap
 from commzoo.comms.network.links import in_reach
 from commzoo.comms.network.teams import INFO_KEYS, Network, bytes_needed
-from commzoo.comms.observing import BOUND, Observing
 from commzoo.comms.scheme import Scheme
-from commzoo.envs.worlds import View, Worlds
+from commzoo.comms.wrappers.observing import BOUND, ObservationWrapper
+from commzoo.comms.wrappers.oracle import TeamMap
+from commzoo.envs.worlds import Step, View, Worlds
 from commzoo.errors import UsageError
 
 type Array = np.ndarray
 
 
-class _Knowing(Observing):
+def _with_action_mask(view: View) -> View:
+    return (
+        view if view.action_mask is None else view._replace(obs=view.obs | {"action_mask": view.action_mask})
+    )
+
+
+class _Knowing(ObservationWrapper):
     """Observations hold up to `capacity` known objects, still in the world's frame, and their `age`.
 
     They are float32, but `self` and `objects` are float64 where `units` lie too far from zero for that.
@@ -38,7 +43,16 @@ class _Knowing(Observing):
                 "age": spaces.Box(0, MAX_TAG, (capacity,), np.float32),
             }
         )
+        if "action_mask" in (inner_spaces := getattr(inner.observation_space, "spaces", {})):
+            self.observation_space["action_mask"] = inner_spaces["action_mask"]
         self.claim_observations()
+
+    def seen(self, view: View, fresh: bool) -> View:
+        return _with_action_mask(super().seen(view, fresh))
+
+    def restart(self, step: Step) -> View:
+        known = {key: value for key, value in step.final_obs.items() if key != "action_mask"}
+        return _with_action_mask(super().restart(step._replace(final=step.final._replace(obs=known))))
 
     def _shaped(self, own: Array, known: Sets, info: dict[str, Array]) -> tuple[dict, dict[str, Array]]:
         age = known.tags[..., AGE].astype(np.float32)
@@ -51,7 +65,7 @@ class _Knowing(Observing):
         )
 
 
-class Informed(_Knowing):
+class FusedWorlds(_Knowing):
     """Agents talk through a frozen `scheme`. With no rounds they only remember what they sensed."""
 
     kept = ("inner", "network")
@@ -75,7 +89,7 @@ class Informed(_Knowing):
 
     def _in_reach(self, view: View) -> Array:
         centre = self.sensor.centre(view.obs["self"].reshape(self.network.size, -1))
-        return in_reach(self.network.channel, view.links, centre, self)
+        return in_reach(self.network.channel, view.links, centre, self.walls())
 
     def _among(self, view: View, worlds: Array) -> tuple[Array, Array]:
         """The rows of the chosen `worlds`, and their links as indices into those."""
@@ -91,12 +105,12 @@ class Informed(_Knowing):
         if fresh:
             self.network.clear(rows)
         known, info = self.network.step(objects, mask, links, self.sensor.centre(own), rows)
-        if "present" in view.info:
-            info = {key: values * self._rows(view.info["present"], worlds) for key, values in info.items()}
+        if view.present is not None:
+            info = {key: values * self._rows(view.present, worlds) for key, values in info.items()}
         return self._shaped(own, known, info)
 
 
-class Ideal(_Knowing):
+class OracleWorlds(_Knowing):
     """Every agent knows what anyone on its team senses: the ceiling for a scheme of this `capacity`."""
 
     kept = ("inner", "map")
@@ -105,9 +119,9 @@ class Ideal(_Knowing):
         self, inner: Worlds, capacity: int = 16, memory: int = 0, units: Units | None = None
     ) -> None:
         super().__init__(inner, capacity, units)
-        if isinstance(inner, Foreign) and inner.elements.are_sets:
+        if self.n_objects is None:
             raise UsageError("`ideal` needs each object's true identity, which this env does not give")
-        count = self.n_agents if isinstance(inner, Foreign) else self.task.object_count
+        count = self.n_objects
         self.claim_memory((count + self.n_agents * capacity) * (4 * self.sensor.width + 8))
         self.map = TeamMap(self.n_worlds, count, self.sensor.width, capacity, memory)
 

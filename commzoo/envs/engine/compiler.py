@@ -12,10 +12,10 @@ from numba.core import cgutils
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.extending import intrinsic
 
-from commzoo.envs.checking import with_checks
-from commzoo.envs.fingerprint import fingerprint
-from commzoo.envs.jit import njit
-from commzoo.envs.mistakes import index_mistake, is_shipped, rule_mistake
+from commzoo.envs.engine.checking import with_checks
+from commzoo.envs.engine.fingerprint import fingerprint
+from commzoo.envs.engine.jit import njit
+from commzoo.envs.engine.validation import index_mistake, is_shipped, rule_mistake
 from commzoo.envs.task import Task
 
 _INTERPRETED = numba.config.DISABLE_JIT  # for debugging: all rules run as plain Python

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from commzoo.envs.jit import njit
-from commzoo.envs.mazes.sight import blocked
+from commzoo.envs.engine.jit import njit
+from commzoo.envs.grids.sight import blocked
 
 if TYPE_CHECKING:
-    from commzoo.envs.canvas import Canvas
+    from commzoo.envs.render.canvas import Canvas
 
 _RAYS, _HALVINGS = 180, 8
 # One for each of FREE, WALL, HARD, GOAL and PENALTY.

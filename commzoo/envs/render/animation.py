@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from commzoo.envs.canvas import INK, PAPER
-from commzoo.envs.pictures import FOCUS_RANGE, HEARD, LINK, RANGE
-from commzoo.envs.screen import FRAMES_A_SECOND
+from commzoo.envs.render.canvas import INK, PAPER
+from commzoo.envs.render.pictures import FOCUS_RANGE, HEARD, LINK, RANGE
+from commzoo.envs.render.screen import FRAMES_A_SECOND
 
 
 def captioned(picture: np.ndarray, title: str, note: str = "") -> np.ndarray:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from commzoo.envs.jit import njit
-from commzoo.envs.mazes.layout import FREE, WALL
+from commzoo.envs.engine.jit import njit
+from commzoo.envs.grids.layout import FREE, WALL
 from commzoo.envs.rng import integer, random
 
 

@@ -89,7 +89,7 @@ class Screen:
                 self._frames.setdefault(index, []).append(self.picture(index))
 
     def picture(self, index: int = 0) -> np.ndarray:
-        from commzoo.envs.pictures import draw  # Pillow is loaded only by those who draw
+        from commzoo.envs.render.pictures import draw  # Pillow is loaded only by those who draw
 
         world, agent = np.divmod(self.view.links, self.worlds.n_agents)
         return draw(self.worlds.task, self.worlds.world(index), agent[:, world[0] == index])

@@ -6,10 +6,10 @@ first CHART_SIZE numbers of the script's memory. A cell that was never felt is t
 
 import numpy as np
 
-from commzoo.envs.jit import njit
-from commzoo.envs.mazes.flood import clear_ranks, flood
-from commzoo.envs.mazes.layout import FREE, WALL
-from commzoo.envs.mazes.walking import AROUND, FEEL, FIRST_AROUND, MOVES, GridTask, cell_at
+from commzoo.envs.engine.jit import njit
+from commzoo.envs.grids.flood import clear_ranks, flood
+from commzoo.envs.grids.layout import FREE, WALL
+from commzoo.envs.grids.walking import AROUND, FEEL, FIRST_AROUND, MOVES, GridTask, cell_at
 from commzoo.envs.rng import random
 
 _RADIUS = 16  # of the window in which a walker plans; its rim is wall

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from commzoo.envs.canvas import INK, Canvas
+from commzoo.envs.render.canvas import INK, Canvas
 from commzoo.envs.task import Task, World
 
 RANGE, FOCUS_RANGE, LINK, HEARD = "#ebedf1", "#f8ebb9", "#6f7787", "#d7191c"

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from commzoo.envs.jit import njit
+from commzoo.envs.engine.jit import njit
 from commzoo.errors import UsageError
 
 NOT_RUNNING = "call reset() before step(), and again after each episode"

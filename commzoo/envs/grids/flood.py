@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from commzoo.envs.jit import njit
-from commzoo.envs.mazes.layout import WALL
+from commzoo.envs.engine.jit import njit
+from commzoo.envs.grids.layout import WALL
 
 UNREACHED = 2**30  # the rank of an open cell before a search. That of a wall is 0
 

@@ -1,0 +1,1 @@
+"""Grids with walls: layouts, generators, sight and walking, for teams and single agents alike."""

@@ -1,0 +1,1 @@
+"""Pictures and animations of worlds, with or without a display."""
