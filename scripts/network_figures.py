@@ -25,7 +25,7 @@ def knowledge(known: Sets, scenes: Scenes, within: float) -> tuple[float, float]
     """The share of its scene's objects that an agent holds to `within` in every column, and of agents
     that hold just those."""
     truth = scenes.objects.take(scenes.scene)
-    gaps = (truth.objects[:, :, None] - known.objects[:, None]).abs().amax(-1).numpy()
+    gaps = np.abs(truth.objects[:, :, None] - known.objects[:, None]).max(-1)
     found = ((gaps <= within) & known.mask[:, None]).any(-1) & truth.mask
     return found.sum() / truth.sizes.sum(), np.mean(
         (found.sum(1) == truth.sizes) & (known.sizes == truth.sizes)
@@ -34,7 +34,7 @@ def knowledge(known: Sets, scenes: Scenes, within: float) -> tuple[float, float]
 
 def decoded(z: torch.Tensor) -> Sets:
     slots, count = SCHEME.codec.unpack(z)
-    return Sets.untagged(slots, count.numpy())
+    return Sets.untagged(slots.numpy(), count.numpy())
 
 
 def compare_layers(rng: np.random.Generator) -> None:
@@ -69,7 +69,7 @@ def draw_rounds(rng: np.random.Generator) -> None:
     links = np.array([(a, b) for a in range(5) for b in (a - 1, a + 1) if 0 <= b < 5]).T
     z = SCHEME.codec.encode(np.tile(objects, (5, 1, 1)), mask)
     panels = {f"round {k}": decoded(SCHEME.fuse(z, links, k)) for k in range(5)}
-    sets = {name: known.objects[0, : known.sizes[0]].numpy() for name, known in panels.items()}
+    sets = {name: known.objects[0, : known.sizes[0]] for name, known in panels.items()}
     figure = Figure(figsize=(12, 2.3), layout="constrained")
     for axes, (name, shown) in zip(
         figure.subplots(1, 6), {**sets, "the scene": objects}.items(), strict=True
@@ -84,7 +84,7 @@ def draw_rounds(rng: np.random.Generator) -> None:
 def curve(scenes: Scenes, steps: int, within: float = 1e-3, **messaging: object) -> list[float]:
     network = Network(SCHEME, Messaging.of(messaging), Sensor(6, drift=0), 1, len(scenes.scene))
     network.seed(SEED)
-    sensed = scenes.views.objects.numpy(), scenes.views.mask, scenes.links, None
+    sensed = scenes.views.objects, scenes.views.mask, scenes.links, None
     return [knowledge(network.step(*sensed)[0], scenes, within)[0] for _ in range(steps)]
 
 

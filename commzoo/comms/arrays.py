@@ -1,4 +1,4 @@
-"""Crossing between tensors and the Numba kernels that choose rows."""
+"""Conversions between tensors, NumPy arrays, and whatever array-like a user gives."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -44,9 +44,14 @@ def real_tensor(name: str, values: Any) -> Tensor:
     return torch.from_numpy(real_array(name, values))
 
 
+def on_device(array: np.ndarray, device: torch.device) -> Tensor:
+    """`array` as a tensor, which on the CPU shares its memory."""
+    return torch.from_numpy(array).to(device)
+
+
 def beside(other: Tensor, array: np.ndarray) -> Tensor:
     """`array` as a tensor on the device of `other`."""
-    return torch.from_numpy(array) if other.is_cpu else torch.from_numpy(array).to(other.device)
+    return torch.from_numpy(array) if other.is_cpu else on_device(array, other.device)
 
 
 def chosen_rows(sources: Sequence[Tensor], origin: np.ndarray, copied: np.ndarray) -> Tensor:

@@ -2,6 +2,7 @@
 
 import pkgutil
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,8 +15,9 @@ from commzoo.comms.arrays import to_numpy
 from commzoo.comms.codecs import CODECS, Codec, codec_class
 from commzoo.comms.fusion.filter import DuplicateFilter
 from commzoo.comms.fusion.merge import Tolerance, inboxes, merge
-from commzoo.comms.fusion.sets import HOPS, Sets, raised
-from commzoo.comms.network.message import receive, send
+from commzoo.comms.fusion.round import Round, perfect_carrier
+from commzoo.comms.fusion.sets import HOPS, TAGS, Sets, raised
+from commzoo.comms.network.coder import Coder
 from commzoo.envs.external.links import checked_links
 from commzoo.errors import UsageError, unknown
 from commzoo.options import Between, checked
@@ -40,7 +42,7 @@ class Scheme(nn.Module):
         self.codec, self.filter, self.card = codec, DuplicateFilter(codec.scale.float()), card or {}
 
     def fuse(self, z: Tensor, edge_index: Tensor, rounds: int = 3) -> Tensor:
-        """Latents [agents, latent] -> the latents of each agent's union over `rounds` hops.
+        """Latents [agents, latent] -> the latents of each agent's union, after so many `rounds`.
 
         `edge_index` [2, edges] holds senders, then receivers. In each round an agent decodes its
         neighbours' messages and adds what is new to what it holds, which so never drifts. If the
@@ -49,24 +51,26 @@ class Scheme(nn.Module):
         codec, z = self.codec, self.codec.checked_latents(z)
         if z.ndim != 2:
             raise UsageError(f"latents must have shape [agents, {codec.latent}], not {list(z.shape)}")
-        mail = inboxes(*checked_links(edge_index, len(z)), len(z))
+        links = checked_links(edge_index, len(z))
+        if not checked("rounds", rounds, Rounds):
+            return z
         tolerance = self.tolerance(0.0, to_numpy(codec.error), 0.0)
+        add = partial(merge, tolerance=tolerance, capacity=codec.capacity)
         slots, count = codec.unpack(z)
-        held = Sets.untagged(slots, to_numpy(count))
-        heard = held._replace(tags=raised(held.tags, HOPS, 1))
-        for hop in range(checked("rounds", rounds, Rounds)):
-            if hop:
-                heard = receive(codec, send(codec, held))
-            held = merge(held, heard, mail, tolerance, codec.capacity).sets
-        return codec.encode_local(codec.clipped(held.objects), torch.from_numpy(held.mask)) if rounds else z
+        known = Sets.of_tensor(slots, to_numpy(count), np.zeros((*slots.shape[:2], TAGS), np.uint16))
+        # The first round's messages are `z` itself, which has just been decoded.
+        mail = inboxes(links[0], links[1], len(z))
+        known = add(known, known._replace(tags=raised(known.tags, HOPS, 1)), mail).sets
+        known = Round(Coder(codec), add).run(known, perfect_carrier(mail), rounds - 1).known
+        return codec.encode_local(codec.clipped(known.tensor(z.device)), torch.from_numpy(known.mask))
 
     forward = fuse
 
-    def tolerance(self, noise: Array | float, hop_error: Array, drift: Array | float) -> Tolerance:
+    def tolerance(self, noise: Array | float, link_error: Array, drift: Array | float) -> Tolerance:
         """The filter, widened by sensor `noise` beyond what it was trained on and by each link's error."""
         excess = np.maximum(np.square(noise) - np.square(self.card.get("noise", 0.0)), 0)
         radius = np.sqrt(to_numpy(self.filter.radius) ** 2 + 2 * _SIGMAS**2 * excess)
-        return Tolerance.of(radius, _SIGMAS * hop_error, drift)
+        return Tolerance.of(radius, _SIGMAS * link_error, drift)
 
     def freeze(self) -> Scheme:
         return self.requires_grad_(False).eval()

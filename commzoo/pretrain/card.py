@@ -7,12 +7,12 @@ from commzoo.comms.codecs import Codec
 from commzoo.comms.codecs.matching import aligned
 from commzoo.comms.fusion.knowledge import Knowledge, Messaging
 from commzoo.comms.fusion.merge import inboxes
+from commzoo.comms.fusion.round import perfect_carrier
 from commzoo.comms.fusion.sets import SENDER
-from commzoo.comms.network.message import receive, send
 from commzoo.comms.scheme import Scheme
 from commzoo.envs.sensor import Sensor
 from commzoo.pretrain.data import Data
-from commzoo.pretrain.fusion import ROUNDS, Round, draw_scenes, true_rounds
+from commzoo.pretrain.fusion import ROUNDS, Sent, draw_scenes, true_rounds
 from commzoo.pretrain.scenes import Scenes, Source, make_scenes
 
 type Array = np.ndarray
@@ -54,25 +54,25 @@ def _round_trip(codec: Codec, source: Source, rng: np.random.Generator) -> dict[
     }
 
 
-def _true_objects(scenes: Scenes, ids: Array) -> torch.Tensor:
+def _true_objects(scenes: Scenes, ids: Array) -> Array:
     """[rows, capacity, width]: the objects that `ids` name in each agent's scene."""
     return scenes.objects.objects[scenes.scene[:, None], ids]
 
 
 def _filter(
-    knowledge: Knowledge, scenes: Scenes, rounds: list[Round], noise: Array, rng: np.random.Generator
+    knowledge: Knowledge, scenes: Scenes, rounds: list[Sent], noise: Array, rng: np.random.Generator
 ) -> dict[str, float]:
     """The merge's test of two copies, on each pair that a link brings together after a real round trip."""
     codec, precision = knowledge.codec, knowledge.tolerance.precision
     right, same = [], []
     for true in rounds:
         exact = _true_objects(scenes, true.ids)
-        readings = (exact + torch.from_numpy(noise * rng.standard_normal(exact.shape))).float()
-        slots, count, origin = codec.arrange(codec.clipped(readings), torch.from_numpy(true.ids >= 0))
+        sensed = torch.from_numpy(exact + noise * rng.standard_normal(exact.shape)).float()
+        slots, count, origin = codec.arrange(codec.clipped(sensed), torch.from_numpy(true.ids >= 0))
         heard = aligned(codec, codec.unpack(codec.pack(slots, count), count)[0], slots, count).numpy()
         ids, held = np.where(origin < 0, -1, true.ids.ravel()[origin]), slots.numpy()
         if knowledge.signed:  # a sender's index arrives as an exact tag
-            heard[..., 0] = held[..., 0] = _true_objects(scenes, ids)[..., 0].numpy()
+            heard[..., 0] = held[..., 0] = _true_objects(scenes, ids)[..., 0]
         for sender, receiver in scenes.links.T:
             theirs, mine = int(count[sender]), int(count[receiver])
             weights = precision[min(max(theirs, mine), len(precision) - 1), min(1, precision.shape[1] - 1)]
@@ -88,18 +88,16 @@ def _filter(
     }
 
 
-def _fusion(knowledge: Knowledge, scenes: Scenes, true: Round) -> dict[str, float]:
+def _fusion(knowledge: Knowledge, scenes: Scenes, true: Sent) -> dict[str, float]:
     """The rounds of `comms.wrap` and `Node`, against those of a merge that knows every object's identity."""
-    codec, units, views = knowledge.codec, knowledge.units, scenes.views
+    units, views = knowledge.units, scenes.views
     rows = np.arange(len(views.sizes))
-    readings = units.restored(codec.clipped(views.objects).numpy(), views.mask)
-    held, _ = knowledge.sensed(readings, views.mask, rows)
+    sensed = units.restored(views.objects.clip(*units.bounds), views.mask)
+    held, _ = knowledge.sensed(sensed, views.mask, rows)
     if knowledge.signed:
-        held.tags[..., SENDER] = _true_objects(scenes, scenes.ids)[..., 0].round().numpy()
-    mail = inboxes(*scenes.links, len(rows))
-    for hop in range(ROUNDS - 1):
-        heard = receive(codec, knowledge.wire.carried(send(codec, held), hop))
-        held = knowledge.add(held, heard, mail, None).sets
+        held.tags[..., SENDER] = _true_objects(scenes, scenes.ids)[..., 0].round()
+    carrier = perfect_carrier(inboxes(scenes.links[0], scenes.links[1], len(rows)))
+    held = knowledge.round().run(held, carrier, ROUNDS - 1).known
     wanted = true.sizes.numpy()
     surplus, total = held.sizes - wanted, max(wanted.sum(), 1)
     return {

@@ -11,8 +11,10 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from commzoo.comms.arrays import to_numpy
 from commzoo.comms.codecs import Codec
-from commzoo.comms.fusion.merge import Tolerance, inboxes, merge
-from commzoo.comms.fusion.sets import Sets
+from commzoo.comms.fusion.merge import Inboxes, Merged, Tolerance, inboxes, merge
+from commzoo.comms.fusion.round import Round, perfect_carrier
+from commzoo.comms.fusion.sets import SENDER, Sets
+from commzoo.comms.network.coder import Coder, Messages
 from commzoo.errors import UsageError
 from commzoo.pretrain.descent import logarithm
 from commzoo.pretrain.scenes import NEAREST_MISS, Scenes, Source, make_scenes, with_near_misses
@@ -23,45 +25,69 @@ _JITTER = 0.0003  # added to copies, in units of scale, so that the filter forgi
 _SCENES = 24  # in a batch
 _FULL_SETS = 96  # added to each batch of the codec
 _PAIRS = 12_288  # at most, from each round of a batch
+_ID = SENDER  # the tag that carries an object's true identity here
+_SAME_ID = Tolerance.of(np.array([0.5]))
 
 
-class Round(NamedTuple):
+class Sent(NamedTuple):
     """One round's messages, in the order of their slots."""
 
     slots: Tensor  # standardised
     sizes: Tensor
     decoded: Tensor  # in local coordinates, without gradients
-    ids: Array
+    ids: Array  # int64 [rows, capacity]: each slot's object within its scene, or -1
 
 
-def true_rounds(codec: Codec, scenes: Scenes) -> Iterator[Round]:
+class _Exact(Coder):
+    """Passes sets on as they are, past the codec."""
+
+    def encode(self, sets: Sets) -> Messages:
+        return Messages(torch.from_numpy(sets.objects), sets.sizes, sets.tags)
+
+    def decode(self, messages: Messages, delay: int = 0) -> Sets:
+        return Sets.of_tensor(messages.z, messages.sizes, messages.tags)
+
+
+def _merge_by_identity(known: Sets, heard: Sets, mail: Inboxes, places: Array | None) -> Merged:
+    """The merge with a perfect filter: it runs on the objects' identities, and values follow its choices."""
+    mine, theirs = (Sets.untagged(s.tags[..., [_ID]].astype(np.float32), s.sizes) for s in (known, heard))
+    capacity, width = known.objects.shape[1:]
+    union, origin, dropped = merge(mine, theirs, mail, tolerance=_SAME_ID, capacity=capacity)
+    # An empty slot's origin is -1, which is the row of zeros at the end.
+    values = [known.objects.reshape(-1, width), heard.objects.reshape(-1, width), np.zeros((1, width), "f4")]
+    union.tags[..., _ID] = union.objects[..., 0]
+    return Merged(Sets(np.concatenate(values).take(origin, axis=0), union.sizes, union.tags), origin, dropped)
+
+
+@torch.no_grad()
+def true_rounds(codec: Codec, scenes: Scenes) -> Iterator[Sent]:
     """Fusion with a perfect filter, so that the codec meets every round's sets from its first step.
 
-    The merge runs on the objects' identities, and the decoded values follow its choices. A codec
-    with a closed form is bypassed: its error, which the merge allows for count by count, would
+    A codec with a closed form is bypassed: its error, which the merge allows for count by count, would
     teach the filter to be as loose on small sets as it has to be on full ones.
     """
-    mail, by_identity = inboxes(*scenes.links, len(scenes.ids)), Tolerance.of(np.array([0.5]))
-    objects, mask, ids = scenes.views.objects.to(codec.scale.device), scenes.views.mask, scenes.ids
+    coder = Coder(codec) if codec.learns else _Exact(codec)
+    true_round = Round(coder, _merge_by_identity)
+    carrier = perfect_carrier(inboxes(scenes.links[0], scenes.links[1], len(scenes.ids)))
+    known = Sets.untagged(scenes.views.objects, scenes.views.sizes)
+    known.tags[..., _ID] = scenes.ids.clip(0)
     for _ in range(ROUNDS):
-        with torch.no_grad():
-            slots, count, origin = codec.arrange(codec.clipped(objects), torch.from_numpy(mask))
-            ids = np.where(origin < 0, -1, ids.ravel()[origin])
-            decoded = codec.unpack(codec.pack(slots, count), count)[0] if codec.learns else slots
-        yield Round(codec.standardise(slots, count), count, decoded, ids)
-        named = Sets.untagged(torch.from_numpy(ids[..., None]).float(), to_numpy(count))
-        union, origin, _ = merge(named, named, mail, by_identity, codec.capacity)
-        objects = torch.cat([slots, decoded]).flatten(0, 1)[torch.from_numpy(origin).to(slots.device)]
-        mask, ids = union.mask, to_numpy(union.objects)[..., 0].astype(np.int64)
+        sent = coder.sorted(known)
+        outcome = true_round.run(sent, carrier)
+        known, heard = outcome.known, outcome.heard
+        assert heard is not None
+        count, ids = coder.counts(sent.sizes), np.where(sent.mask, sent.tags[..., _ID].astype(np.int64), -1)
+        slots = codec.standardise(sent.tensor(coder.device), count)
+        yield Sent(slots, count, heard.tensor(coder.device), ids)
 
 
-def pairs(layer: Round, links: Array) -> tuple[Tensor, Tensor, Tensor]:
+def pairs(sent: Sent, links: Array) -> tuple[Tensor, Tensor, Tensor]:
     """Each object of a sender beside each object of its receiver, and whether they are the same."""
-    theirs, mine = layer.ids[links[0], :, None], layer.ids[links[1], None, :]
+    theirs, mine = sent.ids[links[0], :, None], sent.ids[links[1], None, :]
     link, i, j = np.nonzero((theirs >= 0) & (mine >= 0))
     sender, receiver = links[:, link]
-    same = torch.from_numpy(layer.ids[sender, i] == layer.ids[receiver, j])
-    flat, capacity = layer.decoded.flatten(0, 1), layer.ids.shape[1]
+    same = torch.from_numpy(sent.ids[sender, i] == sent.ids[receiver, j])
+    flat, capacity = sent.decoded.flatten(0, 1), sent.ids.shape[1]
     a, b = (
         flat.index_select(0, torch.from_numpy(rows).to(flat.device))
         for rows in (sender * capacity + i, receiver * capacity + j)
@@ -105,16 +131,16 @@ class FusionTraining:
     def update(self) -> dict[str, float]:
         codec, rng, device = self.codec, self.rng, self.codec.scale.device
         scenes = draw_scenes(self.source, codec, self.noise, _SCENES, rng)
-        layers = list(true_rounds(codec, scenes))
+        rounds = list(true_rounds(codec, scenes))
         links = max(_PAIRS // codec.capacity**2, 4)
-        compared = [pairs(layer, rng.choice(scenes.links, min(links, 256), axis=1)) for layer in layers]
+        compared = [pairs(sent, rng.choice(scenes.links, min(links, 256), axis=1)) for sent in rounds]
         a, b, same = (torch.cat(column) for column in zip(*compared, strict=True))
         jitter = _JITTER * codec.scale * torch.from_numpy(rng.standard_normal(a.shape, np.float32)).to(device)
         logits = self.filter(a + jitter, b)
         total = binary_cross_entropy_with_logits(logits, same.float(), reduction="sum") / max(len(same), 1)
         losses = {"filter_loss": total.item()}
         if self._weights:
-            loss = self._codec_loss(layers)
+            loss = self._codec_loss(rounds)
             total, losses["codec_loss"] = total + logarithm(loss), loss.item()
         if not math.isfinite(sum(losses.values())):
             raise UsageError(f"a loss is not finite at step {self.done + 1}: {losses}")
@@ -128,9 +154,9 @@ class FusionTraining:
         self.done += 1
         return {"steps": self.done, **losses}
 
-    def _codec_loss(self, layers: list[Round]) -> Tensor:
+    def _codec_loss(self, rounds: list[Sent]) -> Tensor:
         codec, device = self.codec, self.codec.scale.device
-        slots, sizes = [layer.slots for layer in layers], [layer.sizes for layer in layers]
+        slots, sizes = [sent.slots for sent in rounds], [sent.sizes for sent in rounds]
         if codec.any_order:  # scenes seldom fill the last slots, and in use objects come unsorted
             full = torch.from_numpy(codec.units().local(self.source(self.rng, _FULL_SETS)[0])).to(device)
             sizes.append(torch.full((_FULL_SETS,), codec.capacity, device=device))

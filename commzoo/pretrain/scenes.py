@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from commzoo.comms.fusion.sets import Sets
 
@@ -27,7 +26,7 @@ class Scenes(NamedTuple):
 
 
 def gaussian(capacity: int, width: int, shift: Array | float = 0.0, scale: Array | float = 1.0) -> Source:
-    """0 to `capacity` elements from N(shift, scale^2)."""
+    """0 to `capacity` objects from N(shift, scale^2)."""
 
     def draw(rng: np.random.Generator, sets: int) -> tuple[Array, Array]:
         objects = rng.standard_normal((sets, capacity, width), np.float32) * scale + shift
@@ -58,7 +57,7 @@ def with_near_misses(objects: Array, least_gap: Array, rng: np.random.Generator,
 
 
 def make_scenes(objects: Array, sizes: Array, rng: np.random.Generator, noise: Array | float = 0.0) -> Scenes:
-    """A scene of 2 to 16 agents around each set of `objects`. Each reading has an error of `noise`."""
+    """A scene of 2 to 16 agents around each set of `objects`. Each sensed value has an error of `noise`."""
     n_scenes, capacity, _ = objects.shape
     teams: Array = rng.integers(2, MAX_AGENTS + 1, (n_scenes,))
     first, scene = np.cumsum(teams) - teams, np.repeat(np.arange(n_scenes), teams)
@@ -75,10 +74,10 @@ def make_scenes(objects: Array, sizes: Array, rng: np.random.Generator, noise: A
     sees = rng.random((len(rows), capacity)) < 0.5 * rng.random((n_scenes, 1))[scene]
     witness = first[:, None] + (teams[:, None] * rng.random((n_scenes, capacity))).astype(int)
     sees[witness, np.arange(capacity)] = True
-    truth = Sets.untagged(torch.from_numpy(objects), sizes)
+    truth = Sets.untagged(objects, sizes)
     sees &= truth.mask[scene]
-    readings = objects[scene] + noise * rng.standard_normal((len(rows), *objects.shape[1:]), np.float32)
-    views = Sets.untagged(torch.from_numpy(readings.astype(np.float32)), sizes[scene]).where(sees)
+    sensed = objects[scene] + noise * rng.standard_normal((len(rows), *objects.shape[1:]), np.float32)
+    views = Sets.untagged(sensed.astype(np.float32), sizes[scene]).where(sees)
     # Discrete data holds equal objects, which no filter can tell apart: they share the first one's id.
     marks = objects.astype(float) @ np.sqrt(np.arange(objects.shape[2]) + np.pi)
     names = (marks[:, :, None] == marks[:, None]).argmax(-1)

@@ -31,10 +31,10 @@ def test_each_training_round_holds_the_true_union_with_the_right_labels():
     rng = np.random.default_rng(1)
     scenes = make_scenes(*gaussian(16, 6)(rng, 20), rng)
     views = [ids[ids >= 0] for ids in scenes.ids]
-    for hops, layer in enumerate(true_rounds(comms.load("pisa-96").codec, scenes)):
-        assert [set(ids[ids >= 0]) for ids in layer.ids] == union_over_hops(views, scenes.links, hops)
-        truth = scenes.objects.objects[scenes.scene[:, None], layer.ids]
-        assert (layer.decoded - truth)[layer.ids >= 0].abs().max() < 1e-3
+    for hops, sent in enumerate(true_rounds(comms.load("pisa-96").codec, scenes)):
+        assert [set(ids[ids >= 0]) for ids in sent.ids] == union_over_hops(views, scenes.links, hops)
+        truth = scenes.objects.objects[scenes.scene[:, None], sent.ids]
+        assert np.abs(sent.decoded.numpy() - truth)[sent.ids >= 0].max() < 1e-3
 
 
 def test_pretraining_from_scratch_reaches_an_exact_codec_and_a_tight_filter(tmp_path):

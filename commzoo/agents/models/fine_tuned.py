@@ -12,7 +12,7 @@ from commzoo.agents.models.readers import Inputs, Senses, SetInputs, SetReader
 from commzoo.agents.talk import links_in
 from commzoo.comms.fusion.knowledge import Knowledge, Messaging
 from commzoo.comms.fusion.merge import inboxes
-from commzoo.comms.network.message import receive, send
+from commzoo.comms.fusion.round import Broadcast, Delivery
 from commzoo.comms.scheme import Scheme
 
 
@@ -54,16 +54,18 @@ class FineTuned(SetReader):
         """A `SetReader`'s inputs, after the rounds."""
         hears, knowledge = sensed.hears, self.knowledge
         me, objects, mask = sensed.raw_own.numpy(), sensed.objects.numpy(), sensed.mask.numpy()
-        held, _ = knowledge.sensed(objects, mask, np.arange(len(me)) % hears.shape[2])
-        centre = self.senses.sensor.centre(me)
-        for hop in range(hears.shape[1]):
-            heard = receive(self.codec, knowledge.wire.carried(send(self.codec, held), hop))
-            held = knowledge.add(held, heard, inboxes(*links_in(hears[:, hop]).numpy(), len(me)), centre).sets
-        known = held.objects.detach()
-        restored = knowledge.units.restored(known.numpy(), held.mask)
-        features = torch.from_numpy(
-            self.object_features({"self": me, "objects": restored, "mask": held.mask})
-        )
-        # Zero in value; it carries the gradient that the frozen change of frame would drop.
-        features = features + nn.functional.pad((held.objects - known) / self.codec.scale, (0, 2))
-        return SetInputs(sensed.own, features, torch.from_numpy(held.mask))
+        own, _ = knowledge.sensed(objects, mask, np.arange(len(me)) % hears.shape[2])
+
+        def as_played(broadcast: Broadcast) -> list[Delivery]:
+            """The channel's losses were drawn when the step was played."""
+            senders, receivers = links_in(hears[:, broadcast.round]).numpy()
+            return [Delivery(broadcast.messages, inboxes(senders, receivers, len(me)))]
+
+        known = knowledge.round().run(own, as_played, hears.shape[1], self.senses.sensor.centre(me)).known
+        observed = {"self": me, "objects": knowledge.objects(known), "mask": known.mask}
+        features = torch.from_numpy(self.object_features(observed))
+        if known.tracked is not None:
+            # Zero in value; it carries the gradient that the frozen change of frame would drop.
+            gradient = (known.tracked - known.tracked.detach()) / self.codec.scale
+            features = features + nn.functional.pad(gradient, (0, 2))
+        return SetInputs(sensed.own, features, torch.from_numpy(known.mask))

@@ -6,7 +6,7 @@ _SHARPNESS = 4.0
 
 
 class DuplicateFilter(nn.Module):
-    """Two elements are one object if sum_c ((a_c - b_c) / radius_c)^2 < 1.
+    """Two copies are of one object if sum_c ((a_c - b_c) / radius_c)^2 < 1.
 
     The radii are learned. A metric costs far less than a network on every pair, and the merge
     can widen it by the error that noise, age and a tight budget are known to add.

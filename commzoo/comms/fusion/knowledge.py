@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
-import torch
 
 from commzoo.comms.fusion.merge import Inboxes, Merged, Tolerance, merge
+from commzoo.comms.fusion.round import Round
 from commzoo.comms.fusion.sets import AGE, HOPS, MAX_TAG, SENDER, SENSOR_BITS, SENSORS, Sets, raised
 from commzoo.comms.kernels.ranking import within
 from commzoo.comms.network.channel import Channel
+from commzoo.comms.network.senders import Sender, check_sender
 from commzoo.comms.network.wire import Wire
 from commzoo.comms.scheme import Rounds, Scheme
 from commzoo.envs.sensor import Sensor, columns
@@ -29,17 +30,26 @@ class Messaging(Options):
     memory: Annotated[int, Between(0, MAX_TAG - 1)] = 0
     """Steps for which an object is remembered after anyone last sensed it."""
     channel: Channel = Channel()  # noqa: RUF009 (frozen)
+    send: type[Sender] | str = "all"
+    """What agents say: a name in `SENDERS`, or your own `Sender`, as a class or as module:Name."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_sender(self.send)
 
 
 class Knowledge:
-    """Stateless: each method takes `Sets` and returns new ones. It works on the CPU."""
+    """A team's coder and merge, and how each step begins, worked out from its scheme, options and sensor.
+
+    It holds no sets: each method takes them and returns new ones. It works on the CPU.
+    """
 
     def __init__(self, scheme: Scheme, messaging: Messaging, sensor: Sensor) -> None:
         scheme = scheme.on_cpu()
         self.codec, self.memory, channel = scheme.codec, messaging.memory, messaging.channel
         if sensor.width != self.codec.width:
             raise UsageError(
-                f"the scheme takes elements of width {self.codec.width}, not {sensor.width}; "
+                f"the scheme takes objects of width {self.codec.width}, not {sensor.width}; "
                 "pretrain.fit(env) makes a scheme that fits"
             )
         aging, self.signed = bool(self.memory or channel.delay), sensor.signed
@@ -63,14 +73,13 @@ class Knowledge:
         self.units, self._warned = self.codec.units(), False
 
     def sensed(self, objects: Array, mask: Array, identities: Array) -> tuple[Sets, Array]:
-        """Readings [rows, n, width] as local sets, and how many values [rows] were clipped to the range."""
-        readings = torch.from_numpy(self.units.local(objects))
-        sets = Sets.untagged(readings, np.zeros(len(mask), np.int64)).where(mask)
+        """Sensed objects [rows, n, width] as sets, and how many values [rows] were clipped to the range."""
+        sets = Sets.untagged(self.units.local(objects), np.zeros(len(mask), np.int64)).where(mask)
         if self.noisy:
             sets.tags[..., SENSORS] = (1 << identities % SENSOR_BITS)[:, None]
         if self.signed:
             sets.tags[..., SENDER] = identities[:, None]
-        values = sets.objects.numpy()
+        values = sets.objects
         if within(values, self.units.bounds):
             return sets, np.zeros(len(mask), np.int64)
         if np.isnan(values).any():
@@ -89,21 +98,24 @@ class Knowledge:
 
     def objects(self, sets: Sets) -> Array:
         """A copy of the objects in `sets`, in the user's coordinates."""
-        return self.units.restored(sets.objects.numpy(), sets.mask)
+        return self.units.restored(sets.objects, sets.mask)
 
-    def begin_step(self, sensed: Sets, before: Sets, centre: Array | None) -> Merged:
+    def begin_step(self, sensed: Sets, before: Sets, places: Array | None) -> Merged:
         """What agents sense now, with what they still remember of the knowledge from the step `before`."""
         rows = len(sensed.sizes)
         if not self.memory:
-            return self.add(sensed, sensed, Inboxes(np.zeros(rows + 1, np.int64), np.arange(0)), centre)
+            return self.merge(sensed, sensed, Inboxes(np.zeros(rows + 1, np.int64), np.arange(0)), places)
         kept = before.where(before.mask & (before.tags[..., AGE] < self.memory))
         older = kept._replace(tags=raised(kept.tags, AGE, 1))
-        return self.add(sensed, older, Inboxes(np.arange(rows + 1), np.arange(rows)), centre)
+        return self.merge(sensed, older, Inboxes(np.arange(rows + 1), np.arange(rows)), places)
 
-    def add(self, held: Sets, heard: Sets, mail: Inboxes, centre: Array | None) -> Merged:
-        """`merge` by this team's rules. `centre` [rows, 2] is in the user's coordinates."""
-        centre = None if centre is None else self.units.local(centre)
+    def merge(self, known: Sets, heard: Sets, mail: Inboxes, places: Array | None) -> Merged:
+        """The merge by this team's rules. `places` [rows, 2] is in the user's coordinates."""
+        places = None if places is None else self.units.local(places)
         if self.signed:
-            for sets in (held, heard):
-                sets.objects.numpy()[..., 0] = sets.tags[..., SENDER] * sets.mask
-        return merge(held, heard, mail, self.tolerance, self.codec.capacity, centre)
+            for sets in (known, heard):
+                sets.objects[..., 0] = sets.tags[..., SENDER] * sets.mask
+        return merge(known, heard, mail, places, tolerance=self.tolerance, capacity=self.codec.capacity)
+
+    def round(self, sender: Sender | None = None) -> Round:
+        return Round(self.wire, self.merge, sender)

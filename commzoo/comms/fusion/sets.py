@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from commzoo.comms.arrays import beside, to_numpy
+from commzoo.comms.arrays import on_device, to_numpy
 from commzoo.envs.engine.jit import njit
 
 type Array = np.ndarray
@@ -19,37 +19,52 @@ SENSOR_BITS = 16  # agent i sets bit i mod 16; a shared bit can only prevent an 
 
 
 class Sets(NamedTuple):
-    """One set for each row, filled from the front and zero behind."""
+    """One set for each row, filled from the front and zero behind, in a codec's local coordinates.
 
-    objects: Tensor  # float32 [rows, n, width]
+    Everything in a round reads and writes the three arrays. Only while gradients must pass through
+    the round does `tracked` hold the objects once more, as the tensor that autograd follows.
+    """
+
+    objects: Array  # float32 [rows, n, width]
     sizes: Array  # int64 [rows]
     tags: Array  # uint16 [rows, n, TAGS]
+    tracked: Tensor | None = None
 
     @classmethod
-    def untagged(cls, objects: Tensor, sizes: Array) -> Sets:
+    def untagged(cls, objects: Array, sizes: Array) -> Sets:
         return cls(objects, sizes, np.zeros((*objects.shape[:2], TAGS), np.uint16))
 
     @classmethod
     def empty(cls, rows: int, capacity: int, width: int) -> Sets:
-        return cls.untagged(torch.zeros(rows, capacity, width), np.zeros(rows, np.int64))
+        return cls.untagged(np.zeros((rows, capacity, width), np.float32), np.zeros(rows, np.int64))
+
+    @classmethod
+    def of_tensor(cls, objects: Tensor, sizes: Array, tags: Array) -> Sets:
+        return cls(to_numpy(objects), sizes, tags, objects if objects.requires_grad else None)
+
+    def tensor(self, device: torch.device) -> Tensor:
+        """The objects for a codec on `device`, with their gradient if they have one."""
+        return on_device(self.objects, device) if self.tracked is None else self.tracked
 
     @property
     def mask(self) -> Array:
+        """bool [rows, n]: which slots hold an object."""
         return np.arange(self.objects.shape[1]) < self.sizes[:, None]
 
     def take(self, rows: Array) -> Sets:
+        """A copy of these `rows`, without gradients."""
         return Sets(self.objects[rows], self.sizes[rows], self.tags[rows])
 
     def replaced(self, rows: Array, others: Sets) -> Sets:
-        """A copy in which `rows` are `others`."""
-        result = Sets(self.objects.clone(), self.sizes.copy(), self.tags.copy())
-        result.objects[rows], result.sizes[rows], result.tags[rows] = others
-        return result
+        """A copy in which `rows` are `others`, without gradients."""
+        objects, sizes, tags = self.objects.copy(), self.sizes.copy(), self.tags.copy()
+        objects[rows], sizes[rows], tags[rows] = others.objects, others.sizes, others.tags
+        return Sets(objects, sizes, tags)
 
     def where(self, keep: Array) -> Sets:
-        """Only the objects that `keep` [rows, n] marks, whatever `sizes` says, moved to the front."""
-        objects, sizes, tags = _compact(to_numpy(self.objects), self.tags, np.ascontiguousarray(keep, bool))
-        return Sets(beside(self.objects, objects), sizes, tags)
+        """A copy, without gradients, of the slots that `keep` [rows, n] marks, whatever `sizes` says."""
+        objects, keep = np.ascontiguousarray(self.objects), np.ascontiguousarray(keep, bool)
+        return Sets(*_compact(objects, self.tags, keep))
 
 
 @njit(cache=True, nogil=True)

@@ -1,21 +1,53 @@
 """What lies between a sender and a receiver: which messages arrive, when, and how damaged."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from commzoo.envs.engine.jit import njit
 from commzoo.envs.rng import keyed, normal_pair, random
+from commzoo.errors import UsageError
 from commzoo.options import Between, Count, Fraction, NonNegative, Options
 
 type Array = np.ndarray
-_LOSS, _NOISE = range(2)  # each purpose has its own random numbers
+_LOSS, _NOISE, _OWN = range(3)  # each purpose has its own random numbers
+
+
+class Traffic(NamedTuple):
+    """The messages of one round, as a channel sees them. Agent a of world w is row `w * n_agents + a`."""
+
+    links: Array
+    """int [2, edges]: the sender's row, then the receiver's. An agent that stays silent has no link here."""
+    lengths: Array
+    """int [rows]: bytes in each agent's message."""
+    places: Array | None
+    """[rows, 2]: where each agent is, if the env says."""
+    streams: Array
+    """[rows]: each agent's seed."""
+    tick: Array
+    """int [rows]: the rounds that each agent has had in this episode, with this one."""
+
+    @property
+    def distances(self) -> Array:
+        """[edges]: how far apart the two ends of each link are."""
+        if self.places is None:
+            raise UsageError("this env does not say where its agents are, so a channel has no distances")
+        senders, receivers = self.places[self.links]
+        return np.linalg.norm(senders - receivers, axis=1)
+
+    def uniform(self) -> Array:
+        """[edges]: a draw from [0, 1) for each link, which the env's seed fixes. Each call gives the same."""
+        return _uniform(self.streams, self.links, self.tick)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Channel(Options):
-    """The default is perfect: every linked agent gets every message whole, at once."""
+    """The default is perfect: every linked agent gets every message whole, at once.
+
+    A subclass decides which messages arrive in `delivers`, or in `arrives` if it needs no places or lengths,
+    and what is added to them in `static`. They are called in every round, whatever the options are.
+    """
 
     range: NonNegative | None = None
     """Cut the env's links that are longer than this."""
@@ -32,8 +64,24 @@ class Channel(Options):
     budget: Count | None = None
     """Most bytes in a message, with its header and tags."""
 
+    @property
+    def perfect(self) -> bool:
+        """Whether it is certain to leave every message on a link as it is."""
+        return type(self) is Channel and not (self.loss or self.delay or self.noise)
+
+    @property
+    def distorts(self) -> bool:
+        """Whether `static` may add anything."""
+        return bool(self.noise) or type(self).static is not Channel.static
+
+    def delivers(self, traffic: Traffic) -> Array:
+        """bool [edges]: whether the message on each link arrives."""
+        return self.arrives(traffic.streams, traffic.links, traffic.tick)
+
     def arrives(self, streams: Array, links: Array, tick: Array) -> Array:
-        """bool [edges]. `streams` [rows] are the agents' seeds, and `tick` [rows] numbers their messages."""
+        """bool [edges]: whether each message escapes `loss`. The arguments are as in `Traffic`."""
+        if not self.loss:
+            return np.ones(links.shape[1], bool)
         redraw = 1 / max(self.burst * (1 - self.loss), 1)
         return _arrives(streams, links, tick, self.loss, redraw)
 
@@ -48,7 +96,7 @@ class Channel(Options):
 
 @njit(cache=True, nogil=True)
 def _arrives(streams: Array, links: Array, tick: Array, loss: float, redraw: float) -> Array:
-    """Gilbert's two-state chain: at each tick, with probability `redraw`, a link's state is drawn anew.
+    """A two-state chain (Gilbert, 1960): each tick draws a link's state anew, with probability `redraw`.
 
     Its state now is the last one drawn, which a walk back through the ticks finds.
     """
@@ -74,3 +122,13 @@ def _static(streams: Array, links: Array, tick: Array, size: int, deviation: flo
             a, b = normal_pair(rng)
             noise[edge, k], noise[edge, k + 1] = deviation * a, deviation * b
     return noise[:, :size]
+
+
+@njit(cache=True, nogil=True)
+def _uniform(streams: Array, links: Array, tick: Array) -> Array:
+    draws, rng = np.empty(links.shape[1]), np.empty(1, np.uint64)
+    for edge in range(len(draws)):
+        sender, receiver = links[0, edge], links[1, edge]
+        rng[0] = keyed(keyed(keyed(streams[sender], _OWN), streams[receiver]), tick[sender])
+        draws[edge] = random(rng)
+    return draws

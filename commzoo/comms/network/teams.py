@@ -1,19 +1,25 @@
-"""Many agents that talk through a channel and remember: the stateful step around fusion."""
+"""Many teams that talk through a channel and remember: the state that lasts from one step to the next."""
 
 from collections import deque
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from commzoo.comms.arrays import as_array
 from commzoo.comms.fusion.knowledge import Knowledge, Messaging
 from commzoo.comms.fusion.merge import Inboxes, inboxes
+from commzoo.comms.fusion.round import Broadcast, Carrier, Delivery, perfect_carrier
 from commzoo.comms.fusion.sets import TAGS, Sets
-from commzoo.comms.network.message import Messages, receive, send
+from commzoo.comms.network.channel import Traffic
+from commzoo.comms.network.coder import Messages
+from commzoo.comms.network.senders import sender_class
 from commzoo.comms.scheme import Scheme
 from commzoo.envs.rng import next_episode, streams
 from commzoo.envs.sensor import Sensor
+from commzoo.errors import UsageError
 from commzoo.stateful import Stateful
 
 type Array = np.ndarray
@@ -26,23 +32,38 @@ def bytes_needed(scheme: Scheme, messaging: Messaging) -> tuple[int, int]:
     objects = codec.capacity * (4 * codec.width + 2 * TAGS)
     message, on_their_way = 4 * codec.latent + 2 * TAGS * codec.capacity, channel.delay * messaging.rounds
     agent = 5 * objects + (3 + on_their_way) * message
-    link = 48 + 16 * on_their_way + (2 * (objects + message) if channel.noise else 0)
+    link = 48 + 16 * on_their_way + (2 * (objects + message) if channel.distorts else 0)
     return agent, link if messaging.rounds else 0
 
 
-class _Post(NamedTuple):
-    """One round's messages on their way. Links and `rows` use the network's numbering."""
+class _InFlight(NamedTuple):
+    """One round's messages on their way. `rows` and `links` use the network's numbering."""
 
-    rows: Array
+    rows: Array  # the agents that sent them, in order
     messages: Messages
-    links: Array
+    links: Array  # those on which a message was not lost
     tick: Array
+
+    def as_list(self) -> list[Any]:
+        return [self.rows, *self.messages, self.links, self.tick]
+
+    @classmethod
+    def from_list(cls, saved: list[Any]) -> _InFlight:
+        rows, z, sizes, tags, links, tick = saved
+        return cls(rows, Messages(z, sizes, tags), links, tick)
+
+    def without(self, receivers: Array) -> _InFlight:
+        return self._replace(links=self.links[:, ~np.isin(self.links[1], receivers)])
+
+
+type _SentInStep = list[list[_InFlight]]
+"""By round. Teams that began an episode in that step sent theirs apart from the others."""
 
 
 class Network(Stateful):
     """`n_teams` teams of `team_size` agents; agent a of team t is row `t * team_size + a`."""
 
-    kept = ("streams", "ticks", "known")
+    kept = ("streams", "ticks")
     shuffled = False
     """Give each agent the messages of the next team in place of its own team's: a control."""
 
@@ -52,6 +73,8 @@ class Network(Stateful):
         self.knowledge = Knowledge(scheme, messaging, sensor)
         self.codec, self.messaging, self.channel = self.knowledge.codec, messaging, messaging.channel
         self.team_size, self.size = team_size, n_teams * team_size
+        self.sender = sender_class(messaging.send)(self.size)
+        self.round = self.knowledge.round(self.sender)
         self.seed(None)
 
     def seed(self, seed: int | None) -> None:
@@ -64,93 +87,116 @@ class Network(Stateful):
         """Start a new episode for these whole teams: nothing remembered, and nothing on its way."""
         used = rows[self.ticks[rows] > 0]
         self.streams[used], self.ticks[used] = next_episode(self.streams[used]), 0
+        self.sender.reset(rows)
         empty = Sets.empty(len(rows), self.codec.capacity, self.codec.width)
         if len(rows) == self.size:
             self.known = empty
-            self._posts: deque[list[list[_Post]]] = deque()  # by step, then round
+            self._in_flight: deque[_SentInStep] = deque()
             return
         if self.messaging.memory:
             self.known = self.known.replaced(rows, empty)
-        for rounds in self._posts:
-            for posts in rounds:
-                posts[:] = [p._replace(links=p.links[:, ~np.isin(p.links[1], rows)]) for p in posts]
+        for step in self._in_flight:
+            for sent in step:
+                sent[:] = [each.without(rows) for each in sent]
 
     def state_dict(self) -> dict[str, Any]:
-        posts = [[[[p.rows, *p.messages, *p[2:]] for p in hop] for hop in step] for step in self._posts]
-        return super().state_dict() | {"posts": posts}
+        return super().state_dict() | {
+            "known": [self.known.objects, self.known.sizes, self.known.tags],
+            "posts": [[[each.as_list() for each in sent] for sent in step] for step in self._in_flight],
+            "sender": self.sender.state_dict(),
+        }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Version 0.1.0 saved the objects as a tensor, and had no sender."""
         super().load_state_dict(state)
-        self._posts = deque(
-            [[_Post(p[0], Messages(*p[1:4]), *p[4:]) for p in hop] for hop in step] for step in state["posts"]
+        objects, sizes, tags = state["known"]
+        self.known = Sets(as_array(objects), sizes, tags)
+        self._in_flight = deque(
+            [[_InFlight.from_list(each) for each in sent] for sent in step] for step in state["posts"]
         )
+        self.sender.load_state_dict(state.get("sender", {}))
 
     @torch.no_grad()
     def step(
-        self, objects: Array, mask: Array, links: Array, centre: Array | None, rows: Array | None = None
+        self, objects: Array, mask: Array, links: Array, places: Array | None, rows: Array | None = None
     ) -> tuple[Sets, dict[str, Array]]:
         """One step of sensing and talking. Returns what each agent knows, and its INFO_KEYS.
 
-        Takes each agent's readings [rows, n, width], its place [rows, 2] if there is a frame, and
-        the links, numbered as those arrays are. With `rows`, just cleared, the arrays hold only
-        those agents, which join the step that the others have already taken.
+        Takes the objects that each agent senses [rows, n, width], its place [rows, 2] if there is a
+        frame, and the links, numbered as those arrays are. With `rows`, just cleared, the arrays hold
+        only those agents, which join the step that the others have already taken.
         """
-        knowledge, joining = self.knowledge, rows is not None and len(rows) < self.size
         rows = np.arange(self.size) if rows is None else rows
-        sensed, clipped = knowledge.sensed(objects, mask, rows % self.team_size)
-        before = self.known.take(rows) if joining else self.known
-        held, _, dropped = knowledge.begin_step(sensed, before, centre)
-        sent = np.zeros(len(rows), np.int64)
-
+        joining = len(rows) < self.size
+        sensed, clipped = self.knowledge.sensed(objects, mask, rows % self.team_size)
+        begun = self.knowledge.begin_step(sensed, self.known.take(rows) if joining else self.known, places)
         if self.shuffled:
             links = np.stack([(links[0] + self.team_size) % len(rows), links[1]])
-        due = None
-        if self.channel.delay and not joining:
-            due = self._posts.popleft() if len(self._posts) == self.channel.delay else None
-            self._posts.append([[] for _ in range(self.messaging.rounds)])
-        perfect = (
-            None
-            if self.channel.loss or self.channel.delay or self.channel.noise
-            else inboxes(*links, len(rows))
-        )
-        for hop in range(self.messaging.rounds):
-            messages = knowledge.wire.carried(send(self.codec, held), hop)
-            sent += knowledge.wire.lengths[held.sizes]
-            if perfect is not None:
-                arrivals = [(receive(self.codec, messages), perfect)]
-            else:
-                post = _Post(rows, messages, self.surviving(rows, rows[links]), self.ticks.copy())
-                if self.channel.delay:
-                    self._posts[-1][hop].append(post)
-                posts = [post] if not self.channel.delay else due[hop] if due else []
-                arrivals = [self._delivered(post, rows) for post in posts]
-            for heard, mail in arrivals:
-                held, _, no_room = knowledge.add(held, heard, mail, centre)
-                dropped = np.maximum(dropped, no_room)
-
+        carrier = self._carrier(rows, links, places)
+        outcome = self.round.run(begun.sets, carrier, self.messaging.rounds, places, rows)
         if self.messaging.memory:
-            self.known = self.known.replaced(rows, held) if joining else held
-        return held, dict(zip(INFO_KEYS, (sent, dropped, clipped), strict=True))
+            self.known = self.known.replaced(rows, outcome.known) if joining else outcome.known
+        dropped = np.maximum(begun.dropped, outcome.dropped)
+        return outcome.known, dict(zip(INFO_KEYS, (outcome.bytes_sent, dropped, clipped), strict=True))
 
-    def surviving(self, rows: Array, links: Array) -> Array:
-        """Let the agents in `rows` send one message each. Gives the `links` on which it is not lost."""
+    def surviving(self, rows: Array, links: Array, lengths: Array, places: Array | None) -> Array:
+        """Let the agents in `rows` send one message each. Gives the `links` on which one arrives.
+
+        `links` use the network's numbering; `lengths` in bytes and `places` have an entry for each of `rows`.
+        """
         self.ticks[rows] += 1
-        if not self.channel.loss:
+        if self.channel.perfect:
             return links
-        return links.compress(self.channel.arrives(self.streams, links, self.ticks), axis=1)
+        someone_is_silent, lengths = not lengths.all(), self._for_all(rows, lengths)
+        if someone_is_silent:
+            links = links.compress(lengths[links[0]] > 0, axis=1)
+        places = None if places is None else self._for_all(rows, places)
+        arrives = np.asarray(self.channel.delivers(Traffic(links, lengths, places, self.streams, self.ticks)))
+        if arrives.shape != links.shape[1:] or arrives.dtype != bool:
+            raise UsageError(
+                f"{type(self.channel).__name__} must give one bool for each of {links.shape[1]} links, "
+                f"not {arrives.dtype} {list(arrives.shape)}"
+            )
+        return links.compress(arrives, axis=1)
 
-    def _delivered(self, post: _Post, listening: Array) -> tuple[Sets, Inboxes]:
-        """Decode a post for the agents in `listening`, which are sorted, as `post.rows` are."""
-        z, sizes, tags = post.messages
-        start, sender = inboxes(*post.links, self.size)
+    def _for_all(self, rows: Array, values: Array) -> Array:
+        """The `values` of `rows` in the network's numbering, with zero for the other agents."""
+        if len(rows) == self.size:
+            return values
+        result = np.zeros((self.size, *values.shape[1:]), values.dtype)
+        result[rows] = values
+        return result
+
+    def _carrier(self, rows: Array, links: Array, places: Array | None) -> Carrier:
+        """The channel for this step. With a delay, asking for it moves the messages in flight on by one."""
+        if self.channel.perfect:
+            return perfect_carrier(inboxes(links[0], links[1], len(rows)))
+        due = None
+        if self.channel.delay and len(rows) == self.size:
+            due = self._in_flight.popleft() if len(self._in_flight) == self.channel.delay else None
+            self._in_flight.append([[] for _ in range(self.messaging.rounds)])
+        return partial(self._carry, rows, rows[links], places, due)
+
+    def _carry(
+        self, rows: Array, links: Array, places: Array | None, due: _SentInStep | None, broadcast: Broadcast
+    ) -> list[Delivery]:
+        surviving = self.surviving(rows, links, broadcast.lengths, places)
+        sent = _InFlight(rows, broadcast.messages, surviving, self.ticks.copy())
+        if not self.channel.delay:
+            return [self._delivery(sent, rows)]
+        self._in_flight[-1][broadcast.round].append(sent)
+        return [self._delivery(each, rows) for each in due[broadcast.round]] if due else []
+
+    def _delivery(self, sent: _InFlight, listening: Array) -> Delivery:
+        """`sent` as it reaches the agents in `listening`, which are in order."""
+        start, senders = inboxes(sent.links[0], sent.links[1], self.size)
         if len(listening) < self.size:
             start = np.append(start[listening], start[-1])
-        mail = Inboxes(start, sender if len(post.rows) == self.size else np.searchsorted(post.rows, sender))
-        if self.channel.noise:  # every receiver gets a copy of its own
-            links = np.stack([sender, np.repeat(listening, np.diff(mail.start))])
-            signal = self.codec.signal(z, torch.from_numpy(sizes))[mail.source]
-            signal += torch.from_numpy(self.channel.static(self.streams, links, post.tick, self.codec.latent))
-            sizes, tags = sizes[mail.source], tags[mail.source]
-            z = self.codec.from_signal(signal, torch.from_numpy(sizes))
-            mail = Inboxes(mail.start, np.arange(len(sizes)))
-        return receive(self.codec, Messages(z, sizes, tags), self.channel.delay), mail
+        source = senders if len(sent.rows) == self.size else np.searchsorted(sent.rows, senders)
+        if not self.channel.distorts:
+            return Delivery(sent.messages, Inboxes(start, source), self.channel.delay)
+        # Every receiver gets a copy of its own.
+        links = np.stack([senders, np.repeat(listening, np.diff(start))])
+        noise = self.channel.static(self.streams, links, sent.tick, self.codec.latent)
+        copies = self.round.coder.noisy_copies(sent.messages, source, noise)
+        return Delivery(copies, Inboxes(start, np.arange(len(source))), self.channel.delay)

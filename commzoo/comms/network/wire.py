@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from commzoo import storage
-from commzoo.comms.arrays import beside, to_numpy
+from commzoo.comms.arrays import to_numpy
 from commzoo.comms.fusion.sets import AGE, HOPS, SENDER, SENSORS, TAGS
-from commzoo.comms.network.message import Messages
+from commzoo.comms.network.coder import Coder, Messages
 from commzoo.comms.quantiser import Quantiser
 from commzoo.comms.scheme import Scheme
 from commzoo.errors import UsageError
@@ -22,19 +22,18 @@ HEADER_BYTES = _HEADER.size
 _TAGS = {AGE: ("age", "u1"), HOPS: ("hops", "u1"), SENSORS: ("sensors", "<u2"), SENDER: ("sender", "<u2")}
 
 
-class Wire:
-    """The bytes of one team's messages. Tags cost bytes, so only those in `columns` travel.
+class Wire(Coder):
+    """The coder that makes a team's bytes. Tags cost bytes, so only those in `columns` travel.
 
     If the latent as float32 would overrun `budget`, it is quantised.
     """
 
     def __init__(self, scheme: Scheme, budget: int | None, columns: list[int]) -> None:
-        self.codec = codec = scheme.codec
-        self._columns = columns
+        super().__init__(scheme.codec)
+        codec, self._columns = scheme.codec, columns
         self._tag = np.dtype([_TAGS[column] for column in self._columns])
         overhead = _HEADER.size + self._tag.itemsize * np.arange(codec.capacity + 1)
         self.lengths = overhead + 4 * codec.latent
-        """Bytes in a message, by its count."""
         self.quantiser = None
         if budget is not None and budget < self.lengths[-1]:
             self.quantiser = Quantiser(codec, budget - overhead)
@@ -50,12 +49,12 @@ class Wire:
             variance = variance + self.quantiser.error**2
         return np.sqrt(variance)
 
-    def carried(self, messages: Messages, hop: int) -> Messages:
-        """What `read(write(...), hop)` gives for every row, without making the bytes of any."""
+    def carried(self, messages: Messages, round_number: int) -> Messages:
+        """What `read(write(...), round_number)` gives for every row, without making the bytes of any."""
         z = messages.z
         if self.quantiser:
             z = self._latents(self._payloads(z, messages.sizes), messages.sizes)
-        return Messages(z, messages.sizes, self._assumed(messages.tags, hop))
+        return Messages(z, messages.sizes, self._assumed(messages.tags, round_number))
 
     def write(self, messages: Messages, row: int = 0) -> bytes:
         z, size = messages.z[row : row + 1], int(messages.sizes[row])
@@ -69,8 +68,8 @@ class Wire:
         body = _HEADER.pack(0, VERSION << 12 | size)[4:] + tags.tobytes() + payload.tobytes()
         return struct.pack("<I", zlib.crc32(body, self._identity)) + body
 
-    def read(self, data: bytes, hop: int) -> Messages:
-        """One message from its bytes, received in round `hop` (from 0) of a step."""
+    def read(self, data: bytes, round_number: int) -> Messages:
+        """One message from its bytes, received in this round of a step, counted from 0."""
         size = self._checked_size(data)
         tags = np.zeros((1, self.codec.capacity, TAGS), np.uint16)
         for column in self._columns:
@@ -81,16 +80,16 @@ class Wire:
             z = self._latents(np.array([padded], np.uint8), np.array([size]))
         else:
             z = torch.from_numpy(np.frombuffer(payload, "<f4").astype(np.float32))[None]
-        return Messages(self.codec.checked_latents(z), np.array([size]), self._assumed(tags, hop))
+        return Messages(self.codec.checked_latents(z), np.array([size]), self._assumed(tags, round_number))
 
     def _payloads(self, z: Tensor, sizes: Array) -> Array:
         assert self.quantiser
-        return self.quantiser.pack(self.codec.signal(z, beside(z, sizes)), sizes)
+        return self.quantiser.pack(self.codec.signal(z, self.counts(sizes)), sizes)
 
     def _latents(self, payloads: Array, sizes: Array) -> Tensor:
         assert self.quantiser
         signal = self.quantiser.unpack(payloads, sizes)
-        return self.codec.from_signal(signal, beside(signal, sizes))
+        return self.codec.from_signal(signal, self.counts(sizes))
 
     def _checked_size(self, data: bytes) -> int:
         if len(data) < _HEADER.size:
@@ -110,9 +109,9 @@ class Wire:
             )
         return size
 
-    def _assumed(self, tags: Array, hop: int) -> Array:
-        """Where hops do not travel, a receiver knows only that no copy has crossed more than `hop` links."""
+    def _assumed(self, tags: Array, round_number: int) -> Array:
+        """Where hops do not travel, a receiver assumes that a copy has crossed one link in each round."""
         if HOPS not in self._columns:
             tags = tags.copy()
-            tags[..., HOPS] = hop
+            tags[..., HOPS] = round_number
         return tags

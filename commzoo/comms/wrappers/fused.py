@@ -57,7 +57,7 @@ class _Knowing(ObservationWrapper):
     def _shaped(self, own: Array, known: Sets, info: dict[str, Array]) -> tuple[dict, dict[str, Array]]:
         age = known.tags[..., AGE].astype(np.float32)
         own, mask = own.astype(self.units.dtype, copy=False), known.mask
-        objects = self.units.restored(known.objects.numpy(), mask)
+        objects = self.units.restored(known.objects, mask)
         obs = {"self": own, "objects": objects, "mask": mask, "age": age}
         return (
             {key: value.reshape(-1, self.n_agents, *value.shape[1:]) for key, value in obs.items()},

@@ -42,8 +42,10 @@ class MessagePassingWorlds(FusedWorlds):
         obs, info = super()._observe(view, worlds, fresh)
         rows, links = self._among(view, worlds)
         hears = np.zeros((len(rows), self.rounds, self.n_agents), bool)
+        lengths = np.full(len(rows), HEADER_BYTES + 4 * self.size)
+        places = self.sensor.centre(self._rows(view.obs["self"], worlds))
         for hop in range(self.rounds):
-            sender, receiver = self.network.surviving(rows, rows[links])
+            sender, receiver = self.network.surviving(rows, rows[links], lengths, places)
             hears[np.searchsorted(rows, receiver), hop, sender % self.n_agents] = True
         present = 1 if view.present is None else view.present[worlds]
         info["bytes_sent"] += self.rounds * (HEADER_BYTES + 4 * self.size) * present

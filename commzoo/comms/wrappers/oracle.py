@@ -31,7 +31,7 @@ class TeamMap(Stateful):
         rows = len(worlds) * own.shape[1]
         known, dropped = Sets.empty(rows, self.capacity, sensed.shape[-1]), np.zeros(rows, np.int64)
         _update(worlds, own, sensed, ids, self.objects, self.ages, self.memory)
-        _hand_out(worlds, own, self.objects, self.ages, known.objects.numpy(), *known[1:], dropped)
+        _hand_out(worlds, own, self.objects, self.ages, known.objects, known.sizes, known.tags, dropped)
         return known, dropped
 
 

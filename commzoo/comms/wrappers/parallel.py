@@ -12,6 +12,7 @@ from pettingzoo.utils.wrappers import BaseParallelWrapper
 from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.network.channel import Channel
 from commzoo.comms.network.links import in_reach
+from commzoo.comms.network.senders import Sender
 from commzoo.comms.network.teams import Network
 from commzoo.comms.scheme import Scheme, load
 from commzoo.comms.wrappers.fused import FusedWorlds
@@ -89,6 +90,7 @@ def wrap(
     rounds: int = 3,
     memory: int = 0,
     channel: Channel | Mapping[str, Any] | None = None,
+    send: type[Sender] | str = "all",
     **unknown: Any,
 ) -> Any:
     """Let the agents of a ParallelEnv or a batch talk through a frozen scheme.
@@ -96,10 +98,11 @@ def wrap(
     Each observation becomes one flat float32 Box: `self`, then the latent of all that the agent
     knows, re-encoded in its own frame, nearest first. Infos gain `bytes_sent`, `dropped` and
     `clipped`. `links` maps the env to [2, edges]; the default is the env's own `links()`, or else
-    everyone. `rounds=0` is the control without messages.
+    everyone. `rounds=0` is the control without messages. `send` chooses what agents say: see `Sender`.
     """
     scheme = scheme if isinstance(scheme, Scheme) else load(scheme)
-    messaging = Messaging.of({"rounds": rounds, "memory": memory, "channel": channel or {}, **unknown})
+    options = {"rounds": rounds, "memory": memory, "channel": channel or {}, "send": send}
+    messaging = Messaging.of(options | unknown)
     if not isinstance(env, Worlds):
         return CommunicatingEnv(env, scheme, messaging, links)
     if links is not None:

@@ -12,7 +12,7 @@ from commzoo.options import names_code, refuse_code
 
 def code_in(options: Mapping[str, Any]) -> dict[str, str]:
     """Those of a run's `options` that read module:Name, which opening its team needs to be given again."""
-    named = ("env", "comms", "codec", "reader")
+    named = ("env", "comms", "codec", "reader", "send")
     return {name: options[name] for name in named if names_code(str(options.get(name)))}
 
 
@@ -32,5 +32,6 @@ def refuse_imports(options: Mapping[str, Any], allowed: Container[str]) -> None:
 def _own_code(options: Mapping[str, Any]) -> dict[str, str]:
     config = Replaying.of(setting_in(options))
     names = {"env": config.env, "codec": config.codec, "comms": config.strategy.talk, "reader": config.reader}
+    names["send"] = config.send
     known = (*task_ids(), *(strategy.talk for strategy in STRATEGIES.values()))
     return {option: name for option, name in names.items() if name and ":" in name and name not in known}

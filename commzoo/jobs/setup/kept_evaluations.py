@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from commzoo import storage
+from commzoo.comms.network.senders import sender_class
 from commzoo.errors import UsageError
 from commzoo.jobs.evaluate import Levels, evaluate
 from commzoo.jobs.setup.env_identity import env_code, env_defaults
@@ -41,8 +42,9 @@ def inputs_digest(trained: Trained) -> str | None:
     config = trained.config
     find_env(config.env, config.env_options)  # these imports are the ones that evaluation makes
     config.reader_class()
-    own_reader = config.reader if names_code(config.reader) else None
-    code = (name for name in (env_code(config.env), config.strategy.talk, config.codec, own_reader) if name)
+    sender_class(config.send)
+    own = filter(names_code, (config.reader, config.send))
+    code = (name for name in (env_code(config.env), config.strategy.talk, config.codec, *own) if name)
     if (sources := source_digest(name.partition(":")[0] for name in code)) is None:
         return None
     env_options = env_defaults(config.env) | config.env_options

@@ -63,6 +63,8 @@ class Learning(Model, Setting):
         named = super().strategy
         if (self.fine_tune or named.talk) and (self.reader != "set" or not self.shared):
             raise UsageError("messages that learn from reward need the `set` reader and a shared policy")
+        if (self.fine_tune or named.talk) and self.send != "all":
+            raise UsageError(f"messages that learn from reward take no sender but `all`, not {self.send}")
         if self.fine_tune and named.scheme_option != "comms":
             raise UsageError(f"fine_tune needs a pretrained scheme, not {self.comms}")
         if self.fine_tune and (self.memory or self.channel.budget or self.hierarchical):

@@ -32,6 +32,8 @@ class Setting(Messaging):
     """A shipped scheme or a scheme's folder. `auto` is pisa-96 for a task, and a scheme fitted on the spot
     for any other env. Controls: `none` (no messages), `ideal` (the whole team's view), `raw` (sort-and-pad)
     and `untrained`. Learned from reward: `commnet`, `attention`, or module:Name of your own `Talk`."""
+    send: str = "all"
+    """What agents say in each round: `all` that they know, or module:Name of your own `Sender`."""
     compared_with: str = "auto"
     """For controls and learned messages: the scheme whose capacity and bytes they get."""
     codec: str | None = None

@@ -10,7 +10,7 @@ from plain import chain
 from commzoo import comms
 from commzoo.comms.codecs import codec_class
 from commzoo.comms.fusion import merge
-from commzoo.comms.kernels import by_count, ranking, simd
+from commzoo.comms.kernels import by_count, merging, ranking, simd
 
 
 @pytest.mark.parametrize("sets", [3, 4, 7, 50])
@@ -61,7 +61,7 @@ def test_the_kernels_also_run_as_plain_python(monkeypatch):
     compiled = scheme.fuse(scheme.codec.encode(x, mask), chain(5), 2)
     monkeypatch.setattr(numba.config, "DISABLE_JIT", True)
     plain = runpy.run_path(simd.__file__)
-    for module in merge, ranking, by_count:
+    for module in merge, merging, ranking, by_count:
         for name, value in vars(module).items():
             if value is getattr(simd, name, ...) and not name.startswith("_"):
                 monkeypatch.setattr(module, name, plain[name])

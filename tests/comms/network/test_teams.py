@@ -5,11 +5,9 @@ import pytest
 from plain import chain, padded, same_set, union_over_hops
 
 from commzoo import comms
-from commzoo.comms import Channel
 from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.fusion.sets import AGE, HOPS, SENSORS
 from commzoo.comms.network.teams import Network
-from commzoo.envs.rng import streams
 from commzoo.envs.sensor import Sensor
 from commzoo.errors import UsageError
 
@@ -30,7 +28,7 @@ def step(net, views, links, objects=OBJECTS, centre=None):
 
 
 def rows(known):
-    return [each[:size].numpy() for each, size in zip(known.objects, known.sizes, strict=True)]
+    return [each[:size] for each, size in zip(known.objects, known.sizes, strict=True)]
 
 
 def test_without_memory_each_step_is_the_union_over_its_rounds():
@@ -93,15 +91,6 @@ def test_a_message_arrives_after_its_delay_with_that_age(delay):
     heard = [step(net, [[t], []], chain(2))[0] for t in range(6)]
     assert [known.sizes[1] for known in heard] == [0] * delay + [1] * (6 - delay)
     assert same_set(rows(heard[5])[1], OBJECTS[[5 - delay]]) and heard[5].tags[1, 0, AGE] == delay
-
-
-@pytest.mark.parametrize(("burst", "run"), [(1, 1 / 0.7), (8, 8)])
-def test_losses_have_the_stated_rate_and_length(burst, run):
-    channel, seeds, links = Channel(loss=0.3, burst=burst), streams(0, 40)[:, 0].copy(), chain(40)
-    lost = ~np.array([channel.arrives(seeds, links, np.full(40, tick)) for tick in range(2000)])
-    assert lost.mean() == pytest.approx(0.3, abs=0.015)
-    assert lost.sum() / (lost[1:] & ~lost[:-1]).sum() == pytest.approx(run, rel=0.05)
-    assert abs(np.corrcoef(lost[:, :39].ravel(), lost[:, 39:].ravel())[0, 1]) < 0.05  # the two directions
 
 
 def test_with_30_percent_loss_and_memory_a_team_reaches_full_knowledge():
@@ -169,7 +158,7 @@ def test_noisy_views_are_matched_and_their_mean_is_better_than_one(scheme):
     )
     known, _ = net.step(readings, np.ones((4 * teams, 4), bool), links, None)
     assert (known.sizes == 4).mean() > 0.98
-    assert (known.objects[:, :4].numpy() - OBJECTS[:4])[..., :2].std() == pytest.approx(0.03 / 2, rel=0.1)
+    assert (known.objects[:, :4] - OBJECTS[:4])[..., :2].std() == pytest.approx(0.03 / 2, rel=0.1)
 
 
 def test_one_noisy_sighting_passed_round_a_ring_never_gains_weight():

@@ -1,0 +1,93 @@
+"""The round: a sender chooses what to say, a coder encodes it, a carrier delivers it, the merge takes it in.
+
+The batch, a lone node, `Scheme.fuse`, fine-tuning and pretraining all run this one. They differ only in
+the parts that they give it.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from commzoo.comms.fusion.merge import Inboxes, Merged
+from commzoo.comms.fusion.sets import Sets
+from commzoo.comms.network.coder import Coder, Messages
+from commzoo.comms.network.senders import SendAll, Sender, Turn
+
+type Array = np.ndarray
+
+
+class Broadcast(NamedTuple):
+    """What the agents send in one round."""
+
+    messages: Messages
+    lengths: Array  # int64 [rows]: bytes, which are 0 for an agent that stays silent
+    round: int  # within the step, from 0
+
+
+class Delivery(NamedTuple):
+    """Messages that arrive, and who gets which."""
+
+    messages: Messages
+    inboxes: Inboxes
+    delay: int = 0  # steps since they were sent
+
+
+class Outcome(NamedTuple):
+    known: Sets
+    bytes_sent: Array  # int64 [rows], over all rounds
+    dropped: Array  # int64 [rows]: the most objects for which one merge found no room
+    heard: Sets | None  # the last messages that arrived, decoded
+
+
+type Carrier = Callable[[Broadcast], Iterable[Delivery]]
+"""Takes a round's broadcast, and gives all that arrives in that round, whenever it was sent."""
+type Merge = Callable[[Sets, Sets, Inboxes, Array | None], Merged]
+"""(what agents know, decoded messages, who gets which, the agents' places) -> what they know then."""
+
+
+def perfect_carrier(mail: Inboxes) -> Carrier:
+    """Delivers every message whole and at once, as `mail` says."""
+    return lambda broadcast: [Delivery(broadcast.messages, mail)]
+
+
+class Round:
+    """Without a `sender`, agents send all that they know.
+
+    In its methods, `places` [rows, 2] says where the agents are, and `agents` [rows] which of the sender's.
+    """
+
+    def __init__(self, coder: Coder, merge: Merge, sender: Sender | None = None) -> None:
+        self.coder, self.merge, self.sender = coder, merge, sender or SendAll(0)
+
+    def run(
+        self,
+        known: Sets,
+        carrier: Carrier,
+        rounds: int = 1,
+        places: Array | None = None,
+        agents: Array | None = None,
+    ) -> Outcome:
+        """What agents know after so many `rounds`."""
+        agents = np.arange(len(known.sizes)) if agents is None else agents
+        bytes_sent, dropped, heard = np.zeros(len(agents), np.int64), np.zeros(len(agents), np.int64), None
+        for number in range(rounds):
+            messages, lengths = self.speak(known, number, places, agents)
+            bytes_sent += lengths
+            for delivery in carrier(Broadcast(self.coder.carried(messages, number), lengths, number)):
+                heard, merged = self.listen(known, delivery, places)
+                known, dropped = merged.sets, np.maximum(dropped, merged.dropped)
+        return Outcome(known, bytes_sent, dropped, heard)
+
+    def speak(self, known: Sets, number: int, places: Array | None, agents: Array) -> tuple[Messages, Array]:
+        """The first half of round `number`: each agent's message, and its length in bytes."""
+        said = self.sender.said(Turn(known, self.coder.codec, number, agents, places))
+        lengths = self.coder.lengths[said.sizes]
+        if not self.sender.always_speaks:
+            lengths[said.sizes == 0] = 0
+        return self.coder.encode(said), lengths
+
+    def listen(self, known: Sets, delivery: Delivery, places: Array | None) -> tuple[Sets, Merged]:
+        """The second half: the decoded messages, and what agents know with them."""
+        heard = self.coder.decode(delivery.messages, delivery.delay)
+        return heard, self.merge(known, heard, delivery.inboxes, places)
