@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 from commzoo.errors import UsageError
@@ -18,6 +19,7 @@ SMALL = 2**24  # bytes that are not worth the time it takes to ask
 _VERSION_1 = ("memory.limit_in_bytes", "memory.usage_in_bytes", ("total_inactive_file", "total_active_file"))
 _VERSION_2 = ("memory.max", "memory.current", ("inactive_file", "active_file"))
 _SAMPLE = 8  # things, which must also have taken `4 * SMALL` bytes, before their mean size is trusted
+_LARGEST_REUSED = 31 * 2**20  # glibc adapts to blocks of less than 32 MiB
 
 
 def free_bytes() -> int:
@@ -33,6 +35,15 @@ def require(size: float, what: str) -> None:
     """Refuse `what`, a plural such as "64 worlds", unless `size` more bytes are free."""
     if not fits(size):
         raise _refusal(what, size, free_bytes())
+
+
+def expect_blocks(size: int) -> None:
+    """Prepare the allocator for steps that each take and give back about `size` bytes.
+
+    glibc hands large freed blocks back to the system, and faults their pages in again at the next step,
+    until it has seen a larger one freed. So free one, whose pages are never touched.
+    """
+    np.empty(min(size, _LARGEST_REUSED), np.uint8)
 
 
 def while_they_fit(count: int, what: str) -> Iterator[int]:

@@ -56,8 +56,8 @@ class Beacons(OpenTask):
                 scatter(self, world.rng, world.objects, i)
         return False
 
-    def sees(self, world: World, agent: int, item: int) -> bool:
-        return item != agent
+    def sees(self, world: World, agent: int, obj: int) -> bool:
+        return obj != agent
 
     def script(
         self, me: np.ndarray, known: np.ndarray, memory: np.ndarray, rng: np.ndarray, action: np.ndarray

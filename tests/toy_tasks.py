@@ -1,6 +1,8 @@
 """A task with known answers, and ways to build and compare batches, for the tests of the engine."""
 
+from copy import deepcopy
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from gymnasium import spaces
@@ -11,6 +13,8 @@ from commzoo.envs.rng import random
 from commzoo.envs.task import Task
 
 SHIPPED = task_ids()
+# Who holds each agent's row (a column here) at each time. 0 is nobody.
+ROTA = np.array([(1, 0, 1), (1, 1, 1), (0, 1, 2), (0, 1, 2), (2, 1, 0)])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,3 +109,83 @@ def assert_in_spaces(worlds, view):
         rows = values.reshape(-1, *values.shape[2:])
         assert part.contains(rows.min(0)) and part.contains(rows.max(0))
     assert worlds.state_space.contains(view.state.min(0)) and worlds.state_space.contains(view.state.max(0))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shifts(Counter):
+    """Agents come and go by `ROTA`, may not repeat their last action, and earn 1 for each step of work.
+
+    An episode's figure `worked` counts those steps. Objects have 3 columns.
+    """
+
+    max_cycles: int = 4
+
+    figure_names: ClassVar = ("worked",)
+
+    @property
+    def hidden_size(self):
+        return 2  # the time, and the steps of work
+
+    def object_bounds(self):
+        return [0] * 3, [1] * 3
+
+    def step(self, world, actions, reward):
+        for i in range(self.n_agents):
+            world.agents[i, 3] = actions[i, 0]
+            if ROTA[int(world.hidden[0]), i]:
+                reward[i] += 1
+                world.hidden[1] += 1
+        world.hidden[0] += 1
+        return False
+
+    def is_present(self, world, agent):
+        return ROTA[int(world.hidden[0]), agent] > 0
+
+    def is_new(self, world, agent):
+        time = int(world.hidden[0])
+        return time > 0 and ROTA[time, agent] != ROTA[time - 1, agent]
+
+    def mask_actions(self, world, agent, allowed):
+        allowed[int(world.agents[agent, 3])] = False
+
+    def episode_figures(self, world, figures):
+        figures[0] = world.hidden[1]
+
+
+ACTION_SPACES = {
+    "shifted": spaces.Discrete(3, start=-1),
+    "choices": spaces.MultiDiscrete([[2, 3], [4, 2]], start=[[0, 1], [-2, 0]]),
+    "flags": spaces.MultiBinary(3),
+    "bytes": spaces.Box(3, 200, (2, 2), np.uint8),
+    "half-bounded": spaces.Box(5, np.inf, (2,), np.float64),
+    "scalar": spaces.Box(-1, 1, ()),
+    "dict": spaces.Dict({"move": spaces.Box(-1, 1, (2,)), "say": spaces.Discrete(4)}),
+    "tuple": spaces.Tuple([spaces.MultiBinary(2), spaces.Dict({"turn": spaces.Discrete(2, start=7)})]),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Echo(Counter):
+    """Shows each agent's last flat action, from column 2 of its `self` on."""
+
+    space: str = "dict"
+
+    def agent_bounds(self):
+        return [0, 0, *[-1000] * 4], [1, 1, *[1000] * 4]
+
+    def action_space(self):
+        return deepcopy(ACTION_SPACES[self.space])
+
+    def step(self, world, actions, reward):
+        for i in range(self.n_agents):
+            for k in range(actions.shape[1]):
+                world.agents[i, 2 + k] = actions[i, k]
+        return False
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaskedEcho(Echo):
+    """The first alternative of all is forbidden."""
+
+    def mask_actions(self, world, agent, allowed):
+        allowed[0] = False

@@ -8,9 +8,10 @@ import numpy as np
 from gymnasium import spaces
 
 from commzoo.envs import flat_actions
+from commzoo.envs.engine.actions import ActionCheck
 from commzoo.envs.engine.compiler import borrowed, compile_loop, numbers_of, rule
 from commzoo.envs.rng import streams
-from commzoo.envs.task import WIDTH, Task
+from commzoo.envs.task import Task
 from commzoo.errors import UsageError
 
 type Array = np.ndarray
@@ -73,18 +74,18 @@ class RandomPolicy:
 
 
 @cache
-def _script_loop(kind: type[Task]) -> Callable[..., None]:
+def _script_loop(kind: type[Task], width: int) -> Callable[..., None]:
     script = rule(kind, "script")
 
     def act(
         numbers: Array, own: Array, objects: Array, mask: Array, memory: Array, rngs: Array, out: Array
     ) -> None:
-        known = np.empty((objects.shape[1], WIDTH), np.float32)
+        known = np.empty((objects.shape[1], width), np.float32)
         own, memory, rngs, out = borrowed(own), borrowed(memory), borrowed(rngs), borrowed(out)
         for row in range(len(own)):
             count = 0
             for k in range(objects.shape[1]):
-                for c in range(WIDTH):
+                for c in range(width):
                     known[count, c] = objects[row, k, c]
                 count += mask[row, k]
             script(numbers[0], own[row], known[:count], memory[row], rngs[row], out[row])
@@ -93,7 +94,7 @@ def _script_loop(kind: type[Task]) -> Callable[..., None]:
 
 
 def has_script(task: Task) -> bool:
-    return type(task).script is not Task.script
+    return task.overrides("script")
 
 
 class ScriptedPolicy:
@@ -104,7 +105,8 @@ class ScriptedPolicy:
             raise UsageError(f"{type(task).__name__} has no scripted policy")
         self.task, self.space = task, task.action_space()
         self._numbers = numbers_of(task)
-        self._own_width = len(task.agent_bounds()[0])
+        self._own_width, self._width = len(task.agent_bounds()[0]), task.object_width
+        self._layout = ActionCheck(self.space)
         self.reseed(seed)
 
     def reseed(self, seed: int | None) -> None:
@@ -120,14 +122,14 @@ class ScriptedPolicy:
             self.memory = np.zeros((worlds, agents, self.task.script_memory), np.float32)
             self.rngs = streams(self.seed, rows, purpose=1)
         self.memory[fresh] = 0
-        actions = np.zeros((worlds, agents, *(self.space.shape or ())), np.float32)
-        _script_loop(type(self.task))(
+        actions = np.zeros((worlds, agents, *self._layout.given_shape[2:]), self._layout.dtype)
+        _script_loop(type(self.task), self._width)(
             self._numbers,
             np.ascontiguousarray(obs["self"], np.float32).reshape(rows, self._own_width),
-            np.ascontiguousarray(obs["objects"], np.float32).reshape(rows, slots, WIDTH),
+            np.ascontiguousarray(obs["objects"], np.float32).reshape(rows, slots, self._width),
             np.ascontiguousarray(obs["mask"], bool).reshape(rows, slots),
             self.memory.reshape(rows, self.task.script_memory),
             self.rngs,
             actions.reshape(rows, -1),
         )
-        return actions.astype(self.space.dtype)
+        return actions.astype(np.int64) if isinstance(self.space, spaces.Discrete) else actions

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from commzoo.envs.task import WIDTH, Task
+from commzoo.envs.task import Task
 from commzoo.errors import UsageError
 
 
@@ -14,7 +14,7 @@ class Sensor(NamedTuple):
     frame: Mapping[int, int] = {}
     """Object column -> the `self` column that it is relative to, in an agent's own frame."""
     noise: Sequence[float] | float | None = None
-    """Standard deviation of a reading's error, in each column. Default: what the scheme was trained for."""
+    """Standard deviation of each column's sensing error. Default: what the scheme was trained for."""
     drift: Sequence[float] | float | None = None
     """The most that each column of one object changes in a step. Memory and delay need it."""
     signed: bool = False
@@ -22,7 +22,7 @@ class Sensor(NamedTuple):
 
     @classmethod
     def of(cls, task: Task) -> Sensor:
-        return cls(WIDTH, task.frame, task.object_noise(), task.object_drift())
+        return cls(task.object_width, task.frame, task.object_noise(), task.object_drift())
 
     @property
     def placed(self) -> bool:

@@ -16,8 +16,11 @@ from commzoo.options import Between, NonNegative, Options
 if TYPE_CHECKING:
     from commzoo.envs.render.canvas import Canvas
 
-WIDTH = 6  # numbers in an object; all tasks share it so that one frozen scheme serves them all
 MAX_OBJECTS = 100_000
+RULES = (
+    *("reset", "step", "sees", "measure", "hears", "script"),
+    *("is_present", "is_new", "mask_actions", "episode_figures"),
+)
 
 type TeamSize = Annotated[int, Between(1, 1000)]
 type Arena = Annotated[float, Between(0.1, 100)]
@@ -30,7 +33,9 @@ class World(NamedTuple):
     """One world's state. The arena is a square centred on the origin."""
 
     agents: np.ndarray  # float32 [n_agents, s]: each row is that agent's `self`, position first
-    objects: np.ndarray  # float32 [object_count, 6], position first; the row is the object's identity
+    objects: (
+        np.ndarray
+    )  # float32 [object_count, object_width], position first; the row is the object's identity
     hidden: np.ndarray  # float32 [hidden_size]: the rules' own notes, in no observation
     grid: np.ndarray  # uint8 [*grid_shape]: walls, for tasks that have them
     rng: np.ndarray  # for commzoo.envs.rng
@@ -41,9 +46,8 @@ class World(NamedTuple):
 class Task(Options, ABC):
     """A task's options and rules. The batch adds sensing, links, the time limit and resets.
 
-    The rules (`reset`, `step`, `sees`, `measure`, `hears`, `script`) are compiled by Numba. Inside
-    them `self` has the task's numeric options and numeric properties, read-only. It has no methods,
-    and no option that defaults to None.
+    The methods in `RULES` are compiled by Numba. Inside them `self` has the task's numeric options and
+    numeric properties, read-only. It has no methods, and no option that defaults to None.
     """
 
     n_agents: TeamSize = 6
@@ -66,11 +70,18 @@ class Task(Options, ABC):
     """Numbers that `script` keeps between steps."""
     beacons: ClassVar[tuple[int, ...]] = ()
     """Columns of `self` at which an offset (x, y) to a place starts. A hierarchy may go to those."""
+    figure_names: ClassVar[tuple[str, ...]] = ()
+    """What `episode_figures` reports, such as "success"."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not 1 <= self.object_count <= MAX_OBJECTS:
             raise UsageError(f"a world holds 1 to {MAX_OBJECTS:,} objects, not {self.object_count:,}")
+
+    @classmethod
+    def overrides(cls, rule: str) -> bool:
+        """Whether this task has its own version of an optional rule."""
+        return getattr(cls, rule) is not getattr(Task, rule)
 
     def require_within_sense_range(self, *options: str) -> None:
         """Refuse a value of these options beyond `sense_range`, which is as far as `nearby` looks."""
@@ -84,7 +95,13 @@ class Task(Options, ABC):
         """Objects in a world."""
 
     @property
+    def object_width(self) -> int:
+        """Numbers in an object."""
+        return len(self.object_bounds()[0])
+
+    @property
     def hidden_size(self) -> int:
+        """Length of `world.hidden`."""
         return 0
 
     @property
@@ -99,6 +116,7 @@ class Task(Options, ABC):
 
     @property
     def view_size(self) -> int:
+        """Rows for objects in an observation."""
         return min(self.max_objects, self.object_count)
 
     def inlined_files(self) -> dict[str, str]:
@@ -115,19 +133,19 @@ class Task(Options, ABC):
 
     @abstractmethod
     def object_bounds(self) -> Bounds:
-        """Least and greatest value of each of an object's 6 columns."""
+        """Least and greatest value of each column of an object. Their number is the task's choice."""
 
     def object_noise(self) -> list[float]:
         """The largest standard deviation that `measure` gives each column. Fusion allows for it."""
-        return [self.noise, self.noise, 0, 0, 0, 0]
+        return [self.noise, self.noise, *[0] * (self.object_width - 2)]
 
     def object_drift(self) -> list[float]:
         """The most that each column of one object changes in a step. Memory allows for it."""
-        return [0] * WIDTH
+        return [0] * self.object_width
 
     @abstractmethod
-    def action_space(self) -> spaces.Discrete | spaces.Box:
-        """One agent's actions: `Discrete(n)`, or a flat `Box`."""
+    def action_space(self) -> spaces.Space:
+        """One agent's actions: Discrete, MultiDiscrete, MultiBinary, Box, or a Dict or Tuple of those."""
 
     @abstractmethod
     def reset(self, world: World) -> None:
@@ -137,18 +155,45 @@ class Task(Options, ABC):
     def step(self, world: World, actions: np.ndarray, reward: np.ndarray) -> bool:
         """Apply `actions`, add to `reward` [n_agents], and say whether the episode has terminated.
 
-        `actions` is float32 [n_agents, k] and valid; a discrete action is the whole number in column 0.
+        `actions` [n_agents, k] are valid, and flat as in `commzoo.envs.flat_actions`: a Discrete action is
+        the whole number in column 0. An absent agent's row holds the action that is nearest to zero.
         """
 
-    def sees(self, world: World, agent: int, item: int) -> bool:
-        """Whether `agent` senses object `item`, which lies within `sense_range`."""
+    def is_present(self, world: World, agent: int) -> bool:
+        """Whether `agent` takes part now. An absent agent senses nothing, has no links and does not act.
+
+        Leaving ends that agent's own episode. This rule and the next three must not change the world.
+        """
         return True
 
-    def measure(self, world: World, agent: int, item: int, reading: np.ndarray) -> None:
-        """Add the sensor's error to `reading` [6], a copy of the object. Runs only if `noise` > 0."""
+    def is_new(self, world: World, agent: int) -> bool:
+        """Whether `agent` arrived in the last step. If its row was in use before, the earlier agent has left.
+
+        Only a task that empties and refills a row within one step needs this rule.
+        """
+        return False
+
+    def mask_actions(self, world: World, agent: int, allowed: np.ndarray) -> None:
+        """Clear the flags of what `agent` may not do next.
+
+        `allowed` arrives all true, with a flag for each alternative of each discrete choice, in order.
+        """
+
+    def episode_figures(self, world: World, figures: np.ndarray) -> None:
+        """Write a number for each of `figure_names`, from the world as its episode ends. They arrive as 0."""
+
+    def adopt_start(self, world: World) -> None:
+        """In plain Python: work out what follows from a start that the user chose, or raise a UsageError."""
+
+    def sees(self, world: World, agent: int, obj: int) -> bool:
+        """Whether `agent` senses object `obj`, which lies within `sense_range`."""
+        return True
+
+    def measure(self, world: World, agent: int, obj: int, sensed: np.ndarray) -> None:
+        """Add the sensor's error to `sensed`, a copy of the object. Runs only if `noise` > 0."""
         dx, dy = normal_pair(world.rng)
-        reading[0] += self.noise * dx
-        reading[1] += self.noise * dy
+        sensed[0] += self.noise * dx
+        sensed[1] += self.noise * dy
 
     def hears(self, world: World, sender: int, receiver: int) -> bool:
         """Whether two agents within `radio_range` are linked."""
@@ -157,7 +202,7 @@ class Task(Options, ABC):
     def script(
         self, me: np.ndarray, known: np.ndarray, memory: np.ndarray, rng: np.ndarray, action: np.ndarray
     ) -> None:
-        """The scripted policy: write `action` [k] from one agent's `self` and its known objects [n, 6].
+        """The scripted policy: write `action` [k] from one agent's `self` and its known objects [n, width].
 
         `memory` [script_memory] is zero at the start of an episode.
         """

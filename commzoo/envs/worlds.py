@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -20,7 +21,7 @@ class View(NamedTuple):
     """All worlds at one moment."""
 
     obs: Any
-    """`{"self": [worlds, agents, s], "objects": [worlds, agents, n, 6], "mask": [worlds, agents, n]}`.
+    """`{"self": [worlds, agents, s], "objects": [worlds, agents, n, width], "mask": [worlds, agents, n]}`.
     Sensed objects fill the first rows and the rest are zero. A wrapped batch has one flat array here."""
     links: np.ndarray
     """int64 [2, edges]: sender, receiver, each as `world * n_agents + agent`."""
@@ -67,7 +68,8 @@ class Step(NamedTuple):
     own_turns: Turns | None = None
     """Where agents wait, or end one by one. Read it as `turns`."""
     figures: Mapping[str, np.ndarray] = {}
-    """float [worlds]: what the env reports of each episode that ended, such as `success`; NaN elsewhere."""
+    """float [worlds]: what the env reports of each episode that ended, such as `success`; NaN elsewhere.
+    A step that ends no episode may give none."""
 
     @property
     def turns(self) -> Turns:
@@ -112,6 +114,13 @@ class Step(NamedTuple):
     @property
     def final_state(self) -> np.ndarray:
         return self.final.state
+
+
+class Snapshot(NamedTuple):
+    """A copy of one moment of a batch, which `Worlds.restore` goes back to."""
+
+    layers: str
+    state: dict[str, Any]
 
 
 class Worlds(Stateful, ABC):
@@ -183,9 +192,41 @@ class Worlds(Stateful, ABC):
         raise UsageError("only a commzoo task shows its worlds")
 
     def step(self, actions: Any) -> Step:
-        """Apply `actions`, int [worlds, agents] or float [worlds, agents, k], and reset what has ended."""
+        """Apply `actions`, and reset what has ended.
+
+        Discrete actions are [worlds, agents]. Others are flat rows [worlds, agents, k]: see `flat_actions`.
+        """
         step = self.advance(actions)
         return step._replace(view=self.restart(step)) if step.ended.any() else step
+
+    def start_from(self, start: Mapping[str, Any], seed: int | None = None) -> View:
+        """`reset`, with the `agents`, `objects` or `grid` that `start` gives in place of those drawn.
+
+        Each is shaped as in a `World`, for all worlds alike, or has a first axis for the worlds.
+        """
+        self.choose_start(start)
+        return self.reset(seed)
+
+    def choose_start(self, start: Mapping[str, Any]) -> None:
+        """Make the next `reset`, and only that one, begin from `start`."""
+        raise UsageError("only a commzoo task can start from a chosen state")
+
+    def snapshot(self) -> Snapshot:
+        """A copy of all that decides the coming steps, random numbers and messages on their way included."""
+        if not self.resumable:
+            raise UsageError("only a commzoo task can save a moment of an episode")
+        return Snapshot(self._layers(), deepcopy(self.state_dict()))
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Go back to a snapshot of these worlds, or of others that were made alike. It can be used again."""
+        if not isinstance(snapshot, Snapshot):
+            raise UsageError(f"restore takes what snapshot() returned, not a {type(snapshot).__name__}")
+        if snapshot.layers != self._layers():
+            raise UsageError(f"this snapshot is of {snapshot.layers}, not of {self._layers()}")
+        self.load_state_dict(deepcopy(snapshot.state))
+
+    def _layers(self) -> str:
+        return type(self).__name__
 
     def usual_links(self) -> float:
         """About how many links one world has. It may take a while to find out."""
@@ -204,6 +245,7 @@ class Worlds(Stateful, ABC):
             if links:
                 what += f", with {links:,.0f} links in each,"
             memory.require(fixed + per_link * links, what)
+        memory.expect_blocks(fixed)
 
 
 class WorldsWrapper(Worlds):
@@ -236,6 +278,12 @@ class WorldsWrapper(Worlds):
 
     def close(self) -> None:
         self.inner.close()
+
+    def choose_start(self, start: Mapping[str, Any]) -> None:
+        self.inner.choose_start(start)
+
+    def _layers(self) -> str:
+        return f"{type(self).__name__}({self.inner._layers()})"
 
     def usual_links(self) -> float:
         return self.inner.usual_links()

@@ -16,7 +16,7 @@ from commzoo.envs.engine.batch import Batch
 from commzoo.envs.external.observations import Elements, Roster
 from commzoo.envs.policies import RandomPolicy
 from commzoo.envs.rng import streams
-from commzoo.envs.task import WIDTH, Task
+from commzoo.envs.task import Task
 from commzoo.errors import UsageError
 from commzoo.pretrain.scenes import Source, gaussian
 from commzoo.pretrain.set_files import read_sets
@@ -84,7 +84,7 @@ def _from_play(name: str, training: Stored, held_out: Stored, capacity: int) -> 
 def from_task(task: Task, capacity: int | None, seed: int) -> Data:
     """What a random team knows between its members. The card is measured on further episodes."""
     capacity, name = capacity or CAPACITY, type(task).__name__
-    require_size(capacity, WIDTH)
+    require_size(capacity, task.object_width)
     worlds, policy = (
         OracleWorlds(Batch(task, max(512 // task.n_agents, 1)), capacity),
         RandomPolicy([task.action_space()], seed),

@@ -52,11 +52,13 @@ class Practice(WorldsWrapper):
         self._inner_step = step = self.inner.advance(actions)
         before, self.own = self.own, step.obs["self"]
         gaps = [np.linalg.norm(self.places - own[..., :2], axis=-1) for own in (before, self.own)]
-        done = arrived(self.task, self.own, self.places) & ~self.exploring
-        progress = done + _PROGRESS * (gaps[0] - gaps[1]) / self.task.stride
-        reward = np.where(self.exploring, self._novelty(step.final), progress).astype(np.float32)
-        self._assign_goals(done)
         whole = step.turns
+        left = whole.terminated & ~step.terminated[:, None]
+        stayed = whole.acted & ~left
+        done = arrived(self.task, self.own, self.places) & ~self.exploring & stayed
+        progress = done + _PROGRESS * (gaps[0] - gaps[1]) / self.task.stride
+        reward = np.where(self.exploring, self._novelty(step.final), progress).astype(np.float32) * stayed
+        self._assign_goals(done | ~stayed)
         turns = Turns(whole.acted, done, (whole.terminated | whole.truncated) & ~done)
         view = self._for_skills(step.final)._replace(info={"arrivals": done.astype(np.float32)})
         return step._replace(view=view, final=view, reward=reward, own_turns=turns, figures={})
@@ -70,7 +72,9 @@ class Practice(WorldsWrapper):
         return self._for_skills(view)
 
     def _for_skills(self, view: View) -> View:
-        return view._replace(obs=self.skills.observations(self.own, self.exploring, self.places))
+        return view._replace(
+            obs=self.skills.observations(self.own, self.exploring, self.places, view.action_mask)
+        )
 
     def _assign_goals(self, idle: Array) -> None:
         """Give `idle` agents new goals. In a large arena, the nearest of several draws keeps one near."""

@@ -47,12 +47,15 @@ class Skills(Team):
         self._made = {"body": task.body, "actions": str(group.action_space)}
         self._hidden = hidden
 
-    def observations(self, own: Array, exploring: Array, places: Array) -> dict[str, Array]:
+    def observations(
+        self, own: Array, exploring: Array, places: Array, action_mask: Array | None = None
+    ) -> dict[str, Array]:
         """Its observations, for agents [worlds, agents] that are `exploring` or else go to `places`."""
         offset = (places - own[..., :2]) * (~exploring[..., None] / np.float32(self.task.stride))
         body = in_unit_box(own[..., : self.task.body], *self._bounds)
         parts = body, exploring[..., None], offset.clip(-1, 1), np.tanh(offset / _FAR)
-        return {"self": np.concatenate(parts, axis=-1, dtype=np.float32)}
+        obs = {"self": np.concatenate(parts, axis=-1, dtype=np.float32)}
+        return obs if action_mask is None else obs | {"action_mask": action_mask}
 
     def save(self, folder: Path) -> None:
         storage.save_weights(self.weights, folder / "skills.safetensors")

@@ -9,7 +9,6 @@ from commzoo.agents.hierarchy.skills import Skills, arrived
 from commzoo.agents.models.readers import SetReader
 from commzoo.agents.team import Move, Observations, Team
 from commzoo.comms.frame import in_own_frame
-from commzoo.envs.task import WIDTH
 
 type Array = np.ndarray
 
@@ -42,7 +41,8 @@ class Hierarchy(Team):
     def _clear(self, shape: tuple[int, ...], own_size: int) -> None:
         self.orders, self.counts = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
         self.ages = np.full(shape, self.span)
-        self.goals, self.own = np.zeros((*shape, WIDTH), np.float32), np.zeros((*shape, own_size), np.float32)
+        self.goals = np.zeros((*shape, self.task.object_width), np.float32)
+        self.own = np.zeros((*shape, own_size), np.float32)
 
     def act(self, obs: Observations, fresh: Array, read: Tensor | None = None) -> Move:
         own = obs["self"]
@@ -56,9 +56,12 @@ class Hierarchy(Team):
 
         exploring, places = self.orders == EXPLORE, self.goals[..., :2]
         self.skills.greedy = self.greedy
-        actions = self.skills(self.skills.observations(own, exploring, places), fresh)
+        allowed = obs.get("action_mask")
+        actions = self.skills(self.skills.observations(own, exploring, places, allowed), fresh)
         if self.navigator:
             moves, possible = self.navigator(own[~exploring, :2], places[~exploring])
+            if allowed is not None:
+                possible &= allowed[~exploring][np.arange(len(moves)), moves]
             actions[~exploring] = np.where(possible, moves, actions[~exploring])
         return Move(actions, due, managing.decisions)
 

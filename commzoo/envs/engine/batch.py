@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Annotated, Any
 
 import numba
@@ -9,24 +10,23 @@ import numpy as np
 from gymnasium import spaces
 
 from commzoo import memory
+from commzoo.envs import flat_actions
 from commzoo.envs.cells import Cells, side_for
 from commzoo.envs.engine.actions import ActionCheck
 from commzoo.envs.engine.compiler import numbers_of
-from commzoo.envs.engine.kernel import kernel_for
+from commzoo.envs.engine.kernel import RESET, SENSE, STEP, Outputs, Stored, kernel_for
+from commzoo.envs.engine.optional_rules import Answers, ask_rules
+from commzoo.envs.engine.starts import checked_start
 from commzoo.envs.engine.validation import ValueCheck, check_declarations, is_shipped
 from commzoo.envs.rng import next_episode, streams
 from commzoo.envs.sensor import Sensor
-from commzoo.envs.task import WIDTH, Bounds, Task, World
-from commzoo.envs.worlds import LINK_BYTES, Step, View, Walls, Worlds
+from commzoo.envs.task import Bounds, Task, World
+from commzoo.envs.worlds import LINK_BYTES, Step, Turns, View, Walls, Worlds
 from commzoo.errors import UsageError
 from commzoo.options import Between, Count, checked
 from commzoo.threads import in_parts
 
 _AGENTS_A_THREAD = 1500  # with fewer, handing work to a thread costs more than it saves
-
-# Every step allocates fresh outputs. glibc maps, and so page-faults, each large block anew until it has
-# seen a larger one freed. Freeing one here makes big batches twice as fast; its pages are never touched.
-np.empty(31 * 2**20, np.uint8)
 
 
 def _box(bounds: Bounds, *repeats: int) -> spaces.Box:
@@ -60,7 +60,7 @@ class Batch(Worlds):
         grid, side = task.initial_grid(), side_for(task.object_count, task.arena, task.sense_range)
         self._claim_arrays(grid.size + 4 * side**2)
         self.agents = zeros(*self._shapes[0][1:])
-        self.objects = zeros(task.object_count, WIDTH)
+        self.objects = zeros(task.object_count, task.object_width)
         self.hidden = zeros(task.hidden_size)
         self._initial_grid = grid.astype(np.uint8)
         self.grids = np.repeat(self._initial_grid[None], n_worlds, axis=0)
@@ -69,19 +69,23 @@ class Batch(Worlds):
         self.clock = zeros(dtype=np.int64)
         self._first = zeros(side, side, dtype=np.int32)
         self._following = zeros(task.object_count, dtype=np.int32)
-        self._stored = (
+        self._stored = Stored(
             numbers_of(task),
             np.array(task.object_bounds(), np.float32),
             side_for(task.n_agents, task.arena, task.radio_range),
             *(self.agents, self.objects, self.hidden, self.grids, self.rngs, self.clock),
             *(self._first, self._following),
         )
-        self._check = ActionCheck(task.action_space(), (n_worlds, task.n_agents))
+        self._check = ActionCheck(self.action_space, (n_worlds, task.n_agents))
         self._check_values = None if is_shipped(type(task)) else ValueCheck(task)
         self._most_links = n_worlds * self.n_agents**2
         if not memory.fits(self._most_links * LINK_BYTES):
             self._most_links = memory.free_bytes() // LINK_BYTES
         self._started = False
+        self._chosen_start: dict[str, np.ndarray] = {}
+        self._comes_and_goes = task.overrides("is_present") or task.overrides("is_new")
+        self._present: np.ndarray | None = None  # the batch's own copies, which the next actions must obey
+        self._action_mask: np.ndarray | None = None
 
     @property
     def task(self) -> Task:
@@ -90,9 +94,12 @@ class Batch(Worlds):
     def walls(self) -> Walls:
         return Walls(self.grids, self.task.arena)
 
+    def _layers(self) -> str:
+        return type(self.task).__name__
+
     def _describe(self, task: Task) -> None:
         """Set the spaces (of one agent, and of one world's state) and the shapes of the outputs."""
-        own, item = _box(task.agent_bounds()), _box(task.object_bounds())
+        own, one_object = _box(task.agent_bounds()), _box(task.object_bounds())
         self.action_space = task.action_space()
         self.observation_space = spaces.Dict(
             {
@@ -101,19 +108,22 @@ class Batch(Worlds):
                 "mask": spaces.MultiBinary(task.view_size),
             }
         )
+        self._mask_size = flat_actions.mask_size(self.action_space) if task.overrides("mask_actions") else 0
+        if self._mask_size:
+            self.observation_space["action_mask"] = spaces.MultiBinary(self._mask_size)
         low, high = (
-            [*np.tile(agent, task.n_agents), *np.tile(thing, task.object_count), elapsed]
-            for agent, thing, elapsed in [(own.low, item.low, 0), (own.high, item.high, 1)]
+            [*np.tile(agent, task.n_agents), *np.tile(obj, task.object_count), elapsed]
+            for agent, obj, elapsed in [(own.low, one_object.low, 0), (own.high, one_object.high, 1)]
         )
         self.state_space = _box((low, high))
         rows = (self.n_worlds, task.n_agents, task.view_size)
-        self._shapes = ((*rows[:2], *own.shape), (*rows, WIDTH), rows, (self.n_worlds, len(low)))
+        self._shapes = ((*rows[:2], *own.shape), (*rows, task.object_width), rows, (self.n_worlds, len(low)))
 
     def _claim_arrays(self, grid_bytes: int) -> None:
         own, objects, rows, state = (math.prod(shape[1:]) for shape in self._shapes)
         stored = 4 * (state + self.task.hidden_size + self.task.object_count) + 2 * grid_bytes + 64
-        view = 4 * (own + objects + state) + 5 * rows
-        actions = 24 * self.n_agents * math.prod(self.action_space.shape or ())
+        view = 4 * (own + objects + state) + 5 * rows + 2 * self.n_agents * self._mask_size
+        actions = 24 * self.n_agents * flat_actions.row_size(self.action_space)
         # A step that resets gives two views, while its caller still holds the last step's two.
         self.claim_memory(stored + 4 * view + actions, LINK_BYTES)
 
@@ -122,19 +132,18 @@ class Batch(Worlds):
         return Batch(self.task, 1).reset(0).links.shape[1] if self.n_worlds > 1 else 0
 
     def reset(self, seed: int | None = None) -> View:
-        if seed is not None or not self._started:
-            seed = checked("seed", seed, Annotated[int, Between(0)] | None)
-            self.next_rngs[:] = streams(seed, self.n_worlds)
-        view = self._restart(np.ones(self.n_worlds, bool), self._outputs())
-        self._started = True
-        return view
+        start, self._chosen_start = self._chosen_start, {}
+        return self._reset_to(start, seed) if start else self._reset(seed)
+
+    def choose_start(self, start: Mapping[str, Any]) -> None:
+        self._chosen_start = checked_start(self.task, self.n_worlds, start)
 
     def restart(self, step: Step) -> View:
         ended, final = step.ended, step.final
         if ended.all():  # nothing to keep
             return self._restart(ended, self._outputs())
         arrays = (final.obs["self"], final.obs["objects"], final.obs["mask"], final.ids, final.state)
-        view = self._restart(ended, tuple(array.copy() for array in arrays))
+        view = self._restart(ended, Outputs(*(array.copy() for array in arrays)))
         # The other worlds keep their links: asking `hears` again could draw from their random streams.
         kept = final.links.compress(~ended.repeat(self.n_agents)[final.links[1]], axis=1)
         links = np.concatenate([kept, view.links], axis=1)
@@ -143,14 +152,15 @@ class Batch(Worlds):
     def advance(self, actions: Any) -> Step:
         if not self._started:
             raise UsageError("call reset() before step()")
-        actions = self._check(actions)
-        outcome = (
-            np.zeros((self.n_worlds, self.n_agents), np.float32),
-            np.empty(self.n_worlds, bool),
-            np.empty(self.n_worlds, bool),
+        actions = self._check(actions, self._present, self._action_mask)
+        reward = np.zeros((self.n_worlds, self.n_agents), np.float32)
+        terminated, truncated = np.empty(self.n_worlds, bool), np.empty(self.n_worlds, bool)
+        view = self._run(STEP, actions, (reward, terminated, truncated), self._outputs())
+        step = Step(view, view, reward, terminated, truncated)
+        has_figures = self._task.figure_names and (
+            np.count_nonzero(terminated) or np.count_nonzero(truncated)
         )
-        view = self._run(True, actions, outcome, self._outputs())
-        return Step(view, view, *outcome)
+        return self._completed(step) if has_figures or self._comes_and_goes or self._mask_size else step
 
     def world(self, index: int = 0) -> World:
         candidates = np.arange(self.task.object_count, dtype=np.uint32)
@@ -159,15 +169,26 @@ class Batch(Worlds):
         agents, objects, hidden, grid, rng = (array[index] for array in arrays)
         return World(agents, objects, hidden, grid, rng, cells)
 
+    def state_dict(self) -> dict[str, Any]:
+        if not self._started:
+            raise UsageError("call reset() first: there is no episode to save yet")
+        return super().state_dict()
+
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         state = {"next_rngs": next_episode(np.asarray(state["rngs"])), **state}  # 0.1.0 stored none
         for name in self.kept:
+            if (given := np.shape(state[name])) != (needed := getattr(self, name).shape):
+                raise UsageError(
+                    f"this state is of other worlds: its {name} have shape {given}, not {needed}"
+                )
+        for name in self.kept:
             getattr(self, name)[...] = state[name]  # in place, because the kernel's arguments hold them
         self._started = True
+        self._look_ahead()
 
-    def _outputs(self) -> tuple[np.ndarray, ...]:
+    def _outputs(self) -> Outputs:
         own, objects, rows, state = self._shapes
-        return (
+        return Outputs(
             np.empty(own, np.float32),
             np.empty(objects, np.float32),
             np.empty(rows, bool),
@@ -175,22 +196,49 @@ class Batch(Worlds):
             np.empty(state, np.float32),
         )
 
-    def _restart(self, chosen: np.ndarray, outputs: tuple[np.ndarray, ...]) -> View:
+    def _reset(self, seed: int | None) -> View:
+        if seed is not None or not self._started:
+            seed = checked("seed", seed, Annotated[int, Between(0)] | None)
+            self.next_rngs[:] = streams(seed, self.n_worlds)
+        view = self._restart(np.ones(self.n_worlds, bool), self._outputs())
+        self._started = True
+        return view
+
+    def _reset_to(self, start: dict[str, np.ndarray], seed: int | None) -> View:
+        """Reset, and put `start` in place of what was drawn. If the task refuses it, nothing changes."""
+        before = deepcopy(self.state_dict()) if self._started else None
+        self._reset(seed)
+        for name, values in start.items():
+            {"agents": self.agents, "objects": self.objects, "grid": self.grids}[name][...] = values
+        try:
+            for index in range(self.n_worlds):
+                self.task.adopt_start(self.world(index))
+        except UsageError:
+            self._started = False
+            if before:
+                self.load_state_dict(before)
+            raise
+        return self._begin(SENSE, np.ones(self.n_worlds, bool), self._outputs())
+
+    def _restart(self, chosen: np.ndarray, outputs: Outputs) -> View:
         worlds = np.flatnonzero(chosen)
         self.rngs[worlds] = starts = self.next_rngs[worlds]
         self.next_rngs[worlds] = next_episode(starts)
         self.grids[worlds] = self._initial_grid
-        no_actions, no_reward = np.empty((0, 0, 0), np.float32), np.empty((0, 0), np.float32)
-        return self._run(False, no_actions, (no_reward, chosen, chosen), outputs)
+        return self._begin(RESET, chosen, outputs)
 
-    def _run(
-        self, stepping: bool, actions: np.ndarray, outcome: tuple, outputs: tuple[np.ndarray, ...]
-    ) -> View:
-        kernel = kernel_for(type(self.task))
+    def _begin(self, mode: int, chosen: np.ndarray, outputs: Outputs) -> View:
+        no_actions, no_reward = np.empty((0, 0, 0), self._check.dtype), np.empty((0, 0), np.float32)
+        view = self._run(mode, no_actions, (no_reward, chosen, chosen), outputs)
+        self._look_ahead()
+        return self._with_presence_and_mask(view)
+
+    def _run(self, mode: int, actions: np.ndarray, outcome: tuple, outputs: Outputs) -> View:
+        kernel = kernel_for(type(self._task), self.sensor.width)
 
         def run_part(start: int, stop: int) -> np.ndarray:
             most = self._most_links * (stop - start) // self.n_worlds
-            return kernel(start, stop, stepping, actions, outcome, self._stored, outputs, most)
+            return kernel(start, stop, mode, actions, outcome, tuple(self._stored), tuple(outputs), most)
 
         try:
             parts = in_parts(run_part, self.n_worlds, self._parts)
@@ -205,3 +253,39 @@ class Batch(Worlds):
         own, objects, mask, ids, state = outputs
         links = np.concatenate(parts, axis=1)
         return View({"self": own, "objects": objects, "mask": mask}, links, state, ids)
+
+    def _look_ahead(self) -> None:
+        """Find who acts next and what they may do, in worlds that were not reached by a step."""
+        if self._comes_and_goes or self._mask_size:
+            running = np.zeros(self.n_worlds, bool)
+            self._ask(running, running)
+
+    def _ask(self, terminated: np.ndarray, truncated: np.ndarray) -> Answers:
+        answers = ask_rules(self._task, self._stored, self._mask_size, terminated, truncated)
+        self._present = answers.present if self._comes_and_goes else None
+        self._action_mask = answers.action_mask if self._mask_size else None
+        return answers
+
+    def _with_presence_and_mask(self, view: View) -> View:
+        if self._present is not None:
+            view = view._replace(present=self._present.copy())
+        if self._action_mask is None:
+            return view
+        mask = self._action_mask.copy()
+        has_choice = np.logical_or.reduceat(mask, self._check.first_flags, axis=2).all(2)
+        for world, agent in np.argwhere(~has_choice):
+            name = type(self.task).__name__
+            raise UsageError(f"{name}.mask_actions leaves agent_{agent} in world {world} nothing to choose")
+        return view._replace(obs=view.obs | {"action_mask": mask}, action_mask=mask)
+
+    def _completed(self, step: Step) -> Step:
+        """`step` with what the task's optional rules say of it."""
+        acted, turns = self._present, None
+        answers = self._ask(step.terminated, step.truncated)
+        if acted is not None:
+            left = ~answers.present | answers.new
+            terminated = acted & (left | step.terminated[:, None])
+            turns = Turns(acted, terminated, acted & ~left & step.truncated[:, None])
+        view = self._with_presence_and_mask(step.view)
+        figures = dict(zip(self._task.figure_names, answers.figures.T, strict=True))
+        return Step(view, view, step.reward, step.terminated, step.truncated, turns, figures)

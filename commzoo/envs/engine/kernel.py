@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,60 @@ from commzoo.envs.task import Task, World
 
 type Array = np.ndarray
 _BLOCK = 16  # worlds whose outputs are blanked together: long fills are fast, and these still fit the cache
+STEP, RESET, SENSE = range(3)  # what the loop does to a world before it writes that world's outputs
+
+
+class Stored(NamedTuple):
+    """What a batch keeps between steps. Compiled loops take a plain tuple of it, which is quicker to pass."""
+
+    numbers: Array  # the one record that rules get as `self`
+    object_bounds: Array
+    radio_side: int  # cells along a side of the arena, for finding links
+    # The rest have one entry for each world.
+    agents: Array
+    objects: Array
+    hidden: Array
+    grids: Array
+    rngs: Array
+    clock: Array
+    first: Array  # with `following`, each world's `Cells`
+    following: Array
+
+
+class Outputs(NamedTuple):
+    """The arrays of a `View`."""
+
+    own: Array
+    objects: Array
+    mask: Array
+    ids: Array
+    state: Array
+
+
+@njit(inline="always")
+def borrowed_from(arrays: tuple[Any, ...]) -> Stored:
+    owned = Stored(*arrays)
+    return Stored(
+        owned.numbers,
+        borrowed(owned.object_bounds),
+        owned.radio_side,
+        borrowed(owned.agents),
+        borrowed(owned.objects),
+        borrowed(owned.hidden),
+        borrowed(owned.grids),
+        borrowed(owned.rngs),
+        borrowed(owned.clock),
+        borrowed(owned.first),
+        borrowed(owned.following),
+    )
+
+
+@njit(inline="always")
+def world_in(stored: Stored, w: int, candidates: Array, arena: float) -> World:
+    cells = Cells(stored.first[w], stored.following[w], candidates, arena)
+    return World(
+        stored.agents[w], stored.objects[w], stored.hidden[w], stored.grids[w], stored.rngs[w], cells
+    )
 
 
 @njit(cache=True, forceinline=True)
@@ -56,34 +110,32 @@ def _keep_alive(owners: tuple[Array, ...]) -> None:
 
 
 @cache
-def kernel_for(kind: type[Task]) -> Callable[..., Array]:
+def kernel_for(kind: type[Task], object_width: int) -> Callable[..., Array]:
     """The loop for one task class. Options are data, so it is compiled once for all of their values."""
-    reset, step, sense, link = rule(kind, "reset"), rule(kind, "step"), sensing_for(kind), linking_for(kind)
+    reset, step = rule(kind, "reset"), rule(kind, "step")
+    sense, link = sensing_for(kind, object_width), linking_for(kind)
 
     def advance(
         start: int,
         stop: int,
-        stepping: bool,
+        mode: int,
         actions: Array,
         outcome: tuple[Array, Array, Array],
-        stored: tuple[Any, ...],
+        arrays: tuple[Any, ...],
         outputs: tuple[Array, Array, Array, Array, Array],
         most_links: int,
     ) -> Array:
-        """Step worlds `start` to `stop` or, if not `stepping`, reset those that `outcome` marks as ended.
+        """Step worlds `start` to `stop` or, in another `mode`, treat those that `outcome` marks as ended.
 
         Writes the `outputs` of the worlds that changed, and returns their links, ordered by receiver.
         """
-        numbers, bounds, radio_side = stored[0], borrowed(stored[1]), stored[2]
-        agents, objects, hidden = borrowed(stored[3]), borrowed(stored[4]), borrowed(stored[5])
-        grids, rngs, clock = borrowed(stored[6]), borrowed(stored[7]), borrowed(stored[8])
-        first, following = borrowed(stored[9]), borrowed(stored[10])
+        stored, stepping = borrowed_from(arrays), mode == STEP
         reward, terminated, truncated = borrowed(outcome[0]), borrowed(outcome[1]), borrowed(outcome[2])
         own, sensed, mask = borrowed(outputs[0]), borrowed(outputs[1]), borrowed(outputs[2])
         ids, state, moves = borrowed(outputs[3]), borrowed(outputs[4]), borrowed(actions)
-        task, n_agents = numbers[0], agents.shape[1]
+        task, n_agents, clock = stored.numbers[0], stored.agents.shape[1], stored.clock
 
-        scratch = _scratch(n_agents, objects.shape[1], radio_side)
+        scratch = _scratch(n_agents, stored.objects.shape[1], stored.radio_side)
         candidates = borrowed(scratch[0])
         pairs = Pairs(borrowed(scratch[1]), borrowed(scratch[2]))
         radio = Cells(borrowed(scratch[3]), borrowed(scratch[4]), borrowed(scratch[5]), task.arena)
@@ -91,29 +143,28 @@ def kernel_for(kind: type[Task]) -> Callable[..., Array]:
         room, blanked = borrowed(links), start
 
         for w in range(max(start, 0), stop):  # knowing that w >= 0, the compiler indexes with it directly
-            cells = Cells(first[w], following[w], candidates, task.arena)
-            world = World(agents[w], objects[w], hidden[w], grids[w], rngs[w], cells)
+            world = world_in(stored, w, candidates, task.arena)
             if stepping:
                 ended = bool(step(task, world, moves[w], reward[w]))
                 clock[w] += 1
                 terminated[w] = ended
                 truncated[w] = clock[w] >= task.max_cycles and not ended
-            elif terminated[w] or truncated[w]:
+            elif not (terminated[w] or truncated[w]):
+                continue
+            elif mode == RESET:
                 _fill(world.agents, 0)
                 _fill(world.objects, 0)
                 _fill(world.hidden, 0)
-                _fill(cells.first, -1)
+                _fill(world.cells.first, -1)
                 reset(task, world)
                 clock[w] = 0
-            else:
-                continue
 
             if w >= blanked:
                 blanked = min(w + (_BLOCK if stepping else 1), stop)
                 _fill(sensed[w:blanked], 0)
                 _fill(mask[w:blanked], False)
                 _fill(ids[w:blanked], -1)
-            sense(task, world, pairs, bounds, sensed[w], mask[w], ids[w])
+            sense(task, world, pairs, stored.object_bounds, sensed[w], mask[w], ids[w])
             _copy(world.agents, own[w])
             _copy(world.agents, state[w])
             _copy(world.objects, state[w, world.agents.size :])

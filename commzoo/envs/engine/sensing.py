@@ -13,7 +13,7 @@ import numpy as np
 from commzoo.envs.cells import Cells, file_points, gap_squared, nearby
 from commzoo.envs.engine.compiler import inlined, rule
 from commzoo.envs.engine.jit import njit
-from commzoo.envs.task import WIDTH, Task, World
+from commzoo.envs.task import Task, World
 
 type Array = np.ndarray
 _index = np.uint64
@@ -72,8 +72,25 @@ def _keep_nearest(agents: Array, objects: Array, pairs: Pairs, count: int, keep:
         gaps[slot], gaps[best] = gaps[best], gaps[slot]
 
 
-def sensing_for(kind: type[Task]) -> Callable[..., None]:
-    sees, measure = rule(kind, "sees"), rule(kind, "measure")
+def _pair_rules(kind: type[Task]) -> tuple[Any, Any]:
+    """The task's `sees` and `hears`, made false for absent agents if it has any."""
+    sees, hears, is_present = rule(kind, "sees"), rule(kind, "hears"), rule(kind, "is_present")
+    if not kind.overrides("is_present"):
+        return sees, hears
+
+    def present_and_sees(task: Any, world: World, agent: int, obj: int) -> bool:
+        return bool(is_present(task, world, agent)) and bool(sees(task, world, agent, obj))
+
+    def present_and_hears(task: Any, world: World, sender: int, receiver: int) -> bool:
+        both = bool(is_present(task, world, sender)) and bool(is_present(task, world, receiver))
+        return both and bool(hears(task, world, sender, receiver))
+
+    return inlined(present_and_sees), inlined(present_and_hears)
+
+
+def sensing_for(kind: type[Task], width: int) -> Callable[..., None]:
+    """An object's `width` is a constant here, so that the compiler unrolls the loops over its columns."""
+    (sees, _), measure = _pair_rules(kind), rule(kind, "measure")
 
     def sense(
         task: Any, world: World, pairs: Pairs, bounds: Array, sensed: Array, mask: Array, ids: Array
@@ -98,19 +115,19 @@ def sensing_for(kind: type[Task]) -> Callable[..., None]:
                 i, j = _pair(codes[k])
                 slot, previous = (slot + 1) * (i == previous), i
                 row = _index(slot)
-                mask[i, row], ids[i, row], reading = True, j, sensed[i, row]
-                for c in range(WIDTH):
-                    reading[c] = objects[j, c]
+                mask[i, row], ids[i, row], seen = True, j, sensed[i, row]
+                for c in range(width):
+                    seen[c] = objects[j, c]
                 if task.noise > 0:
-                    measure(task, world, i, j, reading)
-                    for c in range(WIDTH):
-                        reading[c] = min(max(reading[c], bounds[0, c]), bounds[1, c])
+                    measure(task, world, i, j, seen)
+                    for c in range(width):
+                        seen[c] = min(max(seen[c], bounds[0, c]), bounds[1, c])
 
     return inlined(sense)
 
 
 def linking_for(kind: type[Task]) -> Callable[..., tuple[int, int]]:
-    hears = rule(kind, "hears")
+    _, hears = _pair_rules(kind)
 
     def link(
         task: Any, world: World, radio: Cells, pairs: Pairs, start: int, offset: int, links: Array, count: int

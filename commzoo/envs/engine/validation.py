@@ -10,16 +10,15 @@ from typing import Any, get_type_hints
 
 import numba
 import numpy as np
-from gymnasium import spaces
 
+from commzoo.envs import flat_actions
 from commzoo.envs.engine.jit import njit
-from commzoo.envs.task import WIDTH, Task
+from commzoo.envs.task import RULES, Task
 from commzoo.errors import UsageError
 from commzoo.options import checked
 
 _LIMITS = get_type_hints(Task, include_extras=True)
 _LIBRARIES = (Path(__file__).parents[2], Path(numba.__file__).parent, Path(np.__file__).parent)
-_RULES = ("reset", "step", "sees", "measure", "hears", "script")
 
 
 def is_shipped(thing: Any) -> bool:
@@ -32,17 +31,9 @@ def check_declarations(task: Task) -> None:
     try:
         _check_options(task)
         _check_rules(type(task))
-        own_width = _width("agent_bounds", task.agent_bounds())
-        if own_width < 2 or _width("object_bounds", task.object_bounds()) != WIDTH:
-            raise UsageError(f"an object needs {WIDTH} columns and `self` at least 2, with position first")
-        for name in ("object_noise", "object_drift"):
-            if np.shape(getattr(task, name)()) != (WIDTH,):
-                raise UsageError(f"{name}() must give {WIDTH} numbers")
-        if not all(column in range(WIDTH) and own in range(own_width) for column, own in task.frame.items()):
-            raise UsageError(
-                f"frame must map object columns below {WIDTH} to `self` columns below {own_width}"
-            )
-        _check_actions(task.action_space())
+        _check_columns(task)
+        _check_actions(task)
+        _check_figures(task)
     except UsageError as error:
         raise UsageError(f"{type(task).__name__}: {error}") from None
 
@@ -61,7 +52,7 @@ def _check_options(task: Task) -> None:
 
 
 def _check_rules(kind: type[Task]) -> None:
-    for name in _RULES:
+    for name in RULES:
         function, expected = getattr(kind, name), signature(getattr(Task, name)).parameters
         if len(signature(function, annotation_format=Format.STRING).parameters) != len(expected):
             raise UsageError(f"{name} must take ({', '.join(expected)})")
@@ -84,13 +75,33 @@ def _width(name: str, bounds: Any) -> int:
     return width
 
 
-def _check_actions(space: Any) -> None:
-    if isinstance(space, spaces.Discrete) and space.start == 0:
-        return
-    if not (isinstance(space, spaces.Box) and len(space.shape) == 1 and space.is_bounded()):
-        raise UsageError(f"action_space() must give Discrete(n) or a flat, bounded Box, not {space}")
-    if space.dtype != np.float32:
-        raise UsageError(f"action_space() must give a Box of float32, not {space.dtype}")
+def _check_columns(task: Task) -> None:
+    own_width = _width("agent_bounds", task.agent_bounds())
+    width = _width("object_bounds", task.object_bounds())
+    if min(own_width, width) < 2:
+        raise UsageError("an object and `self` each need at least 2 columns, with position first")
+    for name in ("object_noise", "object_drift"):
+        if np.shape(getattr(task, name)()) != (width,):
+            raise UsageError(f"{name}() must give {width} numbers, one for each column of an object")
+    if not all(column in range(width) and own in range(own_width) for column, own in task.frame.items()):
+        raise UsageError(f"frame must map object columns below {width} to `self` columns below {own_width}")
+
+
+def _check_actions(task: Task) -> None:
+    space = task.action_space()
+    if not flat_actions.row_size(space):
+        raise UsageError(f"action_space() gives {space}, which holds no number")
+    if task.overrides("mask_actions") and not flat_actions.mask_size(space):
+        raise UsageError(f"mask_actions needs a discrete choice to mask, and {space} has none")
+
+
+def _check_figures(task: Task) -> None:
+    names = task.figure_names
+    named = isinstance(names, tuple | list) and all(isinstance(name, str) for name in names)
+    if not named or len(set(names)) < len(names):
+        raise UsageError(f'figure_names must be a tuple of distinct names, as in ("success",), not {names!r}')
+    if bool(names) != task.overrides("episode_figures"):
+        raise UsageError("figure_names and episode_figures go together: define both")
 
 
 class ValueCheck:
@@ -102,15 +113,22 @@ class ValueCheck:
 
     def __call__(self, agents: np.ndarray, objects: np.ndarray, reward: np.ndarray) -> None:
         for kind, values, bounds in zip(("agent", "object"), (agents, objects), self.bounds, strict=True):
-            if (place := _first_outside(values, bounds)) >= 0:
-                world, row, column = np.unravel_index(place, values.shape)
-                raise UsageError(
-                    f"the rules of {self.name} set column {column} of {kind} {row} to "
-                    f"{values[world, row, column]!s}, but {kind}_bounds() allows {bounds[0, column]!s} to "
-                    f"{bounds[1, column]!s}"
-                )
+            if mistake := first_outside(kind, values, bounds):
+                raise UsageError(f"the rules of {self.name} set {mistake}")
         if not np.isfinite(reward).all():
             raise UsageError(f"{self.name}.step gave a reward of {reward[~np.isfinite(reward)][0]}")
+
+
+def first_outside(kind: str, values: np.ndarray, bounds: Any) -> str | None:
+    """Describe the first of the agents' or objects' `values` [worlds, rows, columns] outside `bounds`."""
+    bounds = np.asarray(bounds, np.float32)
+    if (place := _first_outside(values, bounds)) < 0:
+        return None
+    world, row, column = np.unravel_index(place, values.shape)
+    return (
+        f"column {column} of {kind} {row} to {values[world, row, column]!s}, "
+        f"but {kind}_bounds() allows {bounds[0, column]!s} to {bounds[1, column]!s}"
+    )
 
 
 @njit(cache=True)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 from gymnasium import spaces
 
+from commzoo.envs.engine.compiler import numbers_of
 from commzoo.envs.engine.jit import njit
 from commzoo.envs.grids.flood import UNREACHED, clear_ranks, flood
 from commzoo.envs.grids.layout import HARD, WALL
@@ -101,6 +102,21 @@ class GridTask(Task):
         edge, rest = self.arena / 2, WALKER_WIDTH - 2
         return [-edge, -edge, *[-1] * rest, *low], [edge, edge, *[1] * rest, *high]
 
+    def adopt_start(self, world: World) -> None:
+        """Centre each agent and object in its cell, which must be open, and update what agents feel."""
+        grid, numbers = world.grid, numbers_of(self)[0]
+        if grid.max() >= len(FEEL) or (grid[[0, -1]] != WALL).any() or (grid[:, [0, -1]] != WALL).any():
+            raise UsageError(f"the start's grid needs a border of wall, and cells from 0 to {len(FEEL) - 1}")
+        for kind, points in ("agent", world.agents), ("object", world.objects):
+            for index, (x, y) in enumerate(points[:, :2].tolist()):
+                row, column = cell_at(numbers, x, y)
+                if not (0 < row < self.rows and 0 < column < self.columns) or grid[row, column] == WALL:
+                    raise UsageError(f"the start puts {kind} {index} in a wall, at ({x:g}, {y:g})")
+                if kind == "agent":
+                    stand(numbers, grid, points, index, row, column)
+                else:
+                    place(numbers, points, index, row, column)
+
     def draw_range(self, canvas: Canvas, world: World, agent: int, colour: str) -> None:
         x, y = world.agents[agent, :2].tolist()
         canvas.polygon(field_of_view(world.grid, self.arena, x, y, self.sense_range), colour)
@@ -169,9 +185,9 @@ def walk(task: GridTask, world: World, agent: int, action: int) -> int:
 
 
 @njit(inline="always")
-def in_sight(world: World, agent: int, item: int) -> bool:
+def in_sight(world: World, agent: int, obj: int) -> bool:
     """Whether no wall stands between an agent and an object."""
     agents, objects, arena = world.agents, world.objects, world.cells.arena
     return not blocked(
-        world.grid, arena, agents[agent, 0], agents[agent, 1], objects[item, 0], objects[item, 1]
+        world.grid, arena, agents[agent, 0], agents[agent, 1], objects[obj, 0], objects[obj, 1]
     )

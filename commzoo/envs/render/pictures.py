@@ -34,7 +34,7 @@ def draw(task: Task, world: World, links: np.ndarray, focus: Focus | None = None
     task.draw(canvas, world)
     if focus:
         canvas.ring(agents[focus.agent, 0], agents[focus.agent, 1], 1.5 * canvas.marker, INK, pixels=3)
-        for items, colour, pixels in ((focus.sensed, INK, 1), (focus.heard, HEARD, 2)):
-            for item in items:
-                canvas.ring(item[0], item[1], 1.4 * canvas.marker, colour, pixels)
+        for objects, colour, pixels in ((focus.sensed, INK, 1), (focus.heard, HEARD, 2)):
+            for obj in objects:
+                canvas.ring(obj[0], obj[1], 1.4 * canvas.marker, colour, pixels)
     return canvas.picture()

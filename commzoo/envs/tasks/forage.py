@@ -27,7 +27,7 @@ class Forage(OpenTask):
     object   x, y, kind, 0, 0, 0; position and kind are relative in the agent's frame
     sensing  food of the agent's own kind within `own_range`, other food within `sense_range`
     actions  see `OpenTask`
-    reward   local: 1 for each item of the agent's kind within `reach`; the item regrows anywhere
+    reward   local: 1 for each piece of food of the agent's kind within `reach`; it regrows anywhere
     ending   truncated after `max_cycles`; never terminates
     """
 
@@ -41,7 +41,7 @@ class Forage(OpenTask):
     n_kinds: Annotated[int, Between(1, 16)] = 8
     """Kinds of food; a smaller team has one kind for each agent."""
     n_objects: ObjectCount | None = None
-    """Items of food, shared evenly among the kinds. Default: two for each agent."""
+    """Pieces of food, shared evenly among the kinds. Default: two for each agent."""
 
     frame: ClassVar[Mapping[int, int]] = {0: 0, 1: 1, FOOD_KIND: AGENT_KIND}
     script_memory: ClassVar[int] = 5
@@ -97,9 +97,9 @@ class Forage(OpenTask):
                     scatter(self, world.rng, food, j)
         return False
 
-    def sees(self, world: World, agent: int, item: int) -> bool:
-        return (world.objects[item, FOOD_KIND] != world.agents[agent, AGENT_KIND]) | (
-            gap_squared(world.agents, agent, world.objects, item) <= self.own_range**2
+    def sees(self, world: World, agent: int, obj: int) -> bool:
+        return (world.objects[obj, FOOD_KIND] != world.agents[agent, AGENT_KIND]) | (
+            gap_squared(world.agents, agent, world.objects, obj) <= self.own_range**2
         )
 
     def script(
@@ -107,10 +107,10 @@ class Forage(OpenTask):
     ) -> None:
         """Head for the nearest food of its kind, or where that last was; else sweep the arena in lanes."""
         nearest = math.inf
-        for item in known:
-            gap = math.hypot(item[0] - me[0], item[1] - me[1])
-            if abs(item[FOOD_KIND] - me[AGENT_KIND]) < 0.5 and gap < nearest:
-                nearest, memory[_X], memory[_Y], memory[_BOUND] = gap, item[0], item[1], 1
+        for obj in known:
+            gap = math.hypot(obj[0] - me[0], obj[1] - me[1])
+            if abs(obj[FOOD_KIND] - me[AGENT_KIND]) < 0.5 and gap < nearest:
+                nearest, memory[_X], memory[_Y], memory[_BOUND] = gap, obj[0], obj[1], 1
         there = math.hypot(memory[_X] - me[0], memory[_Y] - me[1]) < max(self.reach, self.speed)
         if memory[_BOUND] and (nearest < math.inf or not there):
             steer(self, me, memory[_X], memory[_Y], action)

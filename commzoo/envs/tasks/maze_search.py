@@ -45,6 +45,7 @@ class MazeSearch(GridTask):
     reward   local: 1 for reaching the goal, -0.1 for entering a penalty cell
     ending   an agent that has arrived stays there, and still senses and relays; the episode terminates
              when all have arrived, and is otherwise truncated after `max_cycles`
+    figures  `success`: 1 if all have arrived
     """
 
     n_agents: TeamSize = 8
@@ -60,6 +61,7 @@ class MazeSearch(GridTask):
 
     frame: ClassVar[Mapping[int, int]] = {0: 0, 1: 1, OWNER: NAME, OWNER + 1: NAME + 1}
     script_memory: ClassVar[int] = CHART_SIZE + 3
+    figure_names: ClassVar[tuple[str, ...]] = ("success",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -140,13 +142,16 @@ class MazeSearch(GridTask):
                 agents[i, ARRIVED] = world.objects[i, REACHED] = 1
         return seeking == 0
 
-    def sees(self, world: World, agent: int, item: int) -> bool:
+    def episode_figures(self, world: World, figures: np.ndarray) -> None:
+        figures[0] = world.agents[:, ARRIVED].all()
+
+    def sees(self, world: World, agent: int, obj: int) -> bool:
         agents, goals = world.agents, world.objects
-        if goals[item, REACHED] or (
-            item == agent and gap_squared(agents, agent, goals, item) > self.own_range**2
+        if goals[obj, REACHED] or (
+            obj == agent and gap_squared(agents, agent, goals, obj) > self.own_range**2
         ):
             return False
-        return in_sight(world, agent, item)
+        return in_sight(world, agent, obj)
 
     def script(
         self, me: np.ndarray, known: np.ndarray, memory: np.ndarray, rng: np.ndarray, action: np.ndarray

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 import numpy as np
 
 from commzoo.envs.cells import file_points, gap_squared, nearby
+from commzoo.envs.engine.compiler import numbers_of
 from commzoo.envs.engine.jit import njit
 from commzoo.envs.grids.chart import CHART_SIZE, SEARCHED, explore, head_for, note, set_mark, within
 from commzoo.envs.grids.generators import build_rooms
@@ -51,6 +52,7 @@ class Rescue(GridTask):
     reward   team: every agent gets 1 / victims for each victim made safe, so a return is the share saved;
              `lift_share` of that is paid at the lift instead
     ending   terminates when all victims are safe; otherwise truncated after `max_cycles`
+    figures  `success`: 1 if all victims are safe
     """
 
     n_agents: TeamSize = 10
@@ -68,6 +70,7 @@ class Rescue(GridTask):
 
     script_memory: ClassVar[int] = CHART_SIZE + 4
     beacons: ClassVar[tuple[int, ...]] = (TO_EXIT,)
+    figure_names: ClassVar[tuple[str, ...]] = ("success",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -158,14 +161,36 @@ class Rescue(GridTask):
             safe += victims[j, STAGE] == SAFE
         return safe == self.n_victims
 
-    def sees(self, world: World, agent: int, item: int) -> bool:
+    def episode_figures(self, world: World, figures: np.ndarray) -> None:
+        figures[0] = 1
+        for j in range(self.n_victims):
+            figures[0] *= world.objects[j, STAGE] == SAFE
+
+    def adopt_start(self, world: World) -> None:
+        """A medic that is carrying takes a carried victim in its cell. Offsets and counts are made anew."""
+        super().adopt_start(world)
+        load = world.hidden[len(world.hidden) - self.n_victims :]
+        carried = np.flatnonzero(world.objects[: self.n_victims, STAGE] == CARRIED).tolist()
+        for i in np.flatnonzero(world.agents[:, CARRYING]):
+            here = [j for j in carried if gap_squared(world.agents, i, world.objects, j) == 0]
+            if i >= self.n_victims or not here:
+                raise UsageError(f"agent {i} starts carrying, so it must be a medic at a carried victim")
+            load[i] = here[0]
+            carried.remove(here[0])
+        numbers = numbers_of(self)[0]
+        for i in range(self.n_agents):
+            _point_to_exit(numbers, world.agents, world.objects, i)
+        file_points(world.cells, world.objects)
+        _count_scouts(numbers, world)
+
+    def sees(self, world: World, agent: int, obj: int) -> bool:
         agents, objects = world.agents, world.objects
-        faint = (agents[agent, MEDIC] > objects[item, EXIT]) & (
-            gap_squared(agents, agent, objects, item) > self.medic_range**2
+        faint = (agents[agent, MEDIC] > objects[obj, EXIT]) & (
+            gap_squared(agents, agent, objects, obj) > self.medic_range**2
         )
-        if faint | (objects[item, STAGE] == SAFE):
+        if faint | (objects[obj, STAGE] == SAFE):
             return False
-        return in_sight(world, agent, item)
+        return in_sight(world, agent, obj)
 
     def script(
         self, me: np.ndarray, known: np.ndarray, memory: np.ndarray, rng: np.ndarray, action: np.ndarray

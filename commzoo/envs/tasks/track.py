@@ -26,7 +26,7 @@ _HOLD, _ROAM = 6, 4  # steps for which it trusts a sighting, and a guess; tuned 
 class Track(OpenTask):
     """The team covers wandering targets. Sensors are noisy and, like radar, blind at close range.
 
-    So the agent that covers a target cannot sense it, and steers by its teammates' fused readings.
+    So the agent that covers a target cannot sense it, and steers by its teammates' fused sightings.
 
     targets  move at `target_speed`, bounce off the edge, and in each step take a new heading with
              probability `swerve`
@@ -104,8 +104,8 @@ class Track(OpenTask):
             reward[i] += share
         return False
 
-    def sees(self, world: World, agent: int, item: int) -> bool:
-        return gap_squared(world.agents, agent, world.objects, item) >= self.blind_range**2
+    def sees(self, world: World, agent: int, obj: int) -> bool:
+        return gap_squared(world.agents, agent, world.objects, obj) >= self.blind_range**2
 
     def script(
         self, me: np.ndarray, known: np.ndarray, memory: np.ndarray, rng: np.ndarray, action: np.ndarray

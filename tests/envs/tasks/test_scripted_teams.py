@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-SCRIPT = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "scripted_teams.py"))
+SCRIPT = runpy.run_path(str(Path(__file__).parents[3] / "scripts" / "scripted_teams.py"))
 
 
 @pytest.mark.parametrize(

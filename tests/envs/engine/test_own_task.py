@@ -24,7 +24,7 @@ from commzoo.envs.engine.fingerprint import fingerprint
 from commzoo.envs.policies import ScriptedPolicy
 from commzoo.errors import UsageError
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 BEACONS = "own_task:Beacons"
 
 
@@ -51,7 +51,7 @@ def test_messages_let_its_scripted_team_score():
         worlds = comms.wrap(batch(BEACONS, 32), "pisa-96", rounds=rounds).inner
         team, view, total = ScriptedPolicy(worlds.task, 0), worlds.reset(0), 0
         for t in range(60):
-            view, _, reward, _, _ = worlds.step(team(view.obs, np.full(32, t == 0)))
+            view, _, reward, *_ = worlds.step(team(view.obs, np.full(32, t == 0)))
             total += reward.mean()
         return total
 
@@ -129,11 +129,15 @@ def assigning(self, world, actions, reward):
         ({"agent_bounds": lambda _: ([0, 0], [1, 1, 1])}, r"agent_bounds\(\) must give two lists"),
         ({"agent_bounds": lambda _: ([0, 2], [1, 1])}, "column 1 the range 2 to 1"),
         ({"agent_bounds": lambda _: ([0, 0], [np.inf, 1])}, "column 0 .* finite"),
-        ({"object_bounds": lambda _: ([0] * 5, [1] * 5)}, "6 columns"),
+        ({"object_bounds": lambda _: ([0], [1])}, "at least 2 columns"),
         ({"object_drift": lambda _: [0]}, "6 numbers"),
         ({"frame": {0: 4}}, "frame must map"),
-        ({"action_space": lambda _: spaces.MultiDiscrete([2, 2])}, "Discrete.n. or a flat"),
-        ({"action_space": lambda _: spaces.Discrete(3, start=1)}, "Discrete.n. or a flat"),
+        ({"action_space": lambda _: spaces.Text(3)}, "actions must be Discrete, .* not Text"),
+        ({"action_space": lambda _: spaces.Tuple([])}, "holds no number"),
+        ({"action_space": lambda _: spaces.Box(0, 1), "mask_actions": lambda s, w, a, m: None}, "has none"),
+        ({"figure_names": ("won",)}, "define both"),
+        ({"figure_names": "won"}, "tuple of distinct names"),
+        ({"is_present": lambda self, world: True}, r"is_present must take \(self, world, agent\)"),
         ({"__annotations__": {"size": int}, "size": 3}, "needs @dataclass"),
         ({"n_agents": 5}, "default of n_agents needs a type"),
         ({"step": lambda self, world: False}, r"step must take \(self, world, actions, reward\)"),

@@ -3,7 +3,7 @@
 import runpy
 from pathlib import Path
 
-main = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "train_sb3.py"))["main"]
+main = runpy.run_path(str(Path(__file__).parents[3] / "examples" / "train_sb3.py"))["main"]
 
 
 def test_it_learns_a_task_with_a_known_answer():
