@@ -62,7 +62,7 @@ benchmark: .venv-peers/installed
 trainers: .venv-trainers/installed
 	.venv-trainers/bin/python examples/train_benchmarl.py
 	.venv-trainers/bin/python examples/train_rllib.py
-	.venv-trainers/bin/pytest -q tests/envs/test_adapters.py tests/envs/test_conformance.py
+	.venv-trainers/bin/pytest -q tests/envs/adapters/test_adapters.py tests/envs/adapters/test_conformance.py
 
 benchmark-trainers: .venv-trainers/installed
 	.venv-trainers/bin/python -m scripts.benchmark_trainers

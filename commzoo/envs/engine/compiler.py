@@ -27,6 +27,7 @@ def numbers_of(task: Task) -> np.ndarray:
     optional = {field.name for field in fields(task) if field.default is None}
     values = {name: getattr(task, name) for name in dir(task) if name[0] != "_" and name not in optional}
     numbers = {name: value for name, value in values.items() if isinstance(value, Real | np.bool_)}
+    numbers["_end"] = True  # or Numba would take a record for a shorter one that it starts with, and warn
     kinds = [(name, np.asarray(value).dtype) for name, value in numbers.items()]
     record = np.array([tuple(numbers.values())], _shared_dtype(tuple(kinds)))
     return record.view(np.recarray) if _INTERPRETED else record

@@ -81,7 +81,8 @@ def test_returned_arrays_are_the_callers(name, talking):
     for expected in kept:
         assert_same(result, expected)
         for array in leaves(result):
-            array[...] = 1
+            if array is not None:
+                array[...] = 1
         result = worlds.step(random_actions(worlds, rng))
 
 

@@ -76,7 +76,7 @@ def test_a_chosen_start_is_sensed_and_lasts_for_one_episode(talking):
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_starting_from_a_state_that_play_reached_continues_it(name):
-    worlds, other = batch(name, 16), batch(name, 16)
+    worlds, other = batch(name, 16, noise=0), batch(name, 16, noise=0)
     view, team = worlds.reset(0), ScriptedPolicy(worlds.task, 0)
     for t in range(15):
         view = worlds.step(team(view.obs, np.full(16, t == 0))).view
