@@ -1,3 +1,4 @@
+import json
 import os
 
 import pytest
@@ -14,3 +15,18 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs a GPU")
+
+
+@pytest.fixture
+def commzoo_command(tmp_path, monkeypatch, capsys):
+    """Runs a command in an empty folder, and gives its result or its error."""
+    from commzoo.cli import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def command(line):
+        status, said = main([*line.split(), "--json"]), capsys.readouterr()
+        return said.err if status else json.loads(said.out)
+
+    return command

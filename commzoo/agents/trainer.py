@@ -66,6 +66,8 @@ class Stage(Stateful):
             used = experience.chose.new_zeros(len(experience.features))
             used[: experience.chose.numel()] = experience.chose.flatten()
             actor.reader.update_normalisers(experience.observed.inputs, used)
+            if (mask := experience.observed.action_mask) is not None:
+                actor.head.met_masks |= ~mask[used].all()
         if not self.done:
             self._require_ranks_to_agree()
         self.done += self.per_update
@@ -125,3 +127,7 @@ class Trainer(Stateful):
         """Collect one rollout and learn from it. `steps` in the metrics counts all stages so far."""
         metrics = next(stage for stage in self.stages if not stage.finished).update()
         return {"steps": sum(stage.done for stage in self.stages), **metrics}
+
+    def close(self) -> None:
+        for stage in self.stages:
+            stage.collector.worlds.close()

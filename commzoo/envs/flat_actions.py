@@ -4,7 +4,7 @@ A row holds the space's parts in order: one number for each discrete choice, and
 An action mask holds a flag for each alternative of each discrete choice, in the same order.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,21 @@ def row_size(space: spaces.Space) -> int:
 
 def mask_size(space: spaces.Space) -> int:
     return sum(int(part.n) for part in parts(space) if isinstance(part, spaces.Discrete))
+
+
+def flat_mask(space: spaces.Space, mask: Any) -> Array:
+    """bool [mask_size], from a mask that is flat already, or nested as Gymnasium's `sample` takes it."""
+    if mask is None:
+        return np.ones(mask_size(space), bool)
+    if isinstance(space, spaces.Dict) and isinstance(mask, Mapping):
+        return np.concatenate([flat_mask(each, mask.get(key)) for key, each in space.items()])
+    if isinstance(space, spaces.Tuple) and isinstance(mask, tuple) and len(mask) == len(space):
+        return np.concatenate([flat_mask(*pair) for pair in zip(space, mask, strict=True)])
+    if isinstance(space, spaces.MultiBinary) and np.size(mask) * 2 == mask_size(space):
+        return np.ravel(np.ravel(mask)[:, None] != [1, 0])  # 0 or 1 is the only value allowed; 2 allows both
+    if isinstance(mask, tuple | list) and any(isinstance(each, tuple | list | np.ndarray) for each in mask):
+        return np.concatenate([flat_mask(space, each) for each in mask])
+    return np.ravel(mask) != 0
 
 
 def from_row(space: spaces.Space, row: Array) -> Any:

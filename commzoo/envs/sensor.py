@@ -27,7 +27,7 @@ class Sensor(NamedTuple):
     @property
     def placed(self) -> bool:
         """Whether objects and `self` both start with a position, so that "nearest" has a meaning."""
-        return self.frame.get(0) == 0 and self.frame.get(1) == 1
+        return not self.signed and self.frame.get(0) == 0 and self.frame.get(1) == 1
 
     def centre(self, own: np.ndarray) -> np.ndarray | None:
         """Each agent's place [rows, 2], from its `self` [rows, s], if there is one."""

@@ -5,7 +5,7 @@ import numpy as np
 from commzoo.envs.worlds import Step
 from commzoo.stateful import Stateful
 
-_OWN_NAMES = {
+OWN_FIGURES = {
     *("steps", "return", "episode_length", "bytes_sent", "dropped", "clipped"),
     *("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction", "explained_variance"),
     *("mean_return", "standard_error", "random_return", "scripted_return", "score", "score_error"),
@@ -15,7 +15,7 @@ _OWN_NAMES = {
 
 def figure_name(name: str) -> str:
     """Where an env's figure goes among metrics and results, so that it never replaces one of commzoo's."""
-    return f"env_{name}" if name in _OWN_NAMES else name
+    return f"env_{name}" if name in OWN_FIGURES else name
 
 
 class Tally(Stateful):

@@ -32,10 +32,12 @@ class View(NamedTuple):
     info: Mapping[str, np.ndarray] = {}
     """Numbers [worlds, agents] that a wrapper reports, under the same keys at every step."""
     present: np.ndarray | None = None
-    """bool [worlds, agents]: who acts next, or has just acted. Only they send and receive. None means all."""
+    """bool [worlds, agents]: who acts next, or has just ended. Only they send and receive. None means all."""
     action_mask: np.ndarray | None = None
     """bool [worlds, agents, alternatives]: the allowed actions, as in `flat_actions`. None means all.
     Where `obs` is a dict, it holds this too, for policies."""
+    places: np.ndarray | None = None
+    """[worlds, agents, 2]: where the agents stand, if `self` does not start with that."""
 
 
 class Turns(NamedTuple):
@@ -163,6 +165,10 @@ class Worlds(Stateful, ABC):
         """As they stand now, if these worlds can tell."""
         return None
 
+    def picture(self) -> np.ndarray:
+        """The first world as someone else's env draws it. A task's is drawn from `world`."""
+        raise UsageError("these worlds give no pictures of their own")
+
     def close(self) -> None:
         """Give back what the worlds hold outside this process's memory."""
 
@@ -275,6 +281,9 @@ class WorldsWrapper(Worlds):
 
     def walls(self) -> Walls | None:
         return self.inner.walls()
+
+    def picture(self) -> np.ndarray:
+        return self.inner.picture()
 
     def close(self) -> None:
         self.inner.close()

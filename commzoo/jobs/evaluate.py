@@ -7,26 +7,27 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
+import torch
 
 from commzoo.agents.evaluation import UNSEEN, Episodes, play
 from commzoo.agents.talk import Talk
 from commzoo.agents.team import Mixed, Team
+from commzoo.comms import controls
+from commzoo.comms.codecs import codec_class
 from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.scheme import load
 from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
-from commzoo.envs.policies import Policy, RandomPolicy, ScriptedPolicy, has_script
-from commzoo.envs.task import Task
+from commzoo.envs.makers import Maker
+from commzoo.envs.policies import Policy, RandomPolicy
 from commzoo.envs.worlds import Worlds
 from commzoo.errors import UsageError
 from commzoo.jobs.setup.env_identity import env_name
-from commzoo.jobs.setup.lookup import find_env
-from commzoo.jobs.setup.setting import DEFAULT_SCHEME, Replaying, setting_in
+from commzoo.jobs.setup.setting import DEFAULT_SCHEME, Replaying, setting_in, takes_default_scheme
 from commzoo.jobs.trained import SCHEME_FOLDER, Trained, same_weights
-from commzoo.options import Between, Seed, overlaid
+from commzoo.options import Between, Count, Seed, overlaid
 from commzoo.progress import progress_bar
 
 type Levels = dict[str, list[np.ndarray]]  # the random and scripted teams' returns, by where they played
-_AGENTS_AT_ONCE, _ENVS_AT_ONCE = 16_384, 128  # more episodes are played in pieces
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,12 +39,12 @@ class Config(Replaying):
     messages: Literal["normal", "mute", "shuffle"] = "normal"
     """`mute` loses every message. `shuffle` gives agents those of another world in place of their own."""
     episodes: Annotated[int, Between(2, 100_000)] | None = None
-    """Default: 512 on a task, fewer for teams of over 16, and 128 on other envs."""
+    """Default: 512 on a task or VMAS, fewer for teams of over 16, and 128 on other envs."""
+    greedy: bool = False
+    """Take each agent's likeliest action. By default actions are sampled, as in training."""
+    workers: Count | None = None
+    """Processes that step envs written in Python. Default: torch's threads, or 1 for under 128 episodes."""
     seed: Seed = 0
-
-
-def default_episodes(env: object) -> int:
-    return min(512, 8192 // env.n_agents) if isinstance(env, Task) else 128
 
 
 def evaluate(
@@ -60,27 +61,25 @@ def evaluate(
     if config.messages == "mute":
         changes = overlaid(changes, {"channel": {"loss": 1.0}})
     trained, seed = [Trained(run, **changes) for run in config.runs], UNSEEN + config.seed
-    env = find_env(trained[0].config.env, trained[0].config.env_options)
-    count = config.episodes or default_episodes(env)
-    most = max(_AGENTS_AT_ONCE // env.n_agents, 1) if isinstance(env, Task) else _ENVS_AT_ONCE
-    worlds = trained[0].batch(math.ceil(count / math.ceil(count / most)))  # pieces of equal size
-    _require_one_language(trained, worlds)
-    members = [each.team(worlds, seed + 2 * k) for k, each in enumerate(trained)]
-    if config.messages != "normal":
-        _disturb(worlds, members[0], trained[0].config.fine_tune, config.messages)
-    teams: list[tuple[Policy, Worlds]] = [(Mixed(members) if len(members) > 1 else members[0], worlds)]
+    first, env = trained[0], trained[0].config.maker()
+    count = config.episodes or env.sizes.episodes
+    size = math.ceil(count / math.ceil(count / env.sizes.episodes_at_once))  # pieces are equally large
     levels = {} if levels is None else levels
-    played_in = repr([trained[0].config.env, trained[0].config.env_options, count, seed])
-    if played_in not in levels:
-        teams.append((RandomPolicy(worlds.action_spaces, seed), worlds.inner))
-        if isinstance(env, Task) and has_script(env):
-            informed = FusedWorlds(worlds.inner, load(DEFAULT_SCHEME), Messaging())
-            teams.append((ScriptedPolicy(env, seed), informed))
-    played: list[Episodes] = []
-    with progress_bar("evaluating", 100 * len(teams), progress) as show:
-        for team in teams:
-            played.append(play(*team, seed, lambda share: show(int(100 * (len(played) + share)), ""), count))
-        show(100 * len(teams), "")
+    played_in = repr([first.config.env, first.config.env_options, count, seed])
+    workers = config.workers or (torch.get_num_threads() if count >= 128 else 1)
+    with first.config.batch(first.scheme, size, workers=workers) as worlds:
+        teams: list[tuple[Policy, Worlds]] = [(_policy(config, trained, worlds, seed), worlds)]
+        if played_in not in levels:
+            teams.append((RandomPolicy(worlds.action_spaces, seed), worlds.inner))
+            if script := env.script(seed):
+                teams.append((script, _with_perfect_messages(worlds.inner, env)))
+        played: list[Episodes] = []
+        with progress_bar("evaluating", 100 * len(teams), progress) as show:
+            for team in teams:
+                played.append(
+                    play(*team, seed, lambda share: show(int(100 * (len(played) + share)), ""), count)
+                )
+            show(100 * len(teams), "")
     episodes, *others = played
     random, *scripted = levels.setdefault(played_in, [each.returns for each in others])
     mean, floor = float(episodes.returns.mean()), float(random.mean())
@@ -96,6 +95,25 @@ def evaluate(
         **episodes.info,
         **episodes.figures,
     }
+
+
+def _policy(
+    config: Config, trained: Sequence[Trained], worlds: FusedWorlds | OracleWorlds, seed: int
+) -> Policy:
+    _require_one_language(trained, worlds)
+    members = [each.team(worlds, seed + 2 * k) for k, each in enumerate(trained)]
+    for member in members:
+        member.greedy = config.greedy
+    if config.messages != "normal":
+        _disturb(worlds, members[0], trained[0].config.fine_tune, config.messages)
+    return Mixed(members) if len(members) > 1 else members[0]
+
+
+def _with_perfect_messages(bare: Worlds, env: Maker) -> Worlds:
+    if takes_default_scheme(env):
+        return FusedWorlds(bare, load(DEFAULT_SCHEME), Messaging())
+    plain = codec_class("sort-pad")(width=bare.sensor.width, capacity=16)
+    return FusedWorlds(bare, controls.raw(plain, env.object_bounds), Messaging())
 
 
 def _require_one_language(trained: Sequence[Trained], worlds: Worlds) -> None:
@@ -124,7 +142,7 @@ def _require_one_language(trained: Sequence[Trained], worlds: Worlds) -> None:
 
 
 def _disturb(worlds: FusedWorlds | OracleWorlds, team: Team, fine_tuned: bool, how: str) -> None:
-    if isinstance(worlds, OracleWorlds) or (fine_tuned and how == "shuffle"):
+    if worlds.network is None or (fine_tuned and how == "shuffle"):
         raise UsageError(f"this team's knowledge does not come by messages that `{how}` can reach")
     reader = team.actors[0].reader
     (reader if isinstance(reader, Talk) else worlds.network).shuffled = how == "shuffle"

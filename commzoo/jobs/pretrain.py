@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from commzoo.envs.task import Task
+from commzoo.envs.external.makers import imports_own_code
 from commzoo.errors import UsageError
 from commzoo.jobs.setup.lookup import find_env
 from commzoo.options import refuse_code
 from commzoo.paths import user_path
-from commzoo.pretrain.data import Data, from_env, from_file, from_gaussian, from_task
+from commzoo.pretrain.data import Data, from_file, from_gaussian, from_maker
 from commzoo.pretrain.recipe import Pretraining, Recipe
 from commzoo.progress import progress_bar
 from commzoo.runs.driver import Driver
@@ -26,21 +26,23 @@ class Config(Recipe, Checkpointing):
     """`gaussian` for synthetic scenes, an env as `train` takes it, or a .npy or .npz file of sets."""
     env_options: dict[str, Any] = field(default_factory=dict)
     """The env's options, where `data` is an env."""
+    places: str | None = None
+    """For other people's envs: module:name of a function from the env to its agents' positions."""
 
     def refuse_imports(self, typed: Container[str]) -> None:
-        is_file = user_path(self.data).is_file()
-        refuse_code({"codec": self.codec, "data": None if is_file else self.data}, typed)
+        is_code = imports_own_code(self.data) and not user_path(self.data).is_file()
+        refuse_code(
+            {"codec": self.codec, "data": self.data if is_code else None, "places": self.places}, typed
+        )
 
     def sets(self) -> Data:
         path = user_path(self.data)
         if self.data == "gaussian" or path.suffix.lower() in (".npy", ".npz") or path.is_file():
-            if self.env_options:
-                raise UsageError(f"env_options need an env as the data, not {self.data}")
+            if self.env_options or self.places:
+                raise UsageError(f"env_options and places need an env as the data, not {self.data}")
             return from_gaussian(self.capacity) if self.data == "gaussian" else from_file(path, self.capacity)
-        env = find_env(self.data, self.env_options, others=["gaussian"])
-        if isinstance(env, Task):
-            return from_task(env, self.capacity, self.seed)
-        return from_env(env(), self.capacity, self.seed)
+        env = find_env(self.data, self.env_options, places=self.places, others=["gaussian"])
+        return from_maker(env, self.capacity, self.seed)
 
     def command(self, folder: Path) -> str:
         """The command that makes this scheme again."""

@@ -1,19 +1,20 @@
 """Animate one episode of a trained team, or of a task's scripted team."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
+from PIL import Image
 
 from commzoo.agents.evaluation import UNSEEN
 from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
 from commzoo.envs.policies import Policy, ScriptedPolicy
 from commzoo.envs.render.animation import captioned, save_animation, with_legend
 from commzoo.envs.render.pictures import Focus, draw
-from commzoo.envs.task import Task
+from commzoo.envs.worlds import View, Worlds
 from commzoo.errors import UsageError
-from commzoo.jobs.setup.lookup import find_env
 from commzoo.jobs.setup.setting import Replaying, setting_in
 from commzoo.jobs.setup.shipped_teams import is_shipped
 from commzoo.jobs.trained import Trained
@@ -21,6 +22,7 @@ from commzoo.options import Between, Seed
 from commzoo.progress import progress_bar
 
 MAX_FRAMES = 1000
+_WIDTH = 560  # pixels
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +34,7 @@ class Config(Replaying):
     out: Path | None = None
     """The GIF to write. Default: episode.gif in your own run, else the task's name in this folder."""
     follow: Annotated[int, Between(0)] = 0
-    """The agent whose knowledge is shown."""
+    """The agent whose knowledge is shown, on a task."""
     seed: Seed = 0
 
 
@@ -44,22 +46,45 @@ def episode_frames(
     seed: int,
     progress: bool = False,
 ) -> list[np.ndarray]:
-    """Captioned pictures of one episode of a batch of one world."""
+    """Captioned pictures of one episode of a task, in a batch of one world."""
     if follow >= worlds.n_agents:
         raise UsageError(f"follow must be below the team's size of {worlds.n_agents}, not {follow}")
+
+    def picture(view: View) -> np.ndarray:
+        known = view.obs["objects"][0, follow][view.obs["mask"][0, follow]]
+        ids = view.ids[0, follow]
+        sensed = worlds.world().objects[ids[ids >= 0]]
+        # The known copy of a sensed object is the one nearest to it; the rest came by message.
+        nearest = np.square(sensed[:, None] - known).sum(-1).argmin(1) if len(known) else []
+        focus = Focus(follow, sensed, np.delete(known, nearest, axis=0))
+        return draw(worlds.task, worlds.world(), worlds.links_in_use(view), focus)
+
+    return _played(worlds, policy, title, seed, progress, picture)
+
+
+def _own_picture(worlds: Worlds) -> np.ndarray:
+    """What someone else's env draws, at a steady width."""
+    picture = np.asarray(worlds.picture())
+    if picture.ndim != 3 or picture.shape[2] not in (3, 4):
+        raise UsageError('this env cannot be drawn: with render_mode="rgb_array", its render gave no picture')
+    image = Image.fromarray(picture[..., :3].astype(np.uint8))
+    return np.array(image.resize((_WIDTH, max(round(_WIDTH * image.height / image.width), 1))))
+
+
+def _played(
+    worlds: Worlds,
+    policy: Policy,
+    title: str,
+    seed: int,
+    progress: bool,
+    picture: Callable[[View], np.ndarray],
+) -> list[np.ndarray]:
     frames: list[np.ndarray] = []
     view, total, ended = worlds.reset(seed), 0.0, False
-    length = min(worlds.task.max_cycles + 1, MAX_FRAMES)
+    length = min((worlds.time_limit or MAX_FRAMES) + 1, MAX_FRAMES)
     with progress_bar("drawing", length, progress) as show:
         while True:
-            known = view.obs["objects"][0, follow][view.obs["mask"][0, follow]]
-            ids = view.ids[0, follow]
-            sensed = worlds.world().objects[ids[ids >= 0]]
-            # The known copy of a sensed object is the one nearest to it; the rest came by message.
-            nearest = np.square(sensed[:, None] - known).sum(-1).argmin(1) if len(known) else []
-            focus = Focus(follow, sensed, np.delete(known, nearest, axis=0))
-            picture = draw(worlds.task, worlds.world(), worlds.links_in_use(view), focus)
-            frames.append(captioned(picture, title, f"step {len(frames)}   return {total:.2f}"))
+            frames.append(captioned(picture(view), title, f"step {len(frames)}   return {total:.2f}"))
             if ended or len(frames) == length:
                 show(length, "")
                 return frames
@@ -73,21 +98,27 @@ def render(run: str | Path | None = None, *, progress: bool = True, **options: A
     config = Config.of({"run": run, **options})
     trained = Trained(config.run, **setting_in(options)) if config.run else None
     setting, seed = trained.config if trained else config, UNSEEN + config.seed
-    task = find_env(setting.env, setting.env_options)
-    if not isinstance(task, Task):
-        raise UsageError("only commzoo tasks can be drawn")
+    env = setting.maker()
+    if not trained:
+        env.require_task("a scripted team")
     if setting.strategy.talk and not trained:
         raise UsageError(
             f"{setting.comms} messages are learned, so they need a run that was trained with them"
         )
     own = trained.path / "episode.gif" if trained and not is_shipped(trained.path) else None
-    out = config.out or own or Path(f"{type(task).__name__}.gif")
+    out = config.out or own or Path(f"{env.name}.gif")
     if out.suffix.lower() != ".gif":
         raise UsageError(f"out must name a .gif file, not {out}")
-    worlds = trained.batch(1) if trained else setting.batch(setting.scheme(), 1)
-    policy = trained.team(worlds, seed) if trained else ScriptedPolicy(task, seed)
-    title = f"{type(task).__name__}, {'trained' if trained else 'scripted'}"
-    frames = episode_frames(worlds, policy, title, config.follow, seed, progress)
+    scheme, title = (
+        trained.scheme if trained else setting.scheme(),
+        f"{env.name}, {'trained' if trained else 'scripted'}",
+    )
+    with setting.communicating(env.drawn_batch(), scheme) as worlds:
+        policy = trained.team(worlds, seed) if trained else ScriptedPolicy(worlds.task, seed)
+        if env.task:
+            frames = [*map(with_legend, episode_frames(worlds, policy, title, config.follow, seed, progress))]
+        else:
+            frames = _played(worlds, policy, title, seed, progress, lambda view: _own_picture(worlds))
     out.parent.mkdir(parents=True, exist_ok=True)
-    save_animation([with_legend(frame) for frame in frames], out)
+    save_animation(frames, out)
     return {"frames": len(frames), "out": str(out)}

@@ -9,13 +9,13 @@ from tempfile import TemporaryDirectory
 from typing import Annotated, Any, NamedTuple, get_type_hints
 
 from commzoo import storage
+from commzoo.envs.tally import OWN_FIGURES
 from commzoo.errors import UsageError
 from commzoo.jobs.evaluate import Config as Evaluating
-from commzoo.jobs.evaluate import Levels, default_episodes
+from commzoo.jobs.evaluate import Levels
 from commzoo.jobs.render import render
 from commzoo.jobs.setup.imports import allowed_code
 from commzoo.jobs.setup.kept_evaluations import evaluation, last_episodes
-from commzoo.jobs.setup.lookup import find_env
 from commzoo.jobs.setup.method_identity import default_options, resolved_options
 from commzoo.jobs.setup.shipped_teams import team_folder
 from commzoo.jobs.trained import Trained, require_policy
@@ -91,8 +91,7 @@ def _open(folder: Path, config: Config) -> _Team:
     run = Run(folder, "train")
     require_policy(run)
     trained = Trained(folder, **allowed_code(run.config, config.allow))
-    env = find_env(trained.config.env, trained.config.env_options)
-    episodes = config.episodes or last_episodes(run) or default_episodes(env)
+    episodes = config.episodes or last_episodes(run) or trained.config.maker().sizes.episodes
     return _Team(run, resolved_options(trained), default_options(trained), episodes)
 
 
@@ -119,7 +118,8 @@ def _entries(config: Config, left_out: dict[str, str], progress: bool) -> list[E
                 for change, flags in config.changes().items():
                     with _noting(f"{name} with {change}", left_out):
                         changed[change] = evaluation(run, episodes, config.allow, flags, levels)
-                entries.append(Entry(name, options, figures, curve, changed, defaults))
+                reported = [figure for figure in figures if figure not in OWN_FIGURES]
+                entries.append(Entry(name, options, figures, curve, changed, defaults, reported))
             show(done, "")
     return entries
 
@@ -145,7 +145,7 @@ def _films(
     ):
         for done, row in enumerate(chosen, 1):
             run, film = Run(row.typical().name), Path(scratch, "film.gif")
-            with suppress(UsageError):  # only tasks can be drawn
+            with suppress(UsageError):  # not every env can be drawn
                 render(run.path, out=film, progress=False, **allowed_code(run.config, config.allow))
                 films.setdefault(row.task, {})[row.method] = film.read_bytes()
             show(done, "")

@@ -148,7 +148,11 @@ class _Sweep:
             if cause:
                 self.fail(name, cause)
 
-        own: dict[str, Any] = {"device": config.device, "checkpoint_seconds": config.checkpoint_seconds}
+        own: dict[str, Any] = {
+            "device": config.device,
+            "checkpoint_seconds": config.checkpoint_seconds,
+            "workers": config.workers,
+        }
         own |= {
             "agent": config.agent,
             "hierarchy": {"basis": config.hierarchy.basis},

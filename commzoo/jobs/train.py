@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Container, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -20,8 +20,9 @@ from commzoo.jobs.setup.assembly import Assembly, assembly
 from commzoo.jobs.setup.env_identity import env_defaults
 from commzoo.jobs.setup.imports import code_in, refuse_imports
 from commzoo.jobs.setup.learning import Learning
+from commzoo.jobs.setup.setting import usual_workers
 from commzoo.jobs.trained import SCHEME_FOLDER
-from commzoo.options import refuse_code
+from commzoo.options import Count, refuse_code
 from commzoo.progress import progress_bar
 from commzoo.runs.driver import Driver
 from commzoo.runs.folder import CHECKPOINT, Run
@@ -35,13 +36,18 @@ _INPUTS = (SCHEME_FOLDER, "skills.json", "skills.safetensors")
 class Config(Learning, Checkpointing):
     device: str = "cpu"
     """Where the networks learn: cpu, cuda or cuda:N. Worlds stay on the CPU."""
+    workers: Count | None = None
+    """Processes that step envs written in Python, on Linux. It never changes a result. Default: one for each
+    of torch's threads, or 1 in a run of under 50,000 steps."""
 
     def refuse_imports(self, typed: Container[str]) -> None:
         refuse_imports(self.as_dict(), typed)
         refuse_code({"agent": self.agent, "hierarchy.basis": self.hierarchy.basis}, typed)
 
     def pinned(self) -> Self:
-        return replace(self, env_options=env_defaults(self.env) | self.env_options)
+        # Runs of version 1 have no `identities`, and had none.
+        identities = True if self.identities is None and self.maker().task is None else self.identities
+        return replace(self, env_options=env_defaults(self.env) | self.env_options, identities=identities)
 
 
 def job_for(options: Mapping[str, Any]) -> Job[Config]:
@@ -70,7 +76,7 @@ def _trainer(config: Config, run: Run | None, device: torch.device) -> tuple[Ass
     with on_every_rank(run, _INPUTS) as folder:
         scheme = made[0] if made and made[0] else config.load(folder / SCHEME_FOLDER)
         parts = assembly(config, scheme, folder)
-        return parts, parts.trainer(device)
+        return parts, parts.trainer(device, config.workers or usual_workers(config.steps or 0))
 
 
 def _finish(config: Config, run: Run, trainer: Trainer, seconds: float) -> dict[str, Any]:
@@ -93,8 +99,9 @@ def train(*, progress: bool = True, label: str = "training", **options: Any) -> 
         config, device = job.config, device_named(job.config.device)
         if device.type == "cuda":
             torch.cuda.set_device(device)
-        with job.writing() as run:
+        with job.writing() as run, ExitStack() as stack:
             parts, trainer = _trainer(config, run, device)
+            stack.callback(trainer.close)
             driver, latest = Driver(trainer, run), dict[str, float]()
             if run and driver.lines and not (trainer.resumable or trainer.finished):
                 cause = f"{config.env} cannot save an episode that is under way"

@@ -11,13 +11,12 @@ from commzoo import storage
 from commzoo.agents.team import Team
 from commzoo.comms.scheme import FORMAT_VERSION, Scheme, shipped
 from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
-from commzoo.envs.task import Task
+from commzoo.envs.task import Bounds
 from commzoo.errors import UsageError, unknown
 from commzoo.jobs.setup.assembly import POLICY_FILE, assembly
 from commzoo.jobs.setup.env_identity import env_name, env_parameters
 from commzoo.jobs.setup.imports import refuse_imports
 from commzoo.jobs.setup.learning import Learning
-from commzoo.jobs.setup.lookup import find_env
 from commzoo.jobs.setup.setting import DEFAULT_SCHEME, Replaying, Setting
 from commzoo.jobs.setup.shipped_teams import team_folder
 from commzoo.options import names_code, overlaid
@@ -53,9 +52,12 @@ class Trained:
     `changes` replace parts of the run's `Setting`, such as `rounds` or `channel={"loss": 0.3}`. Each means
     what it does in training: another `env` starts from its own defaults, and `comms="auto"` is the default
     scheme. With `env_given` the caller brings an env, so the run's own is never looked up.
+    `given_bounds` are those of that env's objects.
     """
 
-    def __init__(self, path: str | Path, *, env_given: bool = False, **changes: Any) -> None:
+    def __init__(
+        self, path: str | Path, *, env_given: bool = False, given_bounds: Bounds | None = None, **changes: Any
+    ) -> None:
         run, settings = Run(team_folder(path), "train"), [each.name for each in fields(Replaying)]
         require_policy(run)
         for name in changes:
@@ -77,10 +79,12 @@ class Trained:
         if not env_given:
             inherited = _inherited_env_options(was, config.env)
             config = replace(config, env_options=overlaid(inherited, changes.get("env_options", {})))
+            if env_name(config.env) != env_name(was.env):
+                config = replace(config, links=changes.get("links"), places=changes.get("places"))
         self.path, self.config = run.path, config
         # Whatever carries the messages, the policy reads objects in the units that it learned.
         self.own_scheme = own = (config if was.codec else was).load(run.path / SCHEME_FOLDER)
-        self.scheme = _scheme_after(changes, was, config, own, env_given)
+        self.scheme = _scheme_after(changes, was, config, own, env_given, given_bounds)
         if (config.reader == "latent" or config.fine_tune) and not same_weights(self.scheme, own):
             raise UsageError("a `latent` reader or a fine-tuned team understands only its own scheme")
         now, then = config.strategy.message_size(self.scheme, config), was.strategy.message_size(own, was)
@@ -110,7 +114,12 @@ def _inherited_env_options(was: Setting, env: str) -> dict[str, Any]:
 
 
 def _scheme_after(
-    changed: Container[str], was: Learning, config: Learning, own: Scheme, env_given: bool
+    changed: Container[str],
+    was: Learning,
+    config: Learning,
+    own: Scheme,
+    env_given: bool,
+    given_bounds: Bounds | None,
 ) -> Scheme:
     """The scheme that carries the messages, where `own` is the run's copy of the one that did."""
     strategy, old = config.strategy, was.strategy
@@ -120,9 +129,9 @@ def _scheme_after(
         is_own = name == old_name or {name, old_name} == {"auto", DEFAULT_SCHEME}
         if not rebuilt_alike or (option in changed and not is_own):
             raise UsageError("a team in your own env keeps its scheme")
-        return own
-    env = find_env(config.env, config.env_options)
-    bounds = env.object_bounds() if isinstance(env, Task) else None
+        rebuilt = strategy.takes_bounds and given_bounds and config.reader != "latent"
+        return strategy.scheme(own, given_bounds, was.seed) if rebuilt else own
+    bounds = config.maker().object_bounds
     fitted_already = name == old_name == "auto" and env_name(config.env) == env_name(was.env)
     if option not in changed or fitted_already:  # the run's own scheme, or a control that is made from it
         if strategy.takes_bounds and bounds and not (rebuilt_alike and config.reader == "latent"):

@@ -1,22 +1,27 @@
 """Where the sets to pretrain on come from: Gaussian noise, a user's file, or random play in an env."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
-from pettingzoo import ParallelEnv
 
 from commzoo.comms.codecs.base import MAX_CAPACITY, MAX_LATENT, MAX_WIDTH
 from commzoo.comms.wrappers.fused import OracleWorlds
+from commzoo.envs import flat_actions
 from commzoo.envs.adapters.parallel import TaskEnv
 from commzoo.envs.engine.batch import Batch
-from commzoo.envs.external.observations import Elements, Roster
+from commzoo.envs.external.adapted import as_parallel_env
+from commzoo.envs.external.copies import blaming_the_env
+from commzoo.envs.external.follower import Follower, Geometry, OfEnv, layout_of
+from commzoo.envs.external.vmas import VmasWorlds, is_vmas
+from commzoo.envs.makers import Maker
 from commzoo.envs.policies import RandomPolicy
 from commzoo.envs.rng import streams
+from commzoo.envs.sensor import Sensor
 from commzoo.envs.task import Task
+from commzoo.envs.worlds import View, Worlds
 from commzoo.errors import UsageError
 from commzoo.pretrain.scenes import Source, gaussian
 from commzoo.pretrain.set_files import read_sets
@@ -104,39 +109,103 @@ def from_task(task: Task, capacity: int | None, seed: int) -> Data:
     return _from_play(name, play(seed), play(None), capacity)._replace(noise=np.array(task.object_noise()))
 
 
-def from_env(env: ParallelEnv, capacity: int | None, seed: int, policy: Callable | None = None) -> Data:
+def from_env(
+    env: Any, capacity: int | None, seed: int, policy: Callable | None = None, places: OfEnv | None = None
+) -> Data:
     """The team's observations while it acts at random, or as `policy(observations) -> actions` says.
 
-    The card is measured on further episodes.
+    `env` is any that `comms.wrap` takes. The card is measured on further episodes.
     """
-    elements = Elements(env)
-    if isinstance(env, TaskEnv) and elements.are_sets and not policy:
+    if is_vmas(env):
+        env = VmasWorlds(env, geometry=Geometry(places=places))
+    if isinstance(env, Worlds):
+        if policy:
+            raise UsageError("a batch is played at random; `policy` is for a single env")
+        return from_batch(env, capacity, seed)
+    env, geometry = as_parallel_env(env), Geometry(places=places)
+    layout = layout_of(env, geometry)
+    if isinstance(env, TaskEnv) and layout.are_sets and not policy:
         return from_task(env.task, capacity, seed)
-    # A team's signed elements make one set. Its members' own sets overlap, so each counts alone.
-    size = elements.slots if elements.are_sets else len(elements.agents)
-    capacity = capacity or (max(CAPACITY, size) if elements.are_sets else min(max(size, 2), 64))
-    require_size(capacity, elements.sensor.width)
-    states = (streams(seed, len(elements.agents) + 2)[:, 0] >> 33).tolist()
-    chooser: dict[str, spaces.Space] = {agent: deepcopy(env.action_space(agent)) for agent in elements.agents}
-    for space, state in zip(chooser.values(), states[1:-1], strict=True):
+    follower = Follower(env, layout, geometry)
+    size, capacity = _sizes(layout.sensor, layout.slots, len(layout.agents), capacity)
+    states = (streams(seed, len(layout.agents) + 2)[:, 0] >> 33).tolist()
+    choosers = {agent: deepcopy(space) for agent, space in layout.action_spaces.items()}
+    for space, state in zip(choosers.values(), states[1:-1], strict=True):
         space.seed(state)
     name = getattr(env, "metadata", {}).get("name", type(env).__name__)
 
-    def play(seed: int, steps: int) -> Stored:
-        observations, seen = env.reset(seed=seed)[0], []
-        roster = Roster(env)
-        for _ in range(steps):
-            seen.append(elements.read(observations, elements.present(roster.present)))
-            if not roster.live:
-                observations, roster = env.reset()[0], Roster(env)
-                continue
-            actions = policy(observations) if policy else {a: chooser[a].sample() for a in roster.live}
-            observations, _, terminated, truncated, _ = env.step(actions)
-            roster.update(env, terminated, truncated)
-        _, objects, mask = map(np.stack, zip(*seen, strict=True))
-        return Stored.of(name, objects.reshape(-1, size, objects.shape[-1]), mask.reshape(-1, size))
+    def at_random(agent: Any) -> Any:
+        if agent not in follower.masks or not layout.mask_sizes[agent]:
+            return choosers[agent].sample()
+        chooser = RandomPolicy([choosers[agent]], int(choosers[agent].np_random.integers(2**63)))
+        mask = follower.sensed.action_mask[:, [layout.rows[agent]]]
+        row = chooser({"self": mask, "action_mask": mask}, np.zeros(1, bool)).ravel()
+        return flat_actions.from_row(choosers[agent], row)
 
-    steps = max(min(_PLAYED_STEPS, 8000 // len(chooser)), 50)
-    data = _from_play(name, play(states[0], steps), play(states[-1], steps // 2), capacity)
-    noise = 0.0 if elements.sensor.noise is None else np.asarray(elements.sensor.noise)
-    return data._replace(noise=noise, signed=elements.sensor.signed)
+    def play(seed: int, steps: int) -> Stored:
+        (observations, _), seen = follower.reset(seed), []
+        for _ in range(steps):
+            seen.append(layout.sets(follower.sensed))
+            if not follower.listed:
+                observations, _ = follower.reset()
+                continue
+            actions = (
+                policy(observations) if policy else {agent: at_random(agent) for agent in follower.listed}
+            )
+            observations, *_ = follower.step(actions)
+        return _stored(name, seen, size)
+
+    steps = max(min(_PLAYED_STEPS, 8000 // len(choosers)), 50)
+    return _with_sensor(
+        _from_play(name, play(states[0], steps), play(states[-1], steps // 2), capacity), layout.sensor
+    )
+
+
+def from_batch(worlds: Worlds, capacity: int | None, seed: int) -> Data:
+    """What the agents of a bare batch observe while they act at random."""
+    name, policy, view = "batch", RandomPolicy(worlds.action_spaces, seed), worlds.reset(seed)
+    if not isinstance(view.obs, Mapping):
+        raise UsageError("this batch is wrapped already")
+    size, capacity = _sizes(worlds.sensor, view.obs["mask"].shape[2], worlds.n_agents, capacity)
+    steps = max(min(worlds.time_limit or 100, 500), _PLAYED_STEPS // worlds.n_worlds)
+    stride = max(steps * worlds.n_worlds // _PLAYED_STEPS, 1)
+
+    def play(view: View) -> Stored:
+        seen = []
+        for t in range(steps):
+            if t % stride == 0:
+                seen.append(view.obs)
+            view = worlds.step(policy(view.obs, np.zeros(worlds.n_worlds, bool))).view
+        return _stored(name, seen, size)
+
+    return _with_sensor(_from_play(name, play(view), play(worlds.reset()), capacity), worlds.sensor)
+
+
+def from_maker(maker: Maker, capacity: int | None, seed: int) -> Data:
+    if maker.task is not None:
+        return from_task(maker.task, capacity, seed)
+    with maker.specimen() as (env, places), blaming_the_env("reset or step"):
+        data = from_env(env, capacity, seed, places=places)
+    return data._replace(name=maker.name) if data.name == "batch" else data
+
+
+def _sizes(sensor: Sensor, slots: int, n_agents: int, capacity: int | None) -> tuple[int, int]:
+    """The objects in one set, and the capacity for them.
+
+    A team's signed objects make one set. Its members' own sets overlap, so each of those counts alone.
+    """
+    size = n_agents if sensor.signed else slots
+    capacity = capacity or (min(max(size, 2), 64) if sensor.signed else max(CAPACITY, size))
+    require_size(capacity, sensor.width)
+    return size, capacity
+
+
+def _stored(name: str, seen: Sequence[Mapping[str, Array]], size: int) -> Stored:
+    objects, mask = (np.stack([obs[key] for obs in seen]) for key in ("objects", "mask"))
+    return Stored.of(name, objects.reshape(-1, size, objects.shape[-1]), mask.reshape(-1, size))
+
+
+def _with_sensor(data: Data, sensor: Sensor) -> Data:
+    return data._replace(
+        noise=0.0 if sensor.noise is None else np.asarray(sensor.noise), signed=sensor.signed
+    )

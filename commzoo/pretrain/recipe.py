@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from pettingzoo import ParallelEnv
 
 from commzoo.comms.codecs import Codec, codec_class
 from commzoo.comms.codecs.base import Capacity
@@ -145,10 +144,17 @@ class Pretraining:
         return scheme
 
 
-def fit(env: ParallelEnv, *, policy: Callable[[dict], dict] | None = None, **options: Any) -> Scheme:
-    """A frozen scheme for the observations of any ParallelEnv; the same one for the same `seed`.
+def fit(
+    env: Any,
+    *,
+    policy: Callable[[dict], dict] | None = None,
+    places: Callable[[Any], Any] | None = None,
+    **options: Any,
+) -> Scheme:
+    """A frozen scheme for the observations of any env that `comms.wrap` takes.
 
+    The same `seed` gives the same scheme. Give it the `places` that you will give the wrapper.
     It resets and steps `env`, at random or by `policy`, and uses no reward. `options` are a `Recipe`'s.
     """
     recipe = Recipe.of(options)
-    return Pretraining(from_env(env, recipe.capacity, recipe.seed, policy), recipe).run()
+    return Pretraining(from_env(env, recipe.capacity, recipe.seed, policy, places), recipe).run()

@@ -38,7 +38,7 @@ class Checkpointing(Keeping):
     """Time between checkpoints, which are made between updates."""
 
 
-INCIDENTAL = (*(each.name for each in fields(Checkpointing)), "device")
+INCIDENTAL = (*(each.name for each in fields(Checkpointing)), "device", "workers")
 """The options that a resume may change, and that do not tell one method from another."""
 
 

@@ -21,9 +21,9 @@ _METRICS = ("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction"
 @dataclass(frozen=True, kw_only=True)
 class PPOOptions(AlgorithmOptions):
     epochs: Count | None = None
-    """Default: 2 on a task, and 6 on other envs, whose samples cost more."""
+    """Default: 2 on a task or VMAS, and 6 on other envs, whose samples cost more."""
     minibatch: Annotated[int, Between(2)] | None = None
-    """Agent-steps. Default: 1,024 on a task, and 128 on other envs."""
+    """Agent-steps. Default: 1,024 on a task or VMAS, and 128 on other envs."""
     learning_rate: Fraction = 5e-3
     """At the start; it falls linearly to zero."""
     scheme_rate: Fraction | None = None
@@ -38,9 +38,9 @@ class PPOOptions(AlgorithmOptions):
     value: NonNegative = 0.1
     """Weight of the critic's loss, on standardised targets."""
 
-    def passes(self, slow_env: bool = False) -> tuple[int, int]:
+    def passes(self, costly_samples: bool = False) -> tuple[int, int]:
         """`epochs` and `minibatch`, or their defaults."""
-        epochs, minibatch = (6, 128) if slow_env else (2, 1024)
+        epochs, minibatch = (6, 128) if costly_samples else (2, 1024)
         return self.epochs or epochs, self.minibatch or minibatch
 
 

@@ -5,7 +5,7 @@ An action is kept as float32 [k]: the index of each discrete choice, then each c
 
 import math
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -120,6 +120,8 @@ class Head(nn.Module):
     """
 
     slots: Tensor
+    met_masks: Tensor
+    """Whether an action was ever forbidden in training."""
 
     def __init__(self, space: spaces.Space) -> None:
         super().__init__()
@@ -139,6 +141,7 @@ class Head(nn.Module):
         alternatives = np.arange(counts.max(initial=0))
         slots = np.where(alternatives < counts, counts.cumsum(0) - counts + alternatives, self.n_logits)
         self.register_buffer("slots", torch.tensor(slots), persistent=False)
+        self.register_buffer("met_masks", torch.tensor(False))
         sizes = [flat_actions.row_size(part) for part in parts]
         continuous = np.repeat([isinstance(part, spaces.Box) for part in parts], sizes)
         self._row_order = continuous.argsort(kind="stable").argsort()
@@ -158,6 +161,10 @@ class Head(nn.Module):
         if self.n_choices == 1:
             return Categorical(logits[:, None])
         return Categorical(nn.functional.pad(logits, (0, 1), value=2 * _FORBIDDEN)[:, self.slots])
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *others: Any) -> None:
+        state.setdefault(prefix + "met_masks", torch.tensor(False))  # version 1 knew none
+        super()._load_from_state_dict(state, prefix, *others)
 
     def to_env(self, actions: Tensor) -> np.ndarray:
         """As `flat_actions` lays them out, [rows, k]; or [rows] for a Discrete space."""

@@ -18,6 +18,7 @@ from commzoo.envs.sensor import Sensor
 type Array = np.ndarray
 type Inputs = tuple[Tensor, ...]  # plain or named
 EMBEDDING = 64  # numbers for each object, and so for a pooled set
+IDENTITIES = 16  # columns of a one-hot code; in a larger team, several agents share one
 SUMMARY = 16  # numbers that are read from a latent
 
 
@@ -43,6 +44,8 @@ class Senses(NamedTuple):
     codec: Codec
     sensor: Sensor
     own_space: spaces.Box
+    identities: bool = False
+    """Whether objects start with their sender's index, which the reader is also to get as a one-hot code."""
 
     def own(self, obs: Mapping[str, Array]) -> Array:
         return in_unit_box(obs["self"], self.own_space.low, self.own_space.high)
@@ -118,6 +121,7 @@ class SetReader(Reader):
         super().__init__()
         self.senses = senses  # a tuple, so the frozen codec never becomes part of the policy's weights
         own_size, self.columns = senses.own_space.shape[0], senses.codec.width + 2 + further_columns
+        self.columns += IDENTITIES * senses.identities
         self.normaliser, self.size = Normaliser(own_size), own_size + EMBEDDING
         self.object_normaliser = Normaliser(self.columns)
         scales = senses.codec.scale[list(senses.sensor.frame)].cpu()
@@ -131,8 +135,8 @@ class SetReader(Reader):
         return SetInputs(own, objects, torch.tensor(obs["mask"], dtype=torch.bool))
 
     def object_features(self, obs: Mapping[str, Array]) -> Array:
-        """[rows, n, columns]: each object in the agent's frame, its nearness, and its age."""
-        codec, sensor, _ = self.senses
+        """[rows, n, columns]: each object in the agent's frame, its nearness, age, and perhaps sender."""
+        codec, sensor = self.senses.codec, self.senses.sensor
         objects, gaps = in_own_frame(sensor.frame, obs["self"], obs["objects"], obs["mask"])
         shift, scale = codec.shift.numpy().copy(), codec.scale.numpy()
         shift[list(sensor.frame)] = 0
@@ -142,6 +146,9 @@ class SetReader(Reader):
         features[..., :-2] = objects
         features[..., -2] = 1 / (1 + 4 * np.sqrt(gaps) / float(self.length))
         features[..., -1] = np.log1p(obs["age"]) if "age" in obs else 0
+        if self.senses.identities:
+            senders = obs["objects"][..., 0].round().astype(int) % IDENTITIES
+            return np.concatenate([features, np.eye(IDENTITIES, dtype=np.float32)[senders]], axis=2)
         return features
 
     def update_normalisers(self, inputs: Any, used: Tensor) -> None:
@@ -193,7 +200,7 @@ class LatentReader(Reader):
         return [self.summary]
 
     def prepare(self, obs: Mapping[str, Array]) -> Inputs:
-        codec, sensor, _ = self.senses
+        codec, sensor = self.senses.codec, self.senses.sensor
         latents = own_latents(codec, sensor.frame, obs["self"], obs["objects"], obs["mask"])
         return (torch.from_numpy(np.concatenate([self.senses.own(obs), latents], axis=1)),)
 

@@ -16,7 +16,9 @@ def in_reach(channel: Channel, links: Array, centre: Array | None, walls: Walls 
     if channel.range is None and not channel.walls:
         return links
     if centre is None or (channel.walls and walls is None):
-        raise UsageError("this env tells a channel nothing of range or walls; give its links by a function")
+        raise UsageError(
+            "this env tells a channel nothing of range or walls; give its places or links by a function"
+        )
     if channel.range is not None:
         links = links[:, np.square(centre[links[0]] - centre[links[1]]).sum(1) <= channel.range**2]
     if channel.walls and walls:

@@ -118,13 +118,20 @@ class Network(Stateful):
 
     @torch.no_grad()
     def step(
-        self, objects: Array, mask: Array, links: Array, places: Array | None, rows: Array | None = None
+        self,
+        objects: Array,
+        mask: Array,
+        links: Array,
+        places: Array | None,
+        rows: Array | None = None,
+        radios: Array | None = None,
     ) -> tuple[Sets, dict[str, Array]]:
         """One step of sensing and talking. Returns what each agent knows, and its INFO_KEYS.
 
         Takes the objects that each agent senses [rows, n, width], its place [rows, 2] if there is a
         frame, and the links, numbered as those arrays are. With `rows`, just cleared, the arrays hold
-        only those agents, which join the step that the others have already taken.
+        only those agents, which join the step that the others have already taken. `radios` [rows, 2]
+        tells the channel where the agents are, if `places` does not.
         """
         rows = np.arange(self.size) if rows is None else rows
         joining = len(rows) < self.size
@@ -132,7 +139,7 @@ class Network(Stateful):
         begun = self.knowledge.begin_step(sensed, self.known.take(rows) if joining else self.known, places)
         if self.shuffled:
             links = np.stack([(links[0] + self.team_size) % len(rows), links[1]])
-        carrier = self._carrier(rows, links, places)
+        carrier = self._carrier(rows, links, places if radios is None else radios)
         outcome = self.round.run(begun.sets, carrier, self.messaging.rounds, places, rows)
         if self.messaging.memory:
             self.known = self.known.replaced(rows, outcome.known) if joining else outcome.known

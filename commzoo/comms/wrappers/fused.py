@@ -88,8 +88,14 @@ class FusedWorlds(_Knowing):
         return self._in_reach(view)[:, : None if self.rounds else 0]
 
     def _in_reach(self, view: View) -> Array:
-        centre = self.sensor.centre(view.obs["self"].reshape(self.network.size, -1))
-        return in_reach(self.network.channel, view.links, centre, self.walls())
+        radios = self._radios(view, np.arange(self.n_worlds))
+        return in_reach(self.network.channel, view.links, radios, self.walls())
+
+    def _radios(self, view: View, worlds: Array) -> Array | None:
+        """Where the agents of the chosen `worlds` are, [rows, 2], if that is known."""
+        if view.places is None:
+            return self.sensor.centre(self._rows(view.obs["self"], worlds))
+        return self._rows(view.places, worlds)
 
     def _among(self, view: View, worlds: Array) -> tuple[Array, Array]:
         """The rows of the chosen `worlds`, and their links as indices into those."""
@@ -104,7 +110,9 @@ class FusedWorlds(_Knowing):
         rows, links = self._among(view, worlds)
         if fresh:
             self.network.clear(rows)
-        known, info = self.network.step(objects, mask, links, self.sensor.centre(own), rows)
+        known, info = self.network.step(
+            objects, mask, links, self.sensor.centre(own), rows, self._radios(view, worlds)
+        )
         if view.present is not None:
             info = {key: values * self._rows(view.present, worlds) for key, values in info.items()}
         return self._shaped(own, known, info)
@@ -114,6 +122,7 @@ class OracleWorlds(_Knowing):
     """Every agent knows what anyone on its team senses: the ceiling for a scheme of this `capacity`."""
 
     kept = ("inner", "map")
+    network = None
 
     def __init__(
         self, inner: Worlds, capacity: int = 16, memory: int = 0, units: Units | None = None

@@ -43,7 +43,7 @@ class MessagePassingWorlds(FusedWorlds):
         rows, links = self._among(view, worlds)
         hears = np.zeros((len(rows), self.rounds, self.n_agents), bool)
         lengths = np.full(len(rows), HEADER_BYTES + 4 * self.size)
-        places = self.sensor.centre(self._rows(view.obs["self"], worlds))
+        places = self._radios(view, worlds)
         for hop in range(self.rounds):
             sender, receiver = self.network.surviving(rows, rows[links], lengths, places)
             hears[np.searchsorted(rows, receiver), hop, sender % self.n_agents] = True

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, overload
 
+import gymnasium
 import numpy as np
 from gymnasium import spaces
-from pettingzoo import ParallelEnv
+from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 from commzoo.comms.fusion.knowledge import Messaging
@@ -17,8 +18,10 @@ from commzoo.comms.network.teams import Network
 from commzoo.comms.scheme import Scheme, load
 from commzoo.comms.wrappers.fused import FusedWorlds
 from commzoo.comms.wrappers.latents import LatentWorlds, latent_observations, latent_space
-from commzoo.envs.external.links import Links, links_of
-from commzoo.envs.external.observations import Elements, Roster
+from commzoo.envs.external.adapted import as_parallel_env
+from commzoo.envs.external.follower import Follower, Geometry, OfEnv, layout_of
+from commzoo.envs.external.links import links_among
+from commzoo.envs.external.vmas import VmasWorlds, is_vmas
 from commzoo.envs.worlds import Worlds
 from commzoo.errors import UsageError
 
@@ -26,86 +29,97 @@ from commzoo.errors import UsageError
 class CommunicatingEnv(BaseParallelWrapper):
     """A ParallelEnv in which each agent observes its `self` and the latent of what it knows."""
 
-    def __init__(self, env: ParallelEnv, scheme: Scheme, messaging: Messaging, links: Links | None) -> None:
-        self.elements = elements = Elements(env)
+    def __init__(self, env: ParallelEnv, scheme: Scheme, messaging: Messaging, geometry: Geometry) -> None:
         super().__init__(env)
-        self.network = Network(scheme, messaging, elements.sensor, 1, len(elements.agents))
-        self._links = links
-        start, latent = elements.own_start, elements.own_size + np.arange(scheme.codec.latent)
+        self._layout = layout = layout_of(env, geometry)
+        self._follower = Follower(env, layout, geometry)
+        self.network = Network(scheme, messaging, layout.sensor, 1, len(layout.agents))
+        start, latent = layout.own_start, layout.own_size + np.arange(scheme.codec.latent)
         self._columns = {
-            agent: np.r_[start : start + own.shape[0], latent] for agent, own in elements.own_spaces.items()
+            agent: np.r_[start : start + own.shape[0], latent] for agent, own in layout.own_spaces.items()
         }
         self.observation_spaces = {
-            agent: latent_space(own, scheme.codec) for agent, own in elements.own_spaces.items()
+            agent: latent_space(own, scheme.codec) for agent, own in layout.own_spaces.items()
         }
 
     def observation_space(self, agent: Any) -> spaces.Box:
         return self.observation_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
-        observations, infos = self.env.reset(seed=seed, options=options)
+        observations, infos = self._follower.reset(seed, options)
         if seed is not None:
             self.network.seed(seed)
         self.network.clear(np.arange(self.network.size))
-        self._roster = Roster(self.env)
         return self._talk(observations, infos)
 
-    def step(self, actions: Mapping[Any, Any]) -> tuple[dict, dict, dict, dict, dict]:
-        observations, rewards, terminations, truncations, infos = self.env.step(actions)
-        self._roster.update(self.env, terminations, truncations)
+    def step(self, actions: Mapping[Any, Any]) -> tuple[dict, Mapping, Mapping, Mapping, dict]:
+        observations, rewards, terminations, truncations, infos = self._follower.step(actions)
         observations, infos = self._talk(observations, infos)
         return observations, rewards, terminations, truncations, infos
 
-    def _talk(self, observations: dict, infos: dict) -> tuple[dict, dict]:
-        elements, network = self.elements, self.network
-        present, sensor = elements.present(self._roster.present), elements.sensor
-        own, objects, mask = elements.read(observations, present)
+    def _talk(self, observations: Mapping, infos: Mapping) -> tuple[dict, dict]:
+        layout, follower, network = self._layout, self._follower, self.network
+        sensed, sensor = follower.sensed, layout.sensor
+        obs, (present,) = layout.sets(sensed), sensed.present
+        own, objects, mask = obs["self"][0], obs["objects"][0], obs["mask"][0]
         own = own.astype(network.knowledge.units.dtype, copy=False)
-        links, centre = links_of(self.env, self._links, present), sensor.centre(own)
+        links, centre = links_among(sensed.present, [follower.links()]), sensor.centre(own)
+        places = sensed.places[0] if layout.placed else centre
         batch = getattr(self.env.unwrapped, "batch", None)
-        links = in_reach(network.channel, links, centre, batch.walls() if isinstance(batch, Worlds) else None)
-        known, info = network.step(objects, mask, links, centre)
+        links = in_reach(network.channel, links, places, batch.walls() if isinstance(batch, Worlds) else None)
+        known, info = network.step(objects, mask, links, centre, radios=places)
         flat = latent_observations(
             network.codec, sensor.frame, own, network.knowledge.objects(known), known.mask
         )
         counts = {key: (values * present).tolist() for key, values in info.items()}
         observations, infos = dict(observations), dict(infos)
-        for row, agent in enumerate(elements.agents):
+        for row, agent in enumerate(layout.agents):
             if agent not in observations:
                 continue
             observations[agent] = flat[row].take(self._columns[agent])
             infos[agent] = {**infos.get(agent, {}), **{key: values[row] for key, values in counts.items()}}
+            if agent in follower.masks:
+                infos[agent]["action_mask"] = follower.masks[agent]
         return observations, infos
 
 
 @overload
 def wrap(env: Worlds, scheme: Scheme | str | Path, **options: Any) -> LatentWorlds: ...
 @overload
-def wrap(env: ParallelEnv, scheme: Scheme | str | Path, **options: Any) -> CommunicatingEnv: ...
+def wrap(
+    env: ParallelEnv | AECEnv | gymnasium.Env, scheme: Scheme | str | Path, **options: Any
+) -> CommunicatingEnv: ...
 def wrap(
     env: Any,
     scheme: Scheme | str | Path,
     *,
-    links: Links | None = None,
+    links: OfEnv | None = None,
+    places: OfEnv | None = None,
     rounds: int = 3,
     memory: int = 0,
     channel: Channel | Mapping[str, Any] | None = None,
     send: type[Sender] | str = "all",
     **unknown: Any,
 ) -> Any:
-    """Let the agents of a ParallelEnv or a batch talk through a frozen scheme.
+    """Let the agents of an env or a batch talk through a frozen scheme.
 
     Each observation becomes one flat float32 Box: `self`, then the latent of all that the agent
     knows, re-encoded in its own frame, nearest first. Infos gain `bytes_sent`, `dropped` and
     `clipped`. `links` maps the env to [2, edges]; the default is the env's own `links()`, or else
-    everyone. `rounds=0` is the control without messages. `send` chooses what agents say: see `Sender`.
+    everyone. `places` maps it to [agents, 2]. `rounds=0` is the control without messages.
+    `send` chooses what agents say: see `Sender`.
+
+    A batch or a VMAS env gives a batch. Any other env gives a ParallelEnv, with action masks in its infos.
     """
     scheme = scheme if isinstance(scheme, Scheme) else load(scheme)
     options = {"rounds": rounds, "memory": memory, "channel": channel or {}, "send": send}
     messaging = Messaging.of(options | unknown)
-    if not isinstance(env, Worlds):
-        return CommunicatingEnv(env, scheme, messaging, links)
-    if links is not None:
-        raise UsageError("a batch brings its own links; `links` is for a ParallelEnv")
+    geometry = Geometry(links, places)
+    if is_vmas(env):
+        env = VmasWorlds(env, geometry=geometry)
+    elif not isinstance(env, Worlds):
+        return CommunicatingEnv(as_parallel_env(env), scheme, messaging, geometry)
+    elif any(geometry):
+        raise UsageError("a batch brings its own links and places; `links` is for a ParallelEnv")
     informed = FusedWorlds(env, scheme, messaging)
     return LatentWorlds(informed, informed.network.codec)

@@ -1,146 +1,138 @@
-"""Copies of someone else's ParallelEnv as a batch, so that commzoo's learners can train on it."""
+"""Copies of someone else's env as a batch, so that commzoo's learners can train on it."""
 
-from collections.abc import Callable, Iterator, Mapping
+import os
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from pettingzoo import ParallelEnv
 
-from commzoo import memory
-from commzoo.envs.external.links import links_of
-from commzoo.envs.external.observations import Elements, Roster
+from commzoo.envs.external import workers as processes
+from commzoo.envs.external.base import LaidOutWorlds, figures_of
+from commzoo.envs.external.copies import Copies, Moment, Outcome, blaming_the_env
+from commzoo.envs.external.follower import Geometry
+from commzoo.envs.external.layout import Sensed
+from commzoo.envs.external.links import links_among
 from commzoo.envs.rng import next_episode, streams
-from commzoo.envs.task import World
-from commzoo.envs.worlds import LINK_BYTES, Step, Turns, View, Worlds
+from commzoo.envs.worlds import LINK_BYTES, Step, Turns, View
 from commzoo.errors import UsageError
 
 type Array = np.ndarray
-_FLAGS = ("acted", "terminated", "truncated", "present")
-_NUMBER_BYTES = 32  # of an observed number: the env's own, and its copies in three views
+_NUMBER_BYTES = 48  # of an observed number: the env's own, and its copies in the views
 
 
-class ExternalWorlds(Worlds):
-    """Observations are `Elements`, and actions [worlds, agents, k], each padded to the largest agent's.
+class ExternalWorlds(LaidOutWorlds):
+    """`n_worlds` of the envs that `make` gives, shared among `workers` processes, of which this is the first.
 
-    Agents may come and go one by one, so `info` says of each whether it `acted`, was `terminated`
-    or `truncated`, and is `present`. A world ends when no agent is left. The env's
-    `state()` costs time, so it is read only `with_state`.
+    The number of workers never changes a result. A world ends when no agent is left in it.
     """
 
-    resumable = False
-
-    def __init__(self, make: Callable[[], ParallelEnv], n_worlds: int, with_state: bool = False) -> None:
-        self.envs = [make()]
-        self.elements = elements = Elements(self.envs[0])
-        self.n_worlds, self.n_agents, self.sensor = n_worlds, len(elements.agents), elements.sensor
-        self.n_objects = None if elements.are_sets else self.n_agents
-        self._actions = [self.envs[0].action_space(agent) for agent in elements.agents]
-        for space in self.action_spaces:
-            if not isinstance(space, spaces.Discrete | spaces.Box):
-                raise UsageError(f"the learner takes Discrete or Box actions, not {space}")
-        self.action_space, self._states = self.action_spaces[0], None
-        if with_state and isinstance(space := getattr(self.envs[0], "state_space", None), spaces.Space):
-            self._states = space
-        self.state_space = spaces.Box(-np.inf, np.inf, (spaces.flatdim(self._states) if self._states else 0,))
-        self.observation_space = spaces.Dict({"self": spaces.Box(-np.inf, np.inf, (elements.own_size,))})
-        self._observations: dict[int, Mapping[Any, Any]] = {}
-        self._rosters: dict[int, Roster] = {}
-        self._make_the_rest(make)
-        self._next_seeds = streams(None, n_worlds)[:, 0]
-
-    def _make_the_rest(self, make: Callable[[], ParallelEnv]) -> None:
-        first = self.envs[0]
-        numbers = sum(spaces.flatdim(first.observation_space(agent)) for agent in self.elements.agents)
+    def __init__(
+        self,
+        make: Callable[[], Any],
+        n_worlds: int,
+        with_state: bool = False,
+        workers: int = 1,
+        geometry: Geometry = Geometry(),  # noqa: B008 (immutable)
+    ) -> None:
+        count = min(workers, n_worlds) if processes.AVAILABLE else 1
+        edges = [n_worlds * k // count for k in range(count + 1)]
+        self._shares = [slice(*pair) for pair in pairwise(edges)]
+        build, stack = partial(Copies, make, geometry, with_state), ExitStack()
+        self._finalise = weakref.finalize(self, _close, stack, os.getpid())
         try:
+            self._workers = []
+            for _ in range(count - 1):  # before there is an env whose files and ports they would inherit
+                self._workers.append(processes.Worker(build))
+                stack.callback(self._workers[-1].close)
+            self._copies = build()
+            stack.callback(self._copies.close)
+            super().__init__(self._copies.layout, n_worlds, with_state, self._copies.state_size)
+            self._linked = geometry.bound_to(self._copies.first, "links") is not None
+            numbers = sum(map(spaces.flatdim, self.layout.observation_spaces.values()))
             self.claim_memory(_NUMBER_BYTES * (numbers + self.state_space.shape[0]), LINK_BYTES)
-            for index in self._while_they_fit():
-                if index:
-                    self.envs.append(make())
-        except UsageError:
-            for env in self.envs:
-                env.close()
+            self._copies.fill(edges[1], n_worlds)
+            for worker, share in zip(self._workers, self._shares[1:], strict=True):
+                worker.ask("fill", share.stop - share.start, n_worlds - edges[1])
+            for worker in self._workers:
+                worker.answer()
+        except BaseException:
+            self.close()
             raise
+        self._next_seeds = streams(None, n_worlds)[:, 0]
+        self._started = False
 
-    def _while_they_fit(self) -> Iterator[int]:
-        return memory.while_they_fit(self.n_worlds, f"{self.n_worlds:,} copies of this env")
+    def close(self) -> None:
+        self._started = False
+        self._finalise()
 
     def usual_links(self) -> float:
         """An env that gives its own links can tell them only once it runs."""
-        return 0 if callable(getattr(self.envs[0].unwrapped, "links", None)) else super().usual_links()
-
-    @property
-    def action_spaces(self) -> list[spaces.Space]:
-        return self._actions
-
-    @property
-    def groups(self) -> list[list[int]]:
-        """The agents' rows, gathered by equal spaces."""
-        env, agents = self.envs[0], self.elements.agents
-        kinds = [(env.observation_space(agent), env.action_space(agent)) for agent in agents]
-        leaders = [kinds.index(kind) for kind in kinds]
-        return [np.flatnonzero(np.equal(leaders, leader)).tolist() for leader in sorted(set(leaders))]
+        return 0 if self._linked else super().usual_links()
 
     def reset(self, seed: int | None = None) -> View:
+        if not self._finalise.alive:
+            raise UsageError("these worlds are closed")
         if seed is not None:
             self._next_seeds = streams(seed, self.n_worlds)[:, 0]
-        return self._begin(np.arange(self.n_worlds))
-
-    def advance(self, actions: Any) -> Step:
-        actions, rows = np.reshape(actions, (self.n_worlds, self.n_agents, -1)), self.elements.rows
-        reward = np.zeros((self.n_worlds, self.n_agents), np.float32)
-        flags = np.zeros((3, *reward.shape), bool)
-        for w, env in enumerate(self.envs):
-            chosen = {
-                a: as_member(self.action_spaces[rows[a]], actions[w, rows[a]]) for a in self._rosters[w].live
-            }
-            self._observations[w], rewards, terminated, truncated, _ = env.step(chosen)
-            self._rosters[w].update(env, terminated, truncated)
-            for agent in chosen:
-                over = terminated.get(agent, False)
-                reward[w, rows[agent]] = np.asarray(rewards.get(agent, 0)).item()
-                flags[:, w, rows[agent]] = True, over, not over and agent not in self._rosters[w].live
-        ended, view = np.array([not roster.live for roster in self._rosters.values()]), self._view(flags)
-        cut = flags[2].any(1)
-        return Step(view, view, reward, ended & ~cut, ended & cut, Turns(*flags))
+        self._started = True
+        return self._begin(np.ones(self.n_worlds, bool))
 
     def restart(self, step: Step) -> View:
-        return self._begin(np.flatnonzero(step.ended))
+        return self._begin(step.ended)
 
-    def world(self, index: int = 0) -> World:
-        raise UsageError("only commzoo tasks can be drawn")
-
-    def watch(self, observations: Mapping[Any, Any]) -> View:
-        """The view of a batch of one whose env somebody else resets and steps."""
-        self._observations[0], self._rosters[0] = observations, Roster(self.envs[0])
-        return self._view(np.zeros((3, 1, self.n_agents), bool))
-
-    def _begin(self, worlds: Array) -> View:
+    def _begin(self, chosen: Array) -> View:
         """Every episode gets a seed, or its start would depend on what the env drew in the last."""
-        seeds = self._next_seeds[worlds]
-        self._next_seeds[worlds] = next_episode(seeds)
-        chosen = worlds.tolist() if self._rosters else self._while_they_fit()  # many envs grow at first reset
-        for w, seed in zip(chosen, (seeds >> 33).tolist(), strict=True):
-            self._observations[w] = self.envs[w].reset(seed=seed)[0]
-            self._rosters[w] = Roster(self.envs[w])
-        return self._view(np.zeros((3, self.n_worlds, self.n_agents), bool))
+        seeds = self._next_seeds >> 33
+        self._next_seeds[chosen] = next_episode(self._next_seeds[chosen])
+        asked = [(np.flatnonzero(chosen[s]).tolist(), seeds[s][chosen[s]].tolist()) for s in self._shares]
+        return self._view(self._everywhere("reset", asked))
 
-    def _view(self, flags: Array) -> View:
-        present = np.array([self.elements.present(roster.present) for roster in self._rosters.values()])
-        readings = map(self.elements.read, self._observations.values(), present, strict=True)
-        own, objects, mask = map(np.stack, zip(*readings, strict=True))
-        links = [links_of(env, None, present[w]) + w * self.n_agents for w, env in enumerate(self.envs)]
-        ids = np.where(mask, np.arange(mask[0].size, dtype=np.int32).reshape(mask.shape[1:]), -1)
-        obs = {"self": own, "objects": objects, "mask": mask}
-        states: list[Any] = [
-            spaces.flatten(self._states, env.state()) if self._states else [] for env in self.envs
-        ]
-        state = np.array(states, np.float32)
-        return View(obs, np.concatenate(links, axis=1), state, ids, present=present)
+    def advance(self, actions: Any) -> Step:
+        if not self._started:
+            raise UsageError("call reset() before step()")
+        actions = np.reshape(actions, (self.n_worlds, self.n_agents, self._row_size))
+        moments, outcomes = zip(*self._everywhere("step", [(actions[s],) for s in self._shares]), strict=True)
+        outcome = Outcome(*map(_joined, zip(*outcomes, strict=True)))
+        self.layout.require_finite_rewards(outcome.rewards)
+        view, cut = self._view(moments), outcome.truncated.any(1)
+        ended = np.array([each is not None for each in outcome.figures])
+        turns = Turns(outcome.acted, outcome.terminated, outcome.truncated)
+        rewards = outcome.rewards.astype(np.float32)
+        return Step(view, view, rewards, ended & ~cut, ended & cut, turns, figures_of(outcome.figures))
+
+    def picture(self) -> Array:
+        with blaming_the_env("render"):
+            return self._copies.first.render()
+
+    def _everywhere(self, method: str, arguments: Sequence[tuple]) -> list[Any]:
+        """The answers of each share of the copies. After a failure, they are out of step, and are closed."""
+        try:
+            for worker, theirs in zip(self._workers, arguments[1:], strict=True):
+                worker.ask(method, *theirs)
+            own = getattr(self._copies, method)(*arguments[0])
+            return [own, *(worker.answer() for worker in self._workers)]
+        except BaseException:
+            self.close()
+            raise
+
+    def _view(self, moments: Sequence[Moment]) -> View:
+        sensed = Sensed(*map(_joined, zip(*(moment.sensed for moment in moments), strict=True)))
+        links = links_among(sensed.present, _joined([moment.links for moment in moments]))
+        return self.view_of(sensed, links, _joined([moment.states for moment in moments]))
 
 
-def as_member(space: spaces.Space, numbers: Array) -> Any:
-    if isinstance(space, spaces.Discrete):
-        return int(numbers[0])
-    assert isinstance(space, spaces.Box)
-    return numbers[: space.low.size].reshape(space.shape).astype(space.dtype)
+def _joined(parts: Sequence[Any]) -> Any:
+    """Arrays or lists, one after another."""
+    if len(parts) == 1:
+        return parts[0]
+    return [each for part in parts for each in part] if isinstance(parts[0], list) else np.concatenate(parts)
+
+
+def _close(stack: ExitStack, owner: int) -> None:
+    if os.getpid() == owner:  # a forked process holds a copy, which is not its to close
+        stack.close()

@@ -1,10 +1,10 @@
 """Putting a team and its trainer together from the options of training; keeping it, and opening it again."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import torch
-from gymnasium import spaces
 
 from commzoo import storage
 from commzoo.agents.hierarchy.manager import Manager
@@ -19,13 +19,11 @@ from commzoo.agents.trainer import Stage, Trainer
 from commzoo.comms.scheme import Scheme
 from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
 from commzoo.envs.engine.batch import Batch
-from commzoo.envs.external.worlds import ExternalWorlds
 from commzoo.envs.grids.layout import WALL
 from commzoo.envs.task import Task
 from commzoo.envs.worlds import Worlds
 from commzoo.errors import UsageError
 from commzoo.jobs.setup.learning import Learning
-from commzoo.jobs.setup.lookup import find_env
 from commzoo.jobs.setup.shipped_teams import team_folder
 from commzoo.seeding import seeded
 
@@ -50,21 +48,28 @@ class Assembly:
                 [Actor(g, self._reader(worlds), config.hidden, config.recurrent) for g in groups], seed
             )
 
-    def trainer(self, device: str | torch.device = "cpu") -> Trainer:
-        """Everything that can be refused is refused here. The config must be `resolved`."""
+    def trainer(self, device: str | torch.device = "cpu", workers: int = 1) -> Trainer:
+        """Everything that can be refused is refused here. The config must be `resolved`.
+
+        The trainer's `close` closes its worlds.
+        """
         config, central = self.config, self.config.algorithm().central
         assert config.worlds and config.steps
-        worlds = config.batch(self.scheme, config.worlds, with_state=central)
-        config.check_rollout(config.worlds * worlds.n_agents)
-        if central and not worlds.state_space.shape[0]:
-            raise UsageError(f"{config.agent} needs an env with `state()` and a `state_space`")
         if config.fine_tune and (torch.device(device).type != "cpu" or not [*self.scheme.codec.parameters()]):
             raise UsageError("fine_tune runs on the CPU, and needs a codec with weights to learn")
-        if config.fine_tune and worlds.sensor.signed:
-            raise UsageError("fine_tune needs an env whose observations are sets of objects, as a task's are")
-        team = self.team(worlds, config.seed)
-        team.weights.to(device)
-        return Trainer(self._stages(team, worlds, config.steps))
+        with ExitStack() as unless_built:
+            worlds = config.batch(self.scheme, config.worlds, central, workers)
+            unless_built.callback(worlds.close)
+            config.check_rollout(config.worlds * worlds.n_agents)
+            if config.fine_tune and worlds.sensor.signed:
+                raise UsageError(
+                    "fine_tune needs an env whose observations are sets of objects, as a task's are"
+                )
+            team = self.team(worlds, config.seed)
+            team.weights.to(device)
+            trainer = Trainer(self._stages(team, worlds, config.steps))
+            unless_built.pop_all()
+        return trainer
 
     def copy_inputs(self, folder: Path) -> None:
         """Give a new run in `folder` what it takes from other runs, so that it can be moved."""
@@ -103,7 +108,9 @@ class Assembly:
         return Stage(team, worlds, config.algorithm(), config.algorithm_options(), steps, config.seed, prefix)
 
     def _reader(self, worlds: FusedWorlds | OracleWorlds) -> Reader:
-        config, senses = self.config, Senses(self.scheme.codec, worlds.sensor, _own_space(worlds))
+        config = self.config
+        identities = bool(config.identities) and worlds.sensor.signed
+        senses = Senses(self.scheme.codec, worlds.sensor, worlds.own_space, identities)
         if config.strategy.reader_class:
             return config.strategy.reader(senses, self.scheme, config, config.hidden)
         return config.reader_class()(senses)
@@ -170,20 +177,8 @@ class HierarchyAssembly(Assembly):
         return team
 
     def _task(self) -> Task:
-        task = find_env(self.config.env, self.config.env_options)
-        if not isinstance(task, Task):
-            raise UsageError("a hierarchy needs a commzoo task, whose agents and objects have places")
-        return task
+        return self.config.maker().require_task("a hierarchy")
 
 
 def assembly(config: Learning, scheme: Scheme, folder: Path | None = None) -> Assembly:
     return (HierarchyAssembly if config.hierarchical else Assembly)(config, scheme, folder)
-
-
-def _own_space(worlds: FusedWorlds | OracleWorlds) -> spaces.Box:
-    """The declared bounds of `self`, so that a task reads alike in its batch and under a user's wrapper."""
-    if isinstance(worlds.inner, ExternalWorlds) and worlds.inner.elements.are_sets:
-        first, *others = worlds.inner.elements.own_spaces.values()
-        if all(each == first for each in others):
-            return spaces.Box(first.low.astype("float32"), first.high.astype("float32"))
-    return worlds.own_space

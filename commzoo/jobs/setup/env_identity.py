@@ -6,40 +6,36 @@ import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
-import pettingzoo
-
-from commzoo.envs.registry import listed_id, task_ids
+from commzoo.envs.external.makers import own_object, pettingzoo_spec
+from commzoo.envs.registry import task_ids
 from commzoo.errors import UsageError
 
 
 def env_code(name: str) -> str | None:
     """module:Name of the class or function that makes the env. It is not imported."""
-    name = listed_id(name)
-    if name not in pettingzoo.parallel_registry:
+    spec = pettingzoo_spec(name)
+    if spec is None:
         return name if ":" in name else None
-    spec = pettingzoo.parallel_registry[name]
+    name = spec.id
     maker = spec.kwargs["env_id"] if name in task_ids() else spec.entry_point
     return maker if isinstance(maker, str) else f"{maker.__module__}:{getattr(maker, '__qualname__', '')}"
 
 
 def env_name(name: str) -> str:
     """A task's id if it has one, so that its id and its module:Name are one env."""
-    name = listed_id(name)
-    if name in pettingzoo.parallel_registry:
-        return name
+    if spec := pettingzoo_spec(name):
+        return spec.id
     return next((each for each in task_ids() if env_code(each) == name), name)
 
 
 def env_parameters(name: str) -> Mapping[str, inspect.Parameter]:
     """The options that a task or a user's own env declares. It imports the env."""
-    name = listed_id(name)
+    spec = pettingzoo_spec(name)
+    if spec and spec.id in task_ids():
+        maker = spec.kwargs["env_id"]
+    elif spec or ":" not in name or (maker := own_object(name)) is None:
+        return {}  # a registered id has a version, which fixes its defaults
     try:
-        if name in task_ids():
-            maker = pettingzoo.parallel_registry[name].kwargs["env_id"]
-        elif name in pettingzoo.parallel_registry or ":" not in name:
-            return {}  # a registered id has a version, which fixes its defaults
-        else:
-            maker = name
         maker = pkgutil.resolve_name(maker) if isinstance(maker, str) else maker
         return inspect.signature(maker, follow_wrapped=False).parameters
     except (ImportError, AttributeError, ValueError, TypeError) as error:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Container, Mapping
 from typing import Any
 
+from commzoo.envs.external.makers import imports_own_code
 from commzoo.envs.registry import task_ids
 from commzoo.errors import UsageError
 from commzoo.jobs.setup.setting import Replaying, setting_in
@@ -12,8 +13,9 @@ from commzoo.options import names_code, refuse_code
 
 def code_in(options: Mapping[str, Any]) -> dict[str, str]:
     """Those of a run's `options` that read module:Name, which opening its team needs to be given again."""
-    named = ("env", "comms", "codec", "reader", "send")
-    return {name: options[name] for name in named if names_code(str(options.get(name)))}
+    named = ("comms", "codec", "reader", "send", "links", "places")
+    code = {name: options[name] for name in named if names_code(str(options.get(name)))}
+    return code | ({"env": options["env"]} if imports_own_code(str(options.get("env"))) else {})
 
 
 def allowed_code(options: Mapping[str, Any], allow: Collection[str]) -> dict[str, Any]:
@@ -31,7 +33,14 @@ def refuse_imports(options: Mapping[str, Any], allowed: Container[str]) -> None:
 
 def _own_code(options: Mapping[str, Any]) -> dict[str, str]:
     config = Replaying.of(setting_in(options))
-    names = {"env": config.env, "codec": config.codec, "comms": config.strategy.talk, "reader": config.reader}
-    names["send"] = config.send
+    names = {
+        "links": config.links,
+        "places": config.places,
+        "codec": config.codec,
+        "comms": config.strategy.talk,
+        "reader": config.reader,
+        "send": config.send,
+    }
+    names["env"] = config.env if imports_own_code(config.env) else None
     known = (*task_ids(), *(strategy.talk for strategy in STRATEGIES.values()))
     return {option: name for option, name in names.items() if name and ":" in name and name not in known}

@@ -14,7 +14,6 @@ from commzoo.errors import UsageError
 from commzoo.jobs.evaluate import Levels, evaluate
 from commzoo.jobs.setup.env_identity import env_code, env_defaults
 from commzoo.jobs.setup.imports import allowed_code
-from commzoo.jobs.setup.lookup import find_env
 from commzoo.jobs.setup.setting import setting_in
 from commzoo.jobs.setup.shipped_teams import is_shipped
 from commzoo.jobs.setup.sources import source_digest
@@ -40,10 +39,10 @@ def last_episodes(run: Run) -> int | None:
 def inputs_digest(trained: Trained) -> str | None:
     """Of the weights, options, files and code that decide how `trained` plays. None if that is unknown."""
     config = trained.config
-    find_env(config.env, config.env_options)  # these imports are the ones that evaluation makes
+    config.maker()  # these imports are the ones that evaluation makes
     config.reader_class()
     sender_class(config.send)
-    own = filter(names_code, (config.reader, config.send))
+    own = filter(names_code, (config.reader, config.send, config.links or "", config.places or ""))
     code = (name for name in (env_code(config.env), config.strategy.talk, config.codec, *own) if name)
     if (sources := source_digest(name.partition(":")[0] for name in code)) is None:
         return None

@@ -6,17 +6,14 @@ from typing import Annotated, Any, ClassVar, Self
 from commzoo.agents.algorithms import ALGORITHMS, Algorithm, AlgorithmOptions
 from commzoo.agents.algorithms.ppo import PPO, PPOOptions
 from commzoo.agents.models.readers import READERS, Reader
-from commzoo.envs.task import Task
 from commzoo.errors import UsageError, unknown
 from commzoo.jobs.setup.hierarchy import HierarchyOptions
-from commzoo.jobs.setup.lookup import find_env
 from commzoo.jobs.setup.setting import Setting
 from commzoo.jobs.setup.strategies import FineTuning, Strategy
 from commzoo.options import Between, Count, Options, Seed, imported, names_code
 
 AGENTS = (*ALGORITHMS, "hierarchical")
 MAX_ROLLOUT = 2**23  # agent-steps held between updates
-_AGENTS_AT_ONCE = 512
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +29,8 @@ class Model(Options):
     """Give the policy a GRU."""
     shared: bool = True
     """One policy for all agents with equal spaces. Otherwise each agent has its own."""
+    identities: bool | None = None
+    """Where each object is an agent's whole observation: tell the `set` reader whose. Default: yes."""
     fine_tune: bool = False
     """Let the reward's gradients change the run's copy of the scheme, which is then no longer frozen."""
 
@@ -48,9 +47,9 @@ class Learning(Model, Setting):
     agent_options: dict[str, Any] = field(default_factory=dict)
     """The options of your own algorithm, such as rollout=32."""
     steps: Count | None = None
-    """Agent-steps to train for. Default: 3,000,000 on a task, and 300,000 on other envs, which are slower."""
+    """Agent-steps to train for. Default: 3,000,000 on a task, 1,000,000 on VMAS, else 300,000."""
     worlds: Count | None = None
-    """Worlds played at once. Default: enough for 512 agents on a task, and 32 of any other env."""
+    """Worlds played at once. Default: enough for 512 agents on a task, 128 on VMAS, else 32."""
     seed: Seed = 0
     ppo: PPOOptions = PPOOptions()  # noqa: RUF009 (frozen)
     hierarchy: HierarchyOptions = HierarchyOptions()  # noqa: RUF009 (frozen)
@@ -104,22 +103,22 @@ class Learning(Model, Setting):
 
     def resolved(self) -> Self:
         """With the defaults that depend on the env filled in, and a task's files in place of their names."""
-        env = find_env(self.env, self.env_options)
-        if isinstance(env, Task):
-            worlds, steps = max(_AGENTS_AT_ONCE // env.n_agents, 1), 3_000_000
-            env_options = self.env_options | env.inlined_files()
-        else:
-            worlds, steps, env_options = 32, 300_000, self.env_options
+        env = self.maker()
         options, ppo = self.algorithm_options(), self.ppo
         own = options.as_dict()
         if isinstance(options, PPOOptions):
-            epochs, minibatch = ppo.passes(slow_env=not isinstance(env, Task))
+            epochs, minibatch = ppo.passes(env.sizes.costly_samples)
             rate = self.reader_class().scheme_rate if ppo.scheme_rate is None else ppo.scheme_rate
             ppo = replace(ppo, epochs=epochs, minibatch=minibatch, scheme_rate=rate)
             own = {name: value for name, value in own.items() if name not in ppo.as_dict()}
-        sizes: dict[str, Any] = {"worlds": self.worlds or worlds, "steps": self.steps or steps}
-        self.check_rollout(sizes["worlds"] * (env.n_agents if isinstance(env, Task) else 1))
-        return replace(self, env_options=env_options, ppo=ppo, agent_options=own, **sizes)
+        sizes: dict[str, Any] = {
+            "worlds": self.worlds or env.sizes.worlds,
+            "steps": self.steps or env.sizes.steps,
+        }
+        self.check_rollout(sizes["worlds"] * env.least_agents)
+        return replace(
+            self, env_options=self.env_options | env.inlined_files(), ppo=ppo, agent_options=own, **sizes
+        )
 
     def check_rollout(self, agents: int) -> None:
         if agents * self.algorithm_options().rollout > MAX_ROLLOUT:

@@ -1,15 +1,14 @@
 """Which task and method a trained team stands for in a report, by what its options resolved to."""
 
 import os
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from commzoo.comms.scheme import Scheme, load, shipped
-from commzoo.envs.task import Task
 from commzoo.jobs.setup.env_identity import changed_options, env_name
 from commzoo.jobs.setup.learning import Learning
-from commzoo.jobs.setup.lookup import find_env
-from commzoo.jobs.setup.setting import DEFAULT_SCHEME
+from commzoo.jobs.setup.setting import DEFAULT_SCHEME, takes_default_scheme
 from commzoo.jobs.setup.strategies import STRATEGIES, Strategy
 from commzoo.jobs.trained import Trained, digest_of, scheme_digest
 from commzoo.runs.job import experiment
@@ -21,7 +20,7 @@ def resolved_options(trained: Trained) -> dict[str, Any]:
     config, strategy = trained.config, trained.config.strategy
     env = {"env": env_name(config.env), "env_options": changed_options(config.env, config.env_options)}
     options = experiment(config.as_dict() | env)
-    if isinstance(find_env(config.env, config.env_options), Task):
+    if takes_default_scheme(config.maker()):
         options |= {name: DEFAULT_SCHEME for name in ("comms", "compared_with") if options[name] == "auto"}
     if (name := options[strategy.scheme_option]) not in ("auto", *shipped()):
         options[strategy.scheme_option] = _scheme_content(name, trained.scheme, strategy)
@@ -38,6 +37,7 @@ def default_options(trained: Trained) -> dict[str, Any]:
     config = trained.config
     plain = Learning(env=config.env, env_options=config.env_options, comms=config.comms)
     chosen = ("env", "env_options", "comms")
+    plain = replace(plain, identities=True if config.maker().task is None else None)
     return experiment({k: v for k, v in plain.resolved().as_dict().items() if k not in chosen})
 
 

@@ -5,29 +5,38 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from commzoo.comms.codecs import Codec
 from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.scheme import Scheme, load, shipped
 from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
-from commzoo.envs.engine.batch import Batch
-from commzoo.envs.external.worlds import ExternalWorlds
-from commzoo.envs.task import Task
+from commzoo.envs.makers import Maker
+from commzoo.envs.worlds import Worlds
 from commzoo.errors import unknown
 from commzoo.jobs.setup.lookup import find_env
 from commzoo.jobs.setup.strategies import STRATEGIES, Strategy, strategy_for
 from commzoo.options import imported
 from commzoo.paths import user_path
-from commzoo.pretrain.recipe import fit
+from commzoo.pretrain.data import from_maker
+from commzoo.pretrain.recipe import Pretraining, Recipe
 
 DEFAULT_SCHEME = "pisa-96"  # what `auto` means on a task
+_DEFAULT_WIDTH = 6  # of that scheme's objects
 
 
 @dataclass(frozen=True, kw_only=True)
 class Setting(Messaging):
     env: str = "Forage-v0"
-    """A task's id, an id in PettingZoo's registry, or module:Name of your own Task or ParallelEnv."""
+    """A task's id; a PettingZoo id; vmas/SCENARIO; Gymnasium's module:id of an env with Tuple spaces; or
+    module:Name of your own Task or env."""
     env_options: dict[str, Any] = field(default_factory=dict)
     """The env's options, such as n_agents=4 noise=0.03."""
+    links: str | None = None
+    """For other people's envs: module:name of a function from the env to its links, [2, edges]."""
+    places: str | None = None
+    """The same for its agents' positions, [agents, 2]. They join each observation, and give --channel.range
+    its meaning."""
     comms: str = "auto"
     """A shipped scheme or a scheme's folder. `auto` is pisa-96 for a task, and a scheme fitted on the spot
     for any other env. Controls: `none` (no messages), `ideal` (the whole team's view), `raw` (sort-and-pad)
@@ -47,24 +56,35 @@ class Setting(Messaging):
     def scheme_name(self) -> str:
         return getattr(self, self.strategy.scheme_option)
 
+    def maker(self) -> Maker:
+        return find_env(self.env, self.env_options, self.links, self.places)
+
     def scheme(self, seed: int = 0) -> Scheme:
-        name, env = self.scheme_name, find_env(self.env, self.env_options)
+        name, env = self.scheme_name, self.maker()
         if name == "auto":
-            named = load(DEFAULT_SCHEME) if isinstance(env, Task) else fit(env(), seed=seed)
+            named = load(DEFAULT_SCHEME) if takes_default_scheme(env) else fitted_to(env, seed)
         elif name in shipped() or user_path(name).exists():
             named = self.load(name)
         else:
             raise unknown("comms", name, [*shipped(), *STRATEGIES, "auto", "a scheme's folder"])
-        return self.strategy.scheme(named, env.object_bounds() if isinstance(env, Task) else None, seed)
+        return self.strategy.scheme(named, env.object_bounds, seed)
 
     def load(self, scheme: str | Path) -> Scheme:
         return load(scheme, imported(self.codec, Codec) if self.codec else None)  # type: ignore[type-abstract]
 
-    def batch(self, scheme: Scheme, count: int, with_state: bool = False) -> FusedWorlds | OracleWorlds:
-        """A batch whose agents observe the objects that they know. `with_state` is as in `ExternalWorlds`."""
-        env = find_env(self.env, self.env_options)
-        bare = Batch(env, count) if isinstance(env, Task) else ExternalWorlds(env, count, with_state)
-        return self.strategy.worlds(bare, scheme, self)
+    def batch(
+        self, scheme: Scheme, count: int, with_state: bool = False, workers: int = 1
+    ) -> FusedWorlds | OracleWorlds:
+        """A batch whose agents observe the objects that they know. The last two are as in `Maker.batch`."""
+        return self.communicating(self.maker().batch(count, with_state, workers), scheme)
+
+    def communicating(self, bare: Worlds, scheme: Scheme) -> FusedWorlds | OracleWorlds:
+        """It takes `bare` over, and closes it if it cannot be used."""
+        try:
+            return self.strategy.worlds(bare, scheme, self)
+        except BaseException:
+            bare.close()
+            raise
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +93,19 @@ class Replaying(Setting):
 
     reader: str = "set"
     """module:Name of the run's reader, if it is your own."""
+
+
+def takes_default_scheme(env: Maker) -> bool:
+    return env.task is not None and env.task.object_width == _DEFAULT_WIDTH
+
+
+def fitted_to(env: Maker, seed: int) -> Scheme:
+    return Pretraining(from_maker(env, None, seed), Recipe(seed=seed)).run()
+
+
+def usual_workers(agent_steps: int) -> int:
+    """Torch's threads tell a job's share of the cores, under a scheduler, Ray or torchrun too."""
+    return torch.get_num_threads() if agent_steps >= 50_000 else 1
 
 
 def setting_in(options: Mapping[str, Any]) -> dict[str, Any]:

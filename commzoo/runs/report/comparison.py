@@ -48,6 +48,8 @@ class Entry(NamedTuple):
     """Further evaluations."""
     defaults: Mapping[str, Any] = {}
     """What options would have been if left alone. Some follow from the env or the messages."""
+    reported: Sequence[str] = ()
+    """Those figures of its evaluation that the env gave, such as `success`."""
 
     @property
     def task(self) -> str:
@@ -118,6 +120,15 @@ class Row:
     def beats(self, other: Row) -> Estimate:
         """The probability that one of these runs scores more than one of `other`."""
         return probability_of_improvement(self.scores, other.scores)
+
+    @property
+    def reported(self) -> list[str]:
+        """The names of the env's own figures."""
+        return (
+            []
+            if self.task == ALL_TASKS
+            else sorted({name for each in self.entries for name in each.reported})
+        )
 
     def mean(self, figure: str) -> float | None:
         """The runs' mean of a figure of their evaluations. None over several tasks, whose units differ."""

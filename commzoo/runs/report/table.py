@@ -18,7 +18,7 @@ def _text(words: str) -> str:
     return words if words[:1].isalpha() else f"'{words}"
 
 
-def _lines(rows: Sequence[Row], against: str) -> Iterator[list[str | int]]:
+def _lines(rows: Sequence[Row], against: str, reported: Sequence[str]) -> Iterator[list[str | int]]:
     for row, following in zip_longest(rows, rows[1:]):
         figures = [*row.score, *map(row.mean, _MEANS), *(row.beats(following) if following else [None] * 3)]
         yield [
@@ -28,20 +28,22 @@ def _lines(rows: Sequence[Row], against: str) -> Iterator[list[str | int]]:
             *("" if figure is None else f"{figure:.6g}" for figure in figures),
             _text(" | ".join(entry.name for entry in row.entries)),
             against,
+            *("" if mean is None else f"{mean:.6g}" for mean in map(row.mean, reported)),
         ]
 
 
 def as_csv(comparison: Mapping[str, Sequence[Row]], changes: Sequence[Change]) -> bytes:
     """A line for each task and method, and then again for each of the `changes`.
 
-    `beats_next` is against the method on the next line.
+    `beats_next` is against the method on the next line. The envs' own figures come last.
     """
     writer = csv.writer(text := io.StringIO())
-    writer.writerow(HEADER)
+    reported = sorted({name for rows in comparison.values() for row in rows for name in row.reported})
+    writer.writerow([*HEADER, *map(_text, reported)])
     for rows in comparison.values():
-        writer.writerows(_lines(rows, ""))
+        writer.writerows(_lines(rows, "", reported))
         for change in changes:
             writer.writerows(
-                _lines([each for row in rows if (each := row.under(change))], _text(str(change)))
+                _lines([each for row in rows if (each := row.under(change))], _text(str(change)), reported)
             )
     return text.getvalue().encode("utf-8-sig", "replace")  # without the mark, Excel misreads other alphabets

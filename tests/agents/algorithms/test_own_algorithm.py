@@ -1,6 +1,5 @@
 """An algorithm and a reader from a user's own file get all that commzoo's own do."""
 
-import json
 import shutil
 from copy import deepcopy
 from pathlib import Path
@@ -12,7 +11,6 @@ from toy_worlds import Signs, Toy, team_for
 from commzoo.agents.algorithms import Algorithm, AlgorithmOptions
 from commzoo.agents.evaluation import play
 from commzoo.agents.trainer import Stage
-from commzoo.cli import main
 from commzoo.runs.checkpoint import Checkpoint
 from commzoo.runs.folder import Run
 from examples.reinforce import Reinforce
@@ -35,19 +33,6 @@ class Count(Reader):
     def forward(self, count):
         return self.normaliser(count)
 """
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command in an empty folder, and gives its result or its error."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-
-    def command(line):
-        status, said = main([*line.split(), "--json"]), capsys.readouterr()
-        return said.err if status else json.loads(said.out)
-
-    return command
 
 
 def test_the_example_learns():
@@ -86,16 +71,18 @@ def test_all_that_an_algorithm_keeps_passes_through_a_checkpoint():
     assert resumed.update() == unbroken.update()
 
 
-def test_the_commands_take_it_and_only_a_resume_needs_it_named_again(run):
-    run(f"train --agent {AGENT} --agent-options entropy=0.1 {SMALL} --out mine")
+def test_the_commands_take_it_and_only_a_resume_needs_it_named_again(commzoo_command):
+    commzoo_command(f"train --agent {AGENT} --agent-options entropy=0.1 {SMALL} --out mine")
     assert Run("mine").config["agent_options"] == Reinforce.Options(entropy=0.1).as_dict()
-    assert run("eval mine --episodes 2")["episodes"] == 2
-    run(f"train {SMALL} --out ppo")
-    (methods,) = run("report mine ppo --episodes 2 --animations 0")["scores"].values()
+    assert commzoo_command("eval mine --episodes 2")["episodes"] == 2
+    commzoo_command(f"train {SMALL} --out ppo")
+    (methods,) = commzoo_command("report mine ppo --episodes 2 --animations 0")["scores"].values()
     assert len(methods) == 2 and any(AGENT in name for name in methods)
     Path(shutil.copytree("mine", "stopped"), "result.json").unlink()
-    assert f"add --agent {AGENT}" in run("train --resume stopped")
-    assert run(f"train --resume stopped --agent {AGENT}")["steps"] == Run("mine").result()["steps"]
+    assert f"add --agent {AGENT}" in commzoo_command("train --resume stopped")
+    assert (
+        commzoo_command(f"train --resume stopped --agent {AGENT}")["steps"] == Run("mine").result()["steps"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -109,19 +96,19 @@ def test_the_commands_take_it_and_only_a_resume_needs_it_named_again(run):
         ("--hidden 8 --ppo.hidden 9", "another name for hidden"),
     ],
 )
-def test_an_option_that_would_be_ignored_is_refused(run, flags, cause):
-    assert cause in run(f"train {flags} {SMALL} --out mine") and not Path("mine").exists()
+def test_an_option_that_would_be_ignored_is_refused(commzoo_command, flags, cause):
+    assert cause in commzoo_command(f"train {flags} {SMALL} --out mine") and not Path("mine").exists()
 
 
-def test_the_width_is_still_taken_under_its_released_name(run):
-    run(f"train --ppo.hidden 8 {SMALL} --out mine")
+def test_the_width_is_still_taken_under_its_released_name(commzoo_command):
+    commzoo_command(f"train --ppo.hidden 8 {SMALL} --out mine")
     assert Run("mine").config["hidden"] == 8
 
 
-def test_a_reader_of_ones_own_trains_and_is_named_again_to_play(run):
+def test_a_reader_of_ones_own_trains_and_is_named_again_to_play(commzoo_command):
     Path("own_reader.py").write_text(READER)
-    run(f"train --reader own_reader:Count {SMALL} --out mine")
-    assert "add --reader own_reader:Count" in run("eval mine")
-    assert "reader is own_reader:Count" in run("eval mine --reader set")
-    assert run("eval mine --reader own_reader:Count --episodes 2")["episodes"] == 2
-    assert run("report mine --allow own_reader:Count --episodes 2 --animations 1")["runs"] == 1
+    commzoo_command(f"train --reader own_reader:Count {SMALL} --out mine")
+    assert "add --reader own_reader:Count" in commzoo_command("eval mine")
+    assert "reader is own_reader:Count" in commzoo_command("eval mine --reader set")
+    assert commzoo_command("eval mine --reader own_reader:Count --episodes 2")["episodes"] == 2
+    assert commzoo_command("report mine --allow own_reader:Count --episodes 2 --animations 1")["runs"] == 1

@@ -262,7 +262,7 @@ def test_an_id_with_pettingzoos_suffix_is_made_by_either_spelling():
     commzoo.register("mine_v0", Counter)
     try:
         for name in ("mine_v0", "mine-v0"):
-            tasks = [commzoo.make(name).task, pettingzoo.make("parallel", name).task, find_env(name, {})]
+            tasks = [commzoo.make(name).task, pettingzoo.make("parallel", name).task, find_env(name, {}).task]
             tasks.append(gymnasium.make(f"commzoo/{name}", teammates="random").unwrapped.batch.task)
             assert tasks == [Counter()] * 4 and env_name(name) == "mine-v0"
     finally:
