@@ -11,11 +11,14 @@ from commzoo.errors import UsageError
 from commzoo.jobs.setup.lookup import find_env
 from commzoo.options import refuse_code
 from commzoo.paths import user_path
-from commzoo.pretrain.data import Data, from_file, from_gaussian, from_maker
+from commzoo.pretrain.data import Data, from_file, from_gaussian, from_maker, from_table
 from commzoo.pretrain.recipe import Pretraining, Recipe
+from commzoo.pretrain.set_files import holds_arrays
 from commzoo.progress import progress_bar
 from commzoo.runs.driver import Driver
 from commzoo.runs.job import INCIDENTAL, Checkpointing, Job
+
+_SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".txt")  # of names that are a file's, even if it is missing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +26,10 @@ class Config(Recipe, Checkpointing):
     out: Path | None = None
     """A new folder for the scheme."""
     data: str = "gaussian"
-    """`gaussian` for synthetic scenes, an env as `train` takes it, or a .npy or .npz file of sets."""
+    """`gaussian` for synthetic scenes, an env as `train` takes it, a .npy or .npz file of sets, or a table
+    of detections as CSV or text."""
+    columns: list[str | int] | None = None
+    """Which of a table's columns make an object, by name or counted from 0. Default: all but the frame."""
     env_options: dict[str, Any] = field(default_factory=dict)
     """The env's options, where `data` is an env."""
     places: str | None = None
@@ -37,9 +43,15 @@ class Config(Recipe, Checkpointing):
 
     def sets(self) -> Data:
         path = user_path(self.data)
-        if self.data == "gaussian" or path.suffix.lower() in (".npy", ".npz") or path.is_file():
+        is_file = self.data != "gaussian" and (path.suffix.lower() in _SUFFIXES or path.is_file())
+        is_table = is_file and not holds_arrays(path)
+        if self.columns and not is_table:
+            raise UsageError(f"columns needs a table as the data, not {self.data}")
+        if self.data == "gaussian" or is_file:
             if self.env_options or self.places:
                 raise UsageError(f"env_options and places need an env as the data, not {self.data}")
+            if is_table:
+                return from_table(path, self.capacity, self.columns)
             return from_gaussian(self.capacity) if self.data == "gaussian" else from_file(path, self.capacity)
         env = find_env(self.data, self.env_options, places=self.places, others=["gaussian"])
         return from_maker(env, self.capacity, self.seed)

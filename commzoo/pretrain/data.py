@@ -25,7 +25,8 @@ from commzoo.envs.worlds import View, Worlds
 from commzoo.errors import UsageError
 from commzoo.pretrain.scenes import Source, gaussian
 from commzoo.pretrain.set_files import read_sets
-from commzoo.pretrain.stored import Stored
+from commzoo.pretrain.stored import Stored, first_held_out
+from commzoo.pretrain.tables import read_frames
 
 type Array = np.ndarray
 CAPACITY = 16  # unless the data or the user says otherwise
@@ -79,6 +80,20 @@ def from_file(path: Path, capacity: int | None) -> Data:
     measured = held_out.at_every_size(capacity) if loose else held_out.as_they_are(capacity)
     source = training.at_every_size(capacity)
     return Data(path.name, source, capacity, *stored.units(), held_out=measured, split=True)
+
+
+def from_table(path: Path, capacity: int | None, columns: Sequence[int | str] | None = None) -> Data:
+    """The frames that `read_frames` finds. The last tenth is held out, and the range covers them all."""
+    frames = read_frames(path, columns)
+    whole = Stored.of_frames(path.name, frames)
+    capacity = capacity or max(int(whole.sizes.max()), 2)
+    require_size(capacity, whole.objects.shape[1])
+    cut = first_held_out(path.name, frames)
+    training, held_out = (Stored.of_frames(path.name, part) for part in (frames[:cut], frames[cut:]))
+    source, measured = training.dealt(capacity).at_every_size(capacity), held_out.dealt(capacity)
+    return Data(
+        path.name, source, capacity, *whole.units(), held_out=measured.as_they_are(capacity), split=True
+    )
 
 
 def _from_play(name: str, training: Stored, held_out: Stored, capacity: int) -> Data:

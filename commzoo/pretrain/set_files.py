@@ -2,6 +2,7 @@
 
 import zipfile
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from tokenize import TokenError
 
@@ -17,6 +18,14 @@ _UNREADABLE = (
     *(OSError, ValueError, EOFError, SyntaxError, TokenError, MemoryError),
     *(zipfile.BadZipFile, RuntimeError, zlib.error),
 )
+
+
+def holds_arrays(path: Path) -> bool:
+    """Whether a file is NumPy's, by its name or else by its first bytes."""
+    with suppress(OSError), path.open("rb") as file:  # its reader says why a file cannot be opened
+        if path.suffix.lower() != ".xlsx" and file.read(6).startswith((b"\x93NUMPY", b"PK\x03\x04")):
+            return True
+    return path.suffix.lower() in (".npy", ".npz")
 
 
 def read_sets(path: Path) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """Stored sets as sources: their columns' units, a part to hold out, and draws from either part."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +12,14 @@ from commzoo.pretrain.scenes import Source, shuffled_places
 type Array = np.ndarray
 _LARGEST = 1e30  # the range around such a value, and its scale, still fit in float32
 _HELD_OUT = 0.1
+
+
+def first_held_out(name: str, frames: Sequence[Array]) -> int:
+    """Where the last tenth of a recording starts. Only frames with objects count."""
+    filled = np.flatnonzero([len(frame) for frame in frames])
+    if len(filled) < 2:
+        raise UsageError(f"{name} needs objects in two frames or more, since the last are held out")
+    return int(filled[-max(int(len(filled) * _HELD_OUT), 1)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +42,13 @@ class Stored:
                 f"{name}: element {place} of set {owner} holds NaN, infinity or a value past {_LARGEST:g}"
             )
         return cls(real, mask.sum(1))
+
+    @classmethod
+    def of_frames(cls, name: str, frames: Sequence[Array]) -> Stored:
+        """From sets [n, width], each with its own n."""
+        objects = np.concatenate(frames)
+        real = cls.of(name, objects[None], np.ones((1, len(objects)), bool)).objects
+        return cls(real, np.array([len(frame) for frame in frames]))
 
     def units(self) -> tuple[Array, Array]:
         """A shift and a scale for each column. Moving a column that varies moves only its shift."""

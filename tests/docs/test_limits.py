@@ -40,6 +40,13 @@ def on_file(*shape):
     pretrain(data="sets.npy", out="run")
 
 
+def on_table(text, size=None):
+    with Path("table.csv").open("w") as file:
+        file.write(text)
+        file.truncate(size)
+    pretrain(data="table.csv", out="run")
+
+
 def toml_of(size):
     Path("a.toml").write_text("#" * size)
     from_file("a.toml")
@@ -73,6 +80,8 @@ ATTEMPTS = {
     "`capacity` x `capacity` x `width`": lambda n: Pisa(capacity=1024, width=(n >> 20) + 1),
     "`capacity` x `width` x `latent`, for `pisa`": lambda n: Pisa(capacity=2, width=4096, latent=2**16),
     "numbers in a file of sets": lambda n: on_file(n, 1),
+    "bytes in a table of detections": lambda n: on_table("", n),
+    "frames in a table of detections": lambda n: on_table(f"1,0\n2,0\n{n},0"),
     "`rounds`": lambda n: train(rounds=n),
     "`memory`": lambda n: train(memory=n),
     "the channel's `delay`": lambda n: comms.Channel(delay=n),
