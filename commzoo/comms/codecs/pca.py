@@ -12,7 +12,7 @@ from commzoo.comms.codecs.cosines import Cosines
 from commzoo.comms.codecs.counted import Counted
 from commzoo.comms.codecs.memo import remembered
 from commzoo.comms.kernels import ranking
-from commzoo.comms.kernels.folded import FoldedMaps
+from commzoo.comms.kernels.by_count import DenseMaps
 
 _SORTED_AXES = 8  # axes along which a slot's mean is stored; sorting moves the others too little
 _MOST_FOLDED = 2**18  # entries of all counts' dense matrices; more would not stay in the cache
@@ -56,7 +56,7 @@ class SetPca(Counted):
 
     def slots(self, numbers: Tensor, count: Tensor) -> Tensor:
         slots = (self._folded()[1] if self._folds(numbers) else self._synthesise)(numbers, count)
-        return slots.view(-1, self.capacity, self.width)
+        return slots.unflatten(1, (self.capacity, self.width))
 
     def fit(self, sample: Sampler) -> None:
         self._fit_axes(sample)
@@ -108,11 +108,11 @@ class SetPca(Counted):
         return small and x.is_cpu and x.dtype == torch.float32 and not x.requires_grad
 
     @remembered("centre", "axes", "expected", "kept")
-    def _folded(self) -> tuple[FoldedMaps, FoldedMaps]:
-        counts = range(self.capacity + 1)
-        inputs, numbers = [n * self.width for n in counts], [self.signal_size(n) for n in counts]
-        return FoldedMaps(self._analyse, inputs[-1], inputs), FoldedMaps(
-            self._synthesise, numbers[-1], numbers
+    def _folded(self) -> tuple[DenseMaps, DenseMaps]:
+        counts = self.capacity + 1
+        return (
+            DenseMaps.folded(self._analyse, self.capacity * self.width, counts),
+            DenseMaps.folded(self._synthesise, self.signal_size(self.capacity), counts),
         )
 
     def _coefficients(self, slots: Tensor, count: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from commzoo.comms.fusion.sets import AGE, HOPS, SENSORS, TAGS
-from commzoo.comms.kernels.simd import below, bit_count, load, lowest_bit, magnitude
+from commzoo.comms.kernels.simd import below, load, lowest_bit, magnitude
 from commzoo.envs.engine.jit import njit
 
 type Array = np.ndarray
@@ -33,6 +33,15 @@ def _shed(x: Array, tags: Array, origin: Array, size: int, keep: int, place: Arr
             x[c, slot] = x[c, i]
         for t in range(TAGS):
             tags[slot, t] = tags[i, t]
+
+
+@njit(cache=True)
+def _bit_count(bits: int) -> int:
+    count = 0
+    while bits:
+        bits &= bits - 1
+        count += 1
+    return count
 
 
 @njit(cache=True, inline="always")
@@ -115,7 +124,7 @@ def merge_sets(
                     size += 1
                 else:
                     matched_by[best] = message
-                    theirs, mine = max(bit_count(sensors), 1), max(bit_count(tags[best, SENSORS]), 1)
+                    theirs, mine = max(_bit_count(sensors), 1), max(_bit_count(tags[best, SENSORS]), 1)
                     if (age == tags[best, AGE]) & (sensors != 0) & (sensors & tags[best, SENSORS] == 0):
                         share = np.float32(theirs / (theirs + mine))
                         for c in range(width):

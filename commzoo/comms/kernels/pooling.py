@@ -1,4 +1,4 @@
-"""The maximum over each set's elements. Torch's own ragged forms take longer than the MLP before them."""
+"""The maximum over each set's objects. Torch's own ragged forms take longer than the MLP before them."""
 
 from typing import Any
 

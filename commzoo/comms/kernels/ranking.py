@@ -1,18 +1,16 @@
-"""Putting each set's elements into slots, in an order that depends on their values alone."""
+"""Putting each set's objects into slots, in an order that depends on their values alone."""
 
 import numpy as np
 
-from commzoo.comms.kernels.simd import below, bit_count, filled, load, store
 from commzoo.envs.engine.jit import njit
 
 type Array = np.ndarray
 FINE, TOO_MANY, NOT_FINITE, TOO_LARGE = range(4)
-_BLOCK = 16  # keys that one instruction compares
 
 
 @njit(cache=True, inline="always")
 def _goes_first(x: Array, s: int, i: int, j: int) -> bool:
-    """The tie-break between elements `i` and `j` of set `s`: column by column, then by position."""
+    """The tie-break between objects `i` and `j` of set `s`: column by column, then by position."""
     for c in range(x.shape[2]):
         if x[s, i, c] != x[s, j, c]:
             return x[s, i, c] < x[s, j, c]
@@ -27,23 +25,19 @@ def rank(x: Array, mask: Array, keys: Array, slots: Array, index: Array, count: 
     slot's row of the flattened `x` or -1, and `count` [sets]. Sets must fit.
     """
     n, width = x.shape[1], x.shape[2]
-    present, key = np.empty(n + 1, np.int64), np.empty(n + _BLOCK, np.float32)
+    present, key = np.empty(n + 1, np.int64), np.empty(n + 1, np.float32)
     index.fill(-1)
     for s in range(len(x)):
         size = 0
         for i in range(n):
             present[size], key[size] = i, keys[s, i]
             size += mask[s, i]
-        store(key, (size,), filled(np.nan, _BLOCK))
         for a in range(size):
             place, above, mine, row = 0, 0, key[a], np.uint64(present[a])
-            for block in range(0, size, _BLOCK):
-                others = load(key, (block,), _BLOCK)
-                place, above = (
-                    place + bit_count(below(others, mine)),
-                    above + bit_count(below(filled(mine, _BLOCK), others)),
-                )
-            if place + above + 1 < size:
+            for b in range(size):
+                place += key[b] < mine
+                above += key[b] > mine
+            if place + above + 1 < size:  # some keys are equal
                 for b in range(size):
                     place += key[b] == mine and _goes_first(x, s, present[b], present[a])
             index[s, np.uint64(place)] = s * n + present[a]
@@ -66,7 +60,7 @@ def within(x: Array, bounds: Array) -> bool:
 def project(
     x: Array, mask: Array, shift: Array, direction: Array, bounds: Array, capacity: int, keys: Array
 ) -> tuple[int, int]:
-    """Fill `keys` [sets, n] with each element's product with `direction`, and check the sets on the way.
+    """Fill `keys` [sets, n] with each object's product with `direction`, and check the sets on the way.
 
     Returns FINE, or the first fault, with its set. A plain loop, unlike a matrix product, rounds the
     same in any batch, so a set's order never depends on its company.

@@ -1,8 +1,10 @@
 """Short float32 vectors for Numba kernels, held in the processor's vector registers.
 
-Numba unrolls a short loop into scalar code, and keeps the sums of a long one in memory. `Lanes` are
-values: `+` and `-` work lane by lane and round as scalars do, and a number on the right stands for
-itself in every lane. LLVM splits them to suit any processor. No index is checked.
+Numba unrolls a short loop into scalar code, and keeps the sums of a long one in memory. A `Vector` is a
+value: `+` and `-` work lane by lane and round as scalars do, and a number on the right stands for
+itself in every lane. LLVM splits it to suit any processor. No index is checked.
+
+A kernel uses these only if that saves a tenth of a whole step or more, against plain Numba and torch.
 """
 
 import operator
@@ -19,16 +21,16 @@ from numba.extending import intrinsic, models, overload, register_model
 _INT = ir.IntType(32)
 
 
-class Lanes(types.Type):
+class Vector(types.Type):
     def __init__(self, count: int) -> None:
-        super().__init__(f"Lanes({count})")
-        self.count, self.vector = count, ir.VectorType(ir.FloatType(), count)
+        super().__init__(f"Vector({count})")
+        self.count, self.ir_type = count, ir.VectorType(ir.FloatType(), count)
 
 
-@register_model(Lanes)
+@register_model(Vector)
 class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Lanes) -> None:
-        super().__init__(manager, kind, kind.vector)
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        super().__init__(manager, kind, kind.ir_type)
 
 
 def _primitive(plain: Callable[..., Any]) -> Callable[..., Any]:
@@ -44,12 +46,12 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, count: int
     """Of `count` numbers of an array from an index on, which are an intrinsic's first two arguments."""
     kind, index = signature.args[:2]
     if kind.layout != "C" or kind.dtype != types.float32:
-        raise TypeError(f"lanes need a contiguous float32 array, not {kind}")
+        raise TypeError(f"a vector needs a contiguous float32 array, not {kind}")
     parts = zip(cgutils.unpack_tuple(builder, values[1]), index, strict=True)
     place = [context.cast(builder, part, of, types.intp) for part, of in parts]
     array = context.make_array(kind)(context, builder, values[0])
     first = cgutils.get_item_pointer(context, builder, kind, array, place)
-    return builder.bitcast(first, Lanes(count).vector.as_pointer())
+    return builder.bitcast(first, Vector(count).ir_type.as_pointer())
 
 
 def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
@@ -57,28 +59,28 @@ def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), values)
 
 
-def _spread(builder: Any, value: Any, lanes: Lanes) -> Any:
-    if value.type == lanes.vector:
+def _spread(builder: Any, value: Any, vector: Vector) -> Any:
+    if value.type == vector.ir_type:
         return value
-    first = builder.insert_element(lanes.vector(None), value, _INT(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INT, lanes.count)(None))
+    first = builder.insert_element(vector.ir_type(None), value, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, vector.count)(None))
 
 
-def _lanewise(emit: Callable[..., Any] | str, lanes: Lanes, *others: Any, result: Any = None) -> Any:
+def _lanewise(emit: Callable[..., Any] | str, vector: Vector, *others: Any, result: Any = None) -> Any:
     """An intrinsic's signature and code. `emit` takes the builder and the vectors, or names a function."""
 
     def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        vectors = [_spread(builder, value, lanes) for value in values]
+        vectors = [_spread(builder, value, vector) for value in values]
         if isinstance(emit, str):
-            return _call(builder, f"{emit}.v{lanes.count}f32", lanes.vector, *vectors)
+            return _call(builder, f"{emit}.v{vector.count}f32", vector.ir_type, *vectors)
         return emit(builder, *vectors)
 
-    return (result or lanes)(lanes, *(each if each == lanes else types.float32 for each in others)), build
+    return (result or vector)(vector, *(each if each == vector else types.float32 for each in others)), build
 
 
 def _define(symbol: Callable[..., Any], emit: Callable[..., Any]) -> None:
     apply = intrinsic(lambda _, a, b: _lanewise(emit, a, b))
-    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if isinstance(a, Lanes) else None)
+    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if isinstance(a, Vector) else None)
 
 
 _define(operator.add, ir.IRBuilder.fadd)
@@ -92,15 +94,15 @@ def load(_: Any, array: Any, index: Any, count: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, signature, values, count.literal_value), align=4)
 
-    return Lanes(count.literal_value)(array, index, count), build
+    return Vector(count.literal_value)(array, index, count), build
 
 
-@_primitive(lambda array, index, lanes: np.copyto(_span(array, index, len(lanes)), lanes))
-def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+@_primitive(lambda array, index, vector: np.copyto(_span(array, index, len(vector)), vector))
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, signature, values, lanes.count), align=4)
+        builder.store(values[2], _address(context, builder, signature, values, vector.count), align=4)
 
-    return types.void(array, index, lanes), build
+    return types.void(array, index, vector), build
 
 
 @_primitive(lambda array, index: None)
@@ -116,8 +118,8 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 @_primitive(lambda value, count: np.full(count, value, np.float32))
 def filled(_: Any, value: Any, count: Any) -> Any:
-    lanes = Lanes(count.literal_value)
-    return lanes(types.float32, count), lambda _, builder, __, values: _spread(builder, values[0], lanes)
+    vector = Vector(count.literal_value)
+    return vector(types.float32, count), lambda _, builder, __, values: _spread(builder, values[0], vector)
 
 
 @_primitive(abs)
@@ -144,11 +146,6 @@ def below(_: Any, a: Any, b: Any) -> Any:
 
 def _of_bits(emit: Callable[[Any, Any], Any]) -> Any:
     return types.int64(types.int64), lambda _, builder, __, values: emit(builder, values[0])
-
-
-@_primitive(lambda bits: int(bits).bit_count())
-def bit_count(_: Any, bits: Any) -> Any:
-    return _of_bits(ir.IRBuilder.ctpop)
 
 
 @_primitive(lambda bits: int(bits).bit_length())

@@ -13,7 +13,7 @@ from commzoo.comms.fusion import merge
 from commzoo.comms.kernels import by_count, merging, ranking, simd
 
 
-@pytest.mark.parametrize("sets", [3, 4, 7, 50])
+@pytest.mark.parametrize("sets", [0, 1, 3, 4, 7, 50])
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
@@ -21,6 +21,8 @@ from commzoo.comms.kernels import by_count, merging, ranking, simd
         ("pisa", {"latent": 64}),
         ("pisa", {"latent": 128}),
         ("pca", {"latent": 21}),
+        ("pca", {"latent": 33}),
+        ("pca", {"latent": 128}),
         ("sort-pad", {}),
     ],
 )
