@@ -77,9 +77,9 @@ SHARED = $(shell grep -E '^(numba|torch|tyro)==' constraints.txt) -e ".[sb3]"
 .venv-trainers/installed: PACKAGES = $(SHARED) benchmarl==1.5.2 "ray[rllib]==2.61.0" pytest vmas==1.5.2
 # BenchMARL asks for av < 14, for its videos alone, and that has no build for Python 3.14.
 .venv-trainers/installed: OVERRIDES = av>=14
-# gensim has no build for Python 3.14. This venv does not hold commzoo.
-.venv-pecanpy/installed: override PYTHON = >=3.11,<3.14
-.venv-pecanpy/installed: PACKAGES = pecanpy==2.0.9 gensim==4.4.0
+# gensim has no build for Python 3.14, and PecanPy fails on NumPy 2. This venv does not hold commzoo.
+.venv-pecanpy/installed: override PYTHON = >=3.11,<3.13
+.venv-pecanpy/installed: PACKAGES = pecanpy==2.0.9 gensim==4.4.0 "numpy<2"
 
 .venv-%/installed: setup.cfg constraints.txt .python-version | $(UV)
 	$(new-venv)
