@@ -56,6 +56,9 @@ class Normaliser(Moments):
     is neither blown up nor clipped; only values beyond all that were observed can meet the clip at
     `LIMIT`. A column that has never changed gives 0, because the weights that read it are untrained.
     Until the first `observe`, rows pass as they are.
+
+    Where the columns' unit is known, `floor` is the least scale, so that their errors are not blown up into
+    a signal. A change of under a hundredth of it then counts as none.
     """
 
     low: Tensor
@@ -63,8 +66,9 @@ class Normaliser(Moments):
     gain: Tensor
     limit: Tensor
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, floor: float = 0.0) -> None:
         super().__init__(size)
+        self.least_scale = floor
         self.register_buffer("low", torch.full_like(self.mean, torch.inf))
         self.register_buffer("high", torch.full_like(self.mean, -torch.inf))
         self.register_buffer("gain", torch.ones_like(self.mean))
@@ -78,8 +82,9 @@ class Normaliser(Moments):
             torch.minimum(self.low, rows.amin(0), out=self.low)
             torch.maximum(self.high, rows.amax(0), out=self.high)
         self.low, self.high = -ranks.maximum(-self.low), ranks.maximum(self.high)
-        scale = torch.maximum(self.variance.sqrt(), (self.high - self.low) / LIMIT)
-        self.gain = torch.where(self.high > self.low, 1 / scale, 0)
+        extent = self.high - self.low
+        scale = torch.maximum(self.variance.sqrt(), extent / LIMIT).clamp(min=self.least_scale)
+        self.gain = torch.where(extent > self.least_scale / 100, 1 / scale, 0)
         self.limit.fill_(LIMIT)
 
     def forward(self, rows: Tensor) -> Tensor:

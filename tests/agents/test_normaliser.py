@@ -65,6 +65,12 @@ def test_a_column_that_never_changed_gives_zero_whatever_it_holds_later():
     assert normaliser(torch.tensor([255.0, 3])).tolist() == pytest.approx([0, 1])
 
 
+def test_a_floor_hides_rounding_and_keeps_small_errors_small():
+    rows = torch.tensor([[1e-5, 0.02, 3], [-1e-5, -0.02, -3]]).repeat(9, 1)
+    normaliser = observed(Normaliser(3, floor=0.2), rows)
+    assert normaliser(torch.tensor([0.5, 0.02, 3])).tolist() == pytest.approx([0, 0.1, 1])
+
+
 @pytest.mark.parametrize("kind", [Normaliser, Whitener])
 def test_no_rows_change_nothing(kind):
     rows, normaliser = torch.tensor([[1.0], [5]]), kind(1)

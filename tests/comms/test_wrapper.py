@@ -232,7 +232,7 @@ def test_what_cannot_be_wrapped_is_refused(scheme, fitted):
     batch = commzoo.make_batch("Forage-v0", 1)
     for make, cause in [
         (lambda: comms.wrap(Whisper(), scheme), "pretrain.fit"),
-        (lambda: comms.wrap("Forage-v0", scheme), "ParallelEnv"),
+        (lambda: comms.wrap("Forage-v0", scheme), "PettingZoo or VMAS"),
         (lambda: comms.wrap(batch, scheme, round=2), "did you mean 'rounds'"),
         (lambda: comms.wrap(batch, scheme, channel={"loss": 2}), "loss must be"),
         (lambda: comms.wrap(comms.wrap(batch, scheme), scheme), "wrapped already"),

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
@@ -41,4 +42,5 @@ class Manager(Actor):
         row, slot = inputs.mask.nonzero(as_tuple=True)
         keys = self.key(self.reader.object_normaliser(inputs.objects[row, slot]))
         scores = self.score(self.context(features).index_select(0, row) + keys)
-        return logits.index_put((row, self.fixed + slot), scores[:, 0])
+        slots = logits.new_zeros(inputs.mask.shape).index_put((row, slot), scores[:, 0])
+        return torch.cat([logits[:, : self.fixed], slots], dim=1)

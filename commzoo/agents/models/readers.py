@@ -19,6 +19,7 @@ type Array = np.ndarray
 type Inputs = tuple[Tensor, ...]  # plain or named
 EMBEDDING = 64  # numbers for each object, and so for a pooled set
 IDENTITIES = 16  # columns of a one-hot code; in a larger team, several agents share one
+_OBJECT_FLOOR = 0.2  # of the codec's scale: what it rounds or quantises must stay small
 SUMMARY = 16  # numbers that are read from a latent
 
 
@@ -123,7 +124,7 @@ class SetReader(Reader):
         own_size, self.columns = senses.own_space.shape[0], senses.codec.width + 2 + further_columns
         self.columns += IDENTITIES * senses.identities
         self.normaliser, self.size = Normaliser(own_size), own_size + EMBEDDING
-        self.object_normaliser = Normaliser(self.columns)
+        self.object_normaliser = Normaliser(self.columns, floor=_OBJECT_FLOOR)
         scales = senses.codec.scale[list(senses.sensor.frame)].cpu()
         self.register_buffer("length", scales.max() if len(scales) else torch.ones(()))
         self.object_mlp = nn.Sequential(
