@@ -10,7 +10,8 @@ import tyro
 from commzoo import comms
 from commzoo.agents.evaluation import play
 from commzoo.comms.fusion.knowledge import Messaging
-from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
+from commzoo.comms.wrappers.fused import FusedWorlds
+from commzoo.comms.wrappers.oracle import OracleWorlds
 from commzoo.envs.engine.batch import Batch
 from commzoo.envs.policies import Policy, RandomPolicy, ScriptedPolicy, has_script
 from commzoo.envs.registry import make_task, task_ids

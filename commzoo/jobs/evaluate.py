@@ -16,7 +16,8 @@ from commzoo.comms import controls
 from commzoo.comms.codecs import codec_class
 from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.scheme import load
-from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
+from commzoo.comms.wrappers.fused import FusedWorlds
+from commzoo.comms.wrappers.knowledge import KnowledgeWorlds
 from commzoo.envs.makers import Maker
 from commzoo.envs.policies import Policy, RandomPolicy
 from commzoo.envs.worlds import Worlds
@@ -27,6 +28,7 @@ from commzoo.jobs.trained import SCHEME_FOLDER, Trained, same_weights
 from commzoo.options import Between, Count, Seed, overlaid
 from commzoo.progress import progress_bar
 
+type EpisodeCount = Annotated[int, Between(2, 100_000)]
 type Levels = dict[str, list[np.ndarray]]  # the random and scripted teams' returns, by where they played
 
 
@@ -38,7 +40,7 @@ class Config(Replaying):
     """Shipped teams, or folders that `commzoo train` wrote. Of n, agent i plays as in run i mod n."""
     messages: Literal["normal", "mute", "shuffle"] = "normal"
     """`mute` loses every message. `shuffle` gives agents those of another world in place of their own."""
-    episodes: Annotated[int, Between(2, 100_000)] | None = None
+    episodes: EpisodeCount | None = None
     """Default: 512 on a task or VMAS, fewer for teams of over 16, and 128 on other envs."""
     greedy: bool = False
     """Take each agent's likeliest action. By default actions are sampled, as in training."""
@@ -97,9 +99,7 @@ def evaluate(
     }
 
 
-def _policy(
-    config: Config, trained: Sequence[Trained], worlds: FusedWorlds | OracleWorlds, seed: int
-) -> Policy:
+def _policy(config: Config, trained: Sequence[Trained], worlds: KnowledgeWorlds, seed: int) -> Policy:
     _require_one_language(trained, worlds)
     members = [each.team(worlds, seed + 2 * k) for k, each in enumerate(trained)]
     for member in members:
@@ -141,7 +141,7 @@ def _require_one_language(trained: Sequence[Trained], worlds: Worlds) -> None:
             )
 
 
-def _disturb(worlds: FusedWorlds | OracleWorlds, team: Team, fine_tuned: bool, how: str) -> None:
+def _disturb(worlds: KnowledgeWorlds, team: Team, fine_tuned: bool, how: str) -> None:
     if worlds.network is None or (fine_tuned and how == "shuffle"):
         raise UsageError(f"this team's knowledge does not come by messages that `{how}` can reach")
     reader = team.actors[0].reader

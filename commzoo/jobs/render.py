@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from commzoo.agents.evaluation import UNSEEN
-from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
+from commzoo.comms.wrappers.knowledge import KnowledgeWorlds
 from commzoo.envs.policies import Policy, ScriptedPolicy
 from commzoo.envs.render.animation import captioned, save_animation, with_legend
 from commzoo.envs.render.pictures import Focus, draw
@@ -39,7 +39,7 @@ class Config(Replaying):
 
 
 def episode_frames(
-    worlds: FusedWorlds | OracleWorlds,
+    worlds: KnowledgeWorlds,
     policy: Policy,
     title: str,
     follow: int,

@@ -12,7 +12,7 @@ from commzoo import storage
 from commzoo.envs.tally import OWN_FIGURES
 from commzoo.errors import UsageError
 from commzoo.jobs.evaluate import Config as Evaluating
-from commzoo.jobs.evaluate import Levels
+from commzoo.jobs.evaluate import EpisodeCount, Levels
 from commzoo.jobs.render import render
 from commzoo.jobs.setup.imports import allowed_code
 from commzoo.jobs.setup.kept_evaluations import evaluation, last_episodes
@@ -35,7 +35,7 @@ class Config(Options):
     """Folders that `commzoo train` wrote, or folders with such runs anywhere below them, as a sweep's."""
     out: Path = Path("report.html")
     """The page. The table goes beside it, as .csv. Only an earlier report is ever replaced."""
-    episodes: Annotated[int, Between(2, 100_000)] | None = None
+    episodes: EpisodeCount | None = None
     """Episodes to evaluate each run on. Default: the most that any run of its task needs, where a run
     needs as many as it was last evaluated on, or else as many as `commzoo eval` plays."""
     against: dict[str, Any] = field(default_factory=dict)

@@ -10,7 +10,7 @@ from typing import Any
 from commzoo import storage
 from commzoo.agents.team import Team
 from commzoo.comms.scheme import FORMAT_VERSION, Scheme, shipped
-from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
+from commzoo.comms.wrappers.knowledge import KnowledgeWorlds
 from commzoo.envs.task import Bounds
 from commzoo.errors import UsageError, unknown
 from commzoo.jobs.setup.assembly import POLICY_FILE, assembly
@@ -91,11 +91,11 @@ class Trained:
         if now != then:
             raise UsageError(f"this team learned messages of {then} floats, and cannot send {now} instead")
 
-    def batch(self, n_worlds: int) -> FusedWorlds | OracleWorlds:
+    def batch(self, n_worlds: int) -> KnowledgeWorlds:
         """Worlds like those of the run, with its scheme and channel."""
         return self.config.batch(self.scheme, n_worlds)
 
-    def team(self, worlds: FusedWorlds | OracleWorlds, seed: int = 0) -> Team:
+    def team(self, worlds: KnowledgeWorlds, seed: int = 0) -> Team:
         """The trained policy, to act in `worlds`."""
         return assembly(self.config, self.own_scheme, self.path).load(worlds, seed)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from commzoo.comms.codecs.base import MAX_CAPACITY, MAX_LATENT, MAX_WIDTH
-from commzoo.comms.wrappers.fused import OracleWorlds
+from commzoo.comms.wrappers.oracle import OracleWorlds
 from commzoo.envs import flat_actions
 from commzoo.envs.adapters.parallel import TaskEnv
 from commzoo.envs.engine.batch import Batch
@@ -52,13 +52,11 @@ class Data(NamedTuple):
 
 def require_size(capacity: int, width: int) -> None:
     if width > MAX_WIDTH:
-        raise UsageError(
-            f"an element of {width:,} numbers is past the limit of {MAX_WIDTH:,}: embed it first"
-        )
+        raise UsageError(f"an object of {width:,} numbers is past the limit of {MAX_WIDTH:,}: embed it first")
     if capacity > MAX_CAPACITY or capacity * width > MAX_SET_NUMBERS:
         raise UsageError(
-            f"sets of {capacity:,} elements of width {width:,} are past the limit of {MAX_CAPACITY:,} "
-            f"elements and {MAX_SET_NUMBERS:,} numbers: choose a smaller `capacity`"
+            f"sets of {capacity:,} objects of width {width:,} are past the limit of {MAX_CAPACITY:,} "
+            f"objects and {MAX_SET_NUMBERS:,} numbers: choose a smaller `capacity`"
         )
 
 

@@ -12,7 +12,8 @@ from commzoo.comms.algebra import LatentSet
 from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.head import SetHead
 from commzoo.comms.reencoding import Reencoding
-from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
+from commzoo.comms.wrappers.fused import FusedWorlds
+from commzoo.comms.wrappers.oracle import OracleWorlds
 from commzoo.envs.external.worlds import ExternalWorlds
 from commzoo.errors import UsageError
 from commzoo.jobs.pretrain import pretrain as pretrain_job

@@ -14,7 +14,8 @@ import commzoo
 from commzoo import comms, pretrain
 from commzoo.agents.evaluation import play
 from commzoo.comms.fusion.knowledge import Messaging
-from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
+from commzoo.comms.wrappers.fused import FusedWorlds
+from commzoo.comms.wrappers.oracle import OracleWorlds
 from commzoo.envs.external.worlds import ExternalWorlds
 from commzoo.envs.policies import RandomPolicy
 from commzoo.errors import UsageError

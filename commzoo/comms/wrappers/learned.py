@@ -44,9 +44,9 @@ class MessagePassingWorlds(FusedWorlds):
         hears = np.zeros((len(rows), self.rounds, self.n_agents), bool)
         lengths = np.full(len(rows), HEADER_BYTES + 4 * self.size)
         places = self._radios(view, worlds)
-        for hop in range(self.rounds):
+        for number in range(self.rounds):
             sender, receiver = self.network.surviving(rows, rows[links], lengths, places)
-            hears[np.searchsorted(rows, receiver), hop, sender % self.n_agents] = True
+            hears[np.searchsorted(rows, receiver), number, sender % self.n_agents] = True
         present = 1 if view.present is None else view.present[worlds]
         info["bytes_sent"] += self.rounds * (HEADER_BYTES + 4 * self.size) * present
         return obs | {"hears": hears.reshape(len(worlds), self.n_agents, *hears.shape[1:])}, info

@@ -2,16 +2,48 @@
 
 import numpy as np
 
+from commzoo.comms.codecs.units import Units
 from commzoo.comms.fusion.sets import AGE, Sets
+from commzoo.comms.network.teams import INFO_KEYS
+from commzoo.comms.wrappers.knowledge import KnowledgeWorlds
 from commzoo.envs.engine.jit import njit
+from commzoo.envs.worlds import View, Worlds
+from commzoo.errors import UsageError
 from commzoo.stateful import Stateful
 
 type Array = np.ndarray
 _NEVER = 2**30  # the age of an object that nobody has sensed
 
 
+class OracleWorlds(KnowledgeWorlds):
+    """Every agent knows what anyone on its team senses: the ceiling for a scheme of this `capacity`."""
+
+    kept = ("inner", "map")
+
+    def __init__(
+        self, inner: Worlds, capacity: int = 16, memory: int = 0, units: Units | None = None
+    ) -> None:
+        super().__init__(inner, capacity, units)
+        if self.n_objects is None:
+            raise UsageError("`ideal` needs each object's true identity, which this env does not give")
+        count = self.n_objects
+        self.claim_memory((count + self.n_agents * capacity) * (4 * self.sensor.width + 8))
+        self.map = TeamMap(self.n_worlds, count, self.sensor.width, capacity, memory)
+
+    def links_in_use(self, view: View) -> Array:
+        return view.links[:, :0]
+
+    def _observe(self, view: View, worlds: Array, fresh: bool) -> tuple[dict, dict[str, Array]]:
+        if fresh:
+            self.map.clear(worlds)
+        places = self.units.local(view.obs["self"][..., :2])
+        known, dropped = self.map.update(worlds, places, self.units.local(view.obs["objects"]), view.ids)
+        info = {key: np.zeros_like(dropped) for key in INFO_KEYS} | {"dropped": dropped}
+        return self._shaped(self._rows(view.obs["self"], worlds), known, info)
+
+
 class TeamMap(Stateful):
-    """The team's one picture of each world: the mean of an object's latest readings, and their age."""
+    """The team's one picture of each world: the mean of an object's latest sightings, and their age."""
 
     kept = ("objects", "ages")
 
@@ -39,19 +71,19 @@ class TeamMap(Stateful):
 def _update(
     worlds: Array, own: Array, sensed: Array, ids: Array, objects: Array, ages: Array, memory: int
 ) -> None:
-    readings = np.empty(objects.shape[1], np.int64)
+    sightings = np.empty(objects.shape[1], np.int64)
     for w in worlds:
-        for j in range(len(readings)):
-            readings[j], ages[w, j] = 0, ages[w, j] + 1 if ages[w, j] < memory else _NEVER
+        for j in range(len(sightings)):
+            sightings[j], ages[w, j] = 0, ages[w, j] + 1 if ages[w, j] < memory else _NEVER
         for agent in range(own.shape[1]):
             for k in range(ids.shape[2]):
                 j = ids[w, agent, k]
                 if j >= 0:
-                    readings[j] += 1
+                    sightings[j] += 1
                     ages[w, j] = 0
                     for c in range(objects.shape[2]):
-                        mean = objects[w, j, c] if readings[j] > 1 else 0
-                        objects[w, j, c] = mean + (sensed[w, agent, k, c] - mean) / readings[j]
+                        mean = objects[w, j, c] if sightings[j] > 1 else 0
+                        objects[w, j, c] = mean + (sensed[w, agent, k, c] - mean) / sightings[j]
 
 
 @njit(cache=True, nogil=True)

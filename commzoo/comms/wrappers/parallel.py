@@ -121,5 +121,5 @@ def wrap(
         return CommunicatingEnv(as_parallel_env(env), scheme, messaging, geometry)
     elif any(geometry):
         raise UsageError("a batch brings its own links and places; `links` is for a ParallelEnv")
-    informed = FusedWorlds(env, scheme, messaging)
-    return LatentWorlds(informed, informed.network.codec)
+    fused = FusedWorlds(env, scheme, messaging)
+    return LatentWorlds(fused, fused.network.codec)

@@ -17,7 +17,7 @@ from commzoo.agents.models.readers import Reader, Senses
 from commzoo.agents.team import Team
 from commzoo.agents.trainer import Stage, Trainer
 from commzoo.comms.scheme import Scheme
-from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
+from commzoo.comms.wrappers.knowledge import KnowledgeWorlds
 from commzoo.envs.engine.batch import Batch
 from commzoo.envs.grids.layout import WALL
 from commzoo.envs.task import Task
@@ -39,7 +39,7 @@ class Assembly:
     def __init__(self, config: Learning, scheme: Scheme, folder: Path | None = None) -> None:
         self.config, self.scheme, self.folder = config, scheme, folder
 
-    def team(self, worlds: FusedWorlds | OracleWorlds, seed: int) -> Team:
+    def team(self, worlds: KnowledgeWorlds, seed: int) -> Team:
         """Untrained policies for the agents of `worlds`."""
         config = self.config
         with seeded(seed):
@@ -77,7 +77,7 @@ class Assembly:
     def save(self, team: Team, folder: Path) -> None:
         storage.save_weights(team.weights, folder / POLICY_FILE)
 
-    def load(self, worlds: FusedWorlds | OracleWorlds, seed: int) -> Team:
+    def load(self, worlds: KnowledgeWorlds, seed: int) -> Team:
         """The trained team in the run's folder, to act in `worlds`."""
         return self._with_stored_weights(self.team(worlds, seed))
 
@@ -107,7 +107,7 @@ class Assembly:
         config = self.config
         return Stage(team, worlds, config.algorithm(), config.algorithm_options(), steps, config.seed, prefix)
 
-    def _reader(self, worlds: FusedWorlds | OracleWorlds) -> Reader:
+    def _reader(self, worlds: KnowledgeWorlds) -> Reader:
         config = self.config
         identities = bool(config.identities) and worlds.sensor.signed
         senses = Senses(self.scheme.codec, worlds.sensor, worlds.own_space, identities)
@@ -115,7 +115,7 @@ class Assembly:
             return config.strategy.reader(senses, self.scheme, config, config.hidden)
         return config.reader_class()(senses)
 
-    def _groups(self, worlds: FusedWorlds | OracleWorlds) -> list[Group]:
+    def _groups(self, worlds: KnowledgeWorlds) -> list[Group]:
         actions, groups = worlds.action_spaces, worlds.groups
         if not self.config.shared:
             return [Group([agent], space) for agent, space in enumerate(actions)]
@@ -129,7 +129,7 @@ class Assembly:
 class HierarchyAssembly(Assembly):
     """Skills, which are learned first or taken from another run, and a manager of them."""
 
-    def team(self, worlds: FusedWorlds | OracleWorlds, seed: int) -> Hierarchy:
+    def team(self, worlds: KnowledgeWorlds, seed: int) -> Hierarchy:
         task, options = self._task(), self.config.hierarchy
         if options.skills:
             skills = Skills.load(self.folder or team_folder(options.skills), task)
@@ -147,7 +147,7 @@ class HierarchyAssembly(Assembly):
         team.skills.save(folder)
         super().save(team, folder)  # last, because the policy marks the run as finished
 
-    def load(self, worlds: FusedWorlds | OracleWorlds, seed: int) -> Team:
+    def load(self, worlds: KnowledgeWorlds, seed: int) -> Team:
         assert self.folder
         task = worlds.task
         navigator = self.config.hierarchy.navigator(task, seed=None)
@@ -167,7 +167,7 @@ class HierarchyAssembly(Assembly):
         return [first, self._stage(team, worlds, max(steps - first.total, 1))]
 
     def _managed(
-        self, worlds: FusedWorlds | OracleWorlds, seed: int, skills: Skills, navigator: Navigator | None
+        self, worlds: KnowledgeWorlds, seed: int, skills: Skills, navigator: Navigator | None
     ) -> Hierarchy:
         config, beacons, capacity = self.config, len(skills.task.beacons), self.scheme.codec.capacity
         with seeded(seed):

@@ -10,7 +10,7 @@ import torch
 from commzoo.comms.codecs import Codec
 from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.scheme import Scheme, load, shipped
-from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
+from commzoo.comms.wrappers.knowledge import KnowledgeWorlds
 from commzoo.envs.makers import Maker
 from commzoo.envs.worlds import Worlds
 from commzoo.errors import unknown
@@ -74,11 +74,11 @@ class Setting(Messaging):
 
     def batch(
         self, scheme: Scheme, count: int, with_state: bool = False, workers: int = 1
-    ) -> FusedWorlds | OracleWorlds:
+    ) -> KnowledgeWorlds:
         """A batch whose agents observe the objects that they know. The last two are as in `Maker.batch`."""
         return self.communicating(self.maker().batch(count, with_state, workers), scheme)
 
-    def communicating(self, bare: Worlds, scheme: Scheme) -> FusedWorlds | OracleWorlds:
+    def communicating(self, bare: Worlds, scheme: Scheme) -> KnowledgeWorlds:
         """It takes `bare` over, and closes it if it cannot be used."""
         try:
             return self.strategy.worlds(bare, scheme, self)

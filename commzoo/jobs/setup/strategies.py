@@ -11,8 +11,10 @@ from commzoo.agents.talk import Talk
 from commzoo.comms import controls
 from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.scheme import Scheme
-from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
+from commzoo.comms.wrappers.fused import FusedWorlds
+from commzoo.comms.wrappers.knowledge import KnowledgeWorlds
 from commzoo.comms.wrappers.learned import MessagePassingWorlds, message_size
+from commzoo.comms.wrappers.oracle import OracleWorlds
 from commzoo.envs.task import Bounds
 from commzoo.envs.worlds import Worlds
 from commzoo.options import imported, names_code
@@ -41,7 +43,7 @@ class Strategy:
         """If it `rebuilds_scheme`: all in its `scheme` that came from the named one."""
         raise NotImplementedError
 
-    def worlds(self, batch: Worlds, scheme: Scheme, messaging: Messaging) -> FusedWorlds | OracleWorlds:
+    def worlds(self, batch: Worlds, scheme: Scheme, messaging: Messaging) -> KnowledgeWorlds:
         """`batch`, with observations of what each agent knows."""
         return FusedWorlds(batch, scheme, messaging)
 

@@ -21,7 +21,7 @@ from toy_tasks import random_actions
 
 import commzoo
 from commzoo.agents.evaluation import play
-from commzoo.comms.wrappers.fused import OracleWorlds
+from commzoo.comms.wrappers.oracle import OracleWorlds
 from commzoo.envs.grids.layout import WALL
 from commzoo.envs.policies import ScriptedPolicy
 from commzoo.envs.tasks.maze_search import ARRIVED, NAME, OWNER, MazeSearch

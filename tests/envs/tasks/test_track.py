@@ -7,7 +7,8 @@ import commzoo
 from commzoo import comms
 from commzoo.agents.evaluation import play
 from commzoo.comms.fusion.knowledge import Messaging
-from commzoo.comms.wrappers.fused import FusedWorlds, OracleWorlds
+from commzoo.comms.wrappers.fused import FusedWorlds
+from commzoo.comms.wrappers.oracle import OracleWorlds
 from commzoo.envs.policies import ScriptedPolicy
 from commzoo.envs.tasks.track import COVER, SIGNATURE, Track
 from commzoo.errors import UsageError

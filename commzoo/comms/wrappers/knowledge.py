@@ -1,0 +1,69 @@
+"""The base of batches whose agents observe the objects that they know, not only those that they sense."""
+
+from abc import abstractmethod
+
+import numpy as np
+from gymnasium import spaces
+
+from commzoo.comms.codecs.units import Units
+from commzoo.comms.fusion.sets import AGE, MAX_TAG, Sets
+from commzoo.comms.network.teams import Network
+from commzoo.comms.wrappers.observing import BOUND, ObservationWrapper
+from commzoo.envs.worlds import Step, View, Worlds
+
+type Array = np.ndarray
+
+
+def _with_action_mask(view: View) -> View:
+    return (
+        view if view.action_mask is None else view._replace(obs=view.obs | {"action_mask": view.action_mask})
+    )
+
+
+class KnowledgeWorlds(ObservationWrapper):
+    """Observations hold up to `capacity` known objects, still in the world's frame, and their `age`.
+
+    They are float32, but `self` and `objects` are float64 where `units` lie too far from zero for that.
+    """
+
+    network: Network | None = None
+    """What carries the messages, if there are any."""
+
+    def __init__(self, inner: Worlds, capacity: int, units: Units | None) -> None:
+        super().__init__(inner)
+        self.units = units = units or Units.plain(self.sensor.width)
+        own, reach = self.own_space, np.maximum(BOUND, np.abs(units.origin) + np.abs(units.bounds).max(0))
+        self.own_space = spaces.Box(own.low, own.high, dtype=units.dtype) if units.far else own
+        bound = np.tile(reach.astype(units.dtype), (capacity, 1))
+        self.observation_space = spaces.Dict(
+            {
+                "self": self.own_space,
+                "objects": spaces.Box(-bound, bound, dtype=units.dtype),
+                "mask": spaces.MultiBinary(capacity),
+                "age": spaces.Box(0, MAX_TAG, (capacity,), np.float32),
+            }
+        )
+        if "action_mask" in (inner_spaces := getattr(inner.observation_space, "spaces", {})):
+            self.observation_space["action_mask"] = inner_spaces["action_mask"]
+        self.claim_observations()
+
+    @abstractmethod
+    def links_in_use(self, view: View) -> Array:
+        """Those of the env's links that messages are sent on."""
+
+    def seen(self, view: View, fresh: bool) -> View:
+        return _with_action_mask(super().seen(view, fresh))
+
+    def restart(self, step: Step) -> View:
+        known = {key: value for key, value in step.final_obs.items() if key != "action_mask"}
+        return _with_action_mask(super().restart(step._replace(final=step.final._replace(obs=known))))
+
+    def _shaped(self, own: Array, known: Sets, info: dict[str, Array]) -> tuple[dict, dict[str, Array]]:
+        age = known.tags[..., AGE].astype(np.float32)
+        own, mask = own.astype(self.units.dtype, copy=False), known.mask
+        objects = self.units.restored(known.objects, mask)
+        obs = {"self": own, "objects": objects, "mask": mask, "age": age}
+        return (
+            {key: value.reshape(-1, self.n_agents, *value.shape[1:]) for key, value in obs.items()},
+            {key: value.reshape(-1, self.n_agents) for key, value in info.items()},
+        )
