@@ -24,7 +24,7 @@ def same_set(found, expected, tolerance=1e-3):
 
 
 def padded(objects, views, slots=16):
-    """Each view's rows of `objects`, as elements [agents, slots, width] and their mask."""
+    """Each view's rows of `objects`, as padded sets [agents, slots, width] and their mask."""
     x = np.zeros((len(views), slots, objects.shape[1]), np.float32)
     mask = np.zeros(x.shape[:2], bool)
     for row, view in enumerate(views):

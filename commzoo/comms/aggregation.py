@@ -29,24 +29,24 @@ class CodecAggregation(Aggregation):
         dim_size: int | None = None,
         dim: int = -2,
     ) -> Tensor:
-        """`index` need not be sorted. A group with no elements gets the latent of the empty set."""
+        """`index` need not be sorted. A group with no objects gets the latent of the empty set."""
         assert dim_size is not None  # PyG fills it in, and `index` too where there is no `ptr`
         if dim % x.ndim == x.ndim - 1:
-            raise UsageError("the last dimension holds an element's numbers, so it cannot be aggregated")
+            raise UsageError("the last dimension holds an object's numbers, so it cannot be aggregated")
         if index is None:
             assert ptr is not None
             if ptr[0] != 0 or ptr[-1] != x.shape[dim] or (ptr.diff() < 0).any():
-                raise UsageError(f"ptr must rise from 0 to {x.shape[dim]}, the number of elements")
+                raise UsageError(f"ptr must rise from 0 to {x.shape[dim]}, the number of objects")
             index = torch.repeat_interleave(ptr.diff())
         if index.shape != (x.shape[dim],) or index.is_floating_point() or (index < 0).any():
-            raise UsageError(f"the index must be {x.shape[dim]} whole numbers from 0, one for each element")
+            raise UsageError(f"the index must be {x.shape[dim]} whole numbers from 0, one for each object")
         sizes = torch.bincount(index, minlength=dim_size)
         most = int(sizes.max()) if len(sizes) else 0
         if len(sizes) > dim_size:
             raise UsageError(f"the index names group {len(sizes) - 1}, but dim_size is {dim_size}")
         if most > self.codec.capacity:
             raise UsageError(
-                f"group {int(sizes.argmax())} has too many elements: {most}, "
+                f"group {int(sizes.argmax())} has too many objects: {most}, "
                 f"and the capacity is {self.codec.capacity}"
             )
         rows, mask = x.movedim(dim, 0), torch.arange(most, device=x.device) < sizes[:, None]

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from commzoo.errors import UsageError
 
+_CPU = torch.device("cpu")
 _UNEVEN = "pad sets of different sizes, and give a mask"
 
 
@@ -46,7 +47,8 @@ def real_tensor(name: str, values: Any) -> Tensor:
 
 def on_device(array: np.ndarray, device: torch.device) -> Tensor:
     """`array` as a tensor, which on the CPU shares its memory."""
-    return torch.from_numpy(array).to(device)
+    tensor = torch.from_numpy(array)
+    return tensor if device == _CPU else tensor.to(device)
 
 
 def beside(other: Tensor, array: np.ndarray) -> Tensor:

@@ -24,7 +24,7 @@ class SetHead(nn.Module):
         self.count_logits = nn.Linear(inputs, codec.capacity + 1)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Elements [..., capacity, width], differentiable and zero where absent, and their mask."""
+        """Objects [..., capacity, width], differentiable and zero where absent, and their mask."""
         rows = self._rows(features)
         count = self.count_logits(rows).argmax(1)
         return self.codec.restored(self._slots(rows, count), count, features.shape[:-1])
@@ -32,7 +32,7 @@ class SetHead(nn.Module):
     def loss(self, features: Tensor, x: Tensor, mask: Tensor | None = None, match: bool = False) -> Tensor:
         """The standardised squared error against the true sets `x`, plus the cross-entropy of their counts.
 
-        Output i is compared with the element of rank i, which needs no matching. `match` uses the best
+        Output i is compared with the object of rank i, which needs no matching. `match` uses the best
         matching instead, which suits targets whose ranks are hard to predict.
         """
         codec, rows, x = self.codec, self._rows(features), self.codec.local(x)
@@ -45,7 +45,7 @@ class SetHead(nn.Module):
         return codec.squared_error(decoded, slots, count) + miscount / max(len(rows), 1)
 
     def _slots(self, rows: Tensor, count: Tensor) -> Tensor:
-        return self.codec.unpack(self.codec.from_signal(self.signal(rows), count), count)[0]
+        return self.codec.unpack(self.codec.from_signal(self.signal(rows), count), count).slots
 
     def _rows(self, features: Tensor) -> Tensor:
         inputs = self.signal.in_features

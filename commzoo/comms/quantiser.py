@@ -36,7 +36,7 @@ class Quantiser:
 
     `bits` [capacity + 1, latent] is the allocation. `used` [capacity + 1] says how many of the allowed bytes
     are not padding. `error` [capacity + 1, width] is the RMS error that quantising adds, by count, in the
-    elements' own units; it is estimated on Gaussian signals of the saved means and spreads.
+    objects' own units; it is estimated on Gaussian signals of the saved means and spreads.
     """
 
     def __init__(self, codec: Codec, payload: Array) -> None:
@@ -94,7 +94,7 @@ class Quantiser:
             noise = torch.from_numpy(rng.standard_normal((len(count), self.latent), np.float32))
             sent = codec.signal_mean[n] + codec.signal_spread[n] * noise.to(self.device)
             exact, coarse = (
-                codec.unpack(codec.from_signal(signal, count), count)[0][:, :n]
+                codec.unpack(codec.from_signal(signal, count), count).slots[:, :n]
                 for signal in (sent, self.unpack(self.pack(sent, count), count))
             )
             error[n] = to_numpy((coarse - exact).square().mean((0, 1)).sqrt())
@@ -132,12 +132,12 @@ def _checked_payload(payload: Array, capacity: int) -> Array:
     if payload.shape != (capacity + 1,) or payload.dtype.kind not in "iu":
         raise UsageError(f"the payload must be {capacity + 1} whole numbers, one for each count")
     counts = np.arange(capacity + 1)
-    least = np.where(counts > 0, 1 + (counts + 7) // 8, 0)  # the scale byte, and one bit an element
+    least = np.where(counts > 0, 1 + (counts + 7) // 8, 0)  # the scale byte, and one bit an object
     if (payload < least).any():
         count = np.argmax(least - payload)
         raise UsageError(
             f"the byte budget is too small: a set of {count} needs {least[count] - payload[count]} more "
-            "bytes to get even one bit for each element"
+            "bytes to get even one bit for each object"
         )
     return payload.astype(np.int64)
 

@@ -1,4 +1,4 @@
-"""The PISA paper's own fusion layer (section 4.2), kept as the comparison for `Scheme.fuse`.
+"""The round of the PISA paper (Kortvelesy, Morad and Prorok, 2023, section 4.2), a rival to `Scheme.fuse`.
 
 It decodes and re-encodes everything in every round, so a codec's error compounds even on an agent's own
 objects. It asks its filter about every pair, so it costs the square of a neighbourhood. It is all torch
@@ -16,7 +16,7 @@ from commzoo.pyg import MessagePassing, add_remaining_self_loops, to_dense_batch
 
 
 class PairClassifier(nn.Module):
-    """The paper's filter: a network that says whether two elements are one object. Symmetric."""
+    """The paper's filter: a network that says whether two objects are copies of one. Symmetric."""
 
     def __init__(self, width: int, hidden: int = 64) -> None:
         super().__init__()
@@ -30,7 +30,7 @@ class PairClassifier(nn.Module):
 class Reencoding(MessagePassing):
     """z_i <- encode(filter({decode(z_j) for j = i and its neighbours})).
 
-    `filter(a, b)` gives the logit that two elements are one object: a `PairClassifier` or a scheme's filter.
+    `filter(a, b)` gives the logit that a and b are one object: a `PairClassifier` or a scheme's filter.
     """
 
     def __init__(self, codec: Codec, filter: nn.Module) -> None:
@@ -55,7 +55,7 @@ class Reencoding(MessagePassing):
         objects, present = to_dense_batch(inputs[edge, slot, :-1], index[edge], batch_size=dim_size)
         source, _ = to_dense_batch(edge, index[edge], batch_size=dim_size)
         with torch.no_grad():
-            # An element goes if it matches one from an earlier set. Those of one set are never compared.
+            # An object goes if it matches one from an earlier set. Those of one set are never compared.
             compared = present[:, :, None] & present[:, None] & (source[:, :, None] < source[:, None])
             agent, earlier, later = compared.nonzero(as_tuple=True)
             same = self.filter(objects[agent, earlier], objects[agent, later]) > 0

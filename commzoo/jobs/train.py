@@ -27,7 +27,7 @@ from commzoo.progress import progress_bar
 from commzoo.runs.driver import Driver
 from commzoo.runs.folder import CHECKPOINT, Run
 from commzoo.runs.job import Checkpointing, Job
-from commzoo.runs.parcels import on_every_rank
+from commzoo.runs.transfer import on_every_rank
 
 _INPUTS = (SCHEME_FOLDER, "skills.json", "skills.safetensors")
 

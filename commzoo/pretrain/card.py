@@ -41,7 +41,7 @@ def _round_trip(codec: Codec, source: Source, rng: np.random.Generator) -> dict[
     units, filled = codec.units(), torch.from_numpy(np.arange(codec.capacity) < sizes[:, None])
     slots, count, origin = codec.arrange(codec.clipped(torch.from_numpy(units.local(objects))), filled)
     z = codec.pack(slots, count)
-    decoded = aligned(codec, codec.unpack(z, count)[0], slots, count).numpy()
+    decoded = aligned(codec, codec.unpack(z, count).slots, slots, count).numpy()
     sent = objects.reshape(-1, codec.width)[origin[origin >= 0]].astype(float)
     got = units.restored(decoded, origin >= 0)[origin >= 0].astype(float)
     # Columns with different means would correlate whatever came back.
@@ -69,7 +69,7 @@ def _filter(
         exact = _true_objects(scenes, true.ids)
         sensed = torch.from_numpy(exact + noise * rng.standard_normal(exact.shape)).float()
         slots, count, origin = codec.arrange(codec.clipped(sensed), torch.from_numpy(true.ids >= 0))
-        heard = aligned(codec, codec.unpack(codec.pack(slots, count), count)[0], slots, count).numpy()
+        heard = aligned(codec, codec.unpack(codec.pack(slots, count), count).slots, slots, count).numpy()
         ids, held = np.where(origin < 0, -1, true.ids.ravel()[origin]), slots.numpy()
         if knowledge.signed:  # a sender's index arrives as an exact tag
             heard[..., 0] = held[..., 0] = _true_objects(scenes, ids)[..., 0]

@@ -63,7 +63,7 @@ def train_codec(
 
 
 def draw(codec: Codec, source: Source, rng: np.random.Generator, sets: int) -> tuple[Tensor, Tensor]:
-    """Sets from `source` as `codec.arrange` takes them: local elements, clipped to its range, and a mask."""
+    """Sets from `source` as `codec.arrange` takes them: local objects, clipped to its range, and a mask."""
     objects, sizes = source(rng, sets)
     if objects.ndim != 3 or objects.shape[2] != codec.width:
         raise UsageError(f"the codec takes sets of width {codec.width}, not of shape {list(objects.shape)}")
@@ -76,31 +76,32 @@ def draw(codec: Codec, source: Source, rng: np.random.Generator, sets: int) -> t
 def _as_sent(codec: Codec, x: Tensor, mask: Tensor | None, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
     """Slots and counts as fusion makes them: it sorts only for a codec that needs it."""
     keys = torch.from_numpy(rng.random(x.shape[:-1])) if codec.any_order else None
-    return codec.arrange(x, mask, keys)[:2]
+    slots, count, _ = codec.arrange(x, mask, keys)
+    return slots, count
 
 
 def _sampler(codec: Codec, source: Source, rng: np.random.Generator, most_sets: int) -> Sampler:
     """Sets of every count, since an agent may know any part of what the source shows whole.
 
-    They are random subsets of its sets, or, beyond the largest of those, are made of unrelated elements.
+    They are random subsets of its sets, or, beyond the largest of those, are made of unrelated objects.
     """
     numbers = codec.capacity * codec.width
     x, mask = draw(codec, source, rng, int(np.clip(_POOL_NUMBERS // numbers, 256, 4 * most_sets)))
     units, sizes = codec.units(), mask.sum(1).cpu().numpy()
-    elements = (x[mask] - beside(x, units.shift)) / beside(x, units.scale)
-    if not len(elements):
+    pool = (x[mask] - beside(x, units.shift)) / beside(x, units.scale)
+    if not len(pool):
         raise UsageError("the data holds only empty sets")
-    if not elements.isfinite().all():
+    if not pool.isfinite().all():
         raise UsageError("the data holds NaN")
-    elements *= 1 - 1e-5 * (elements.abs() > 99)  # rounding must not carry a clipped value out of range
+    pool *= 1 - 1e-5 * (pool.abs() > 99)  # rounding must not carry a clipped value out of range
     first, sets = np.cumsum(sizes) - sizes, min(max(_SAMPLE_NUMBERS // numbers, 256), most_sets)
 
     def sample(count: int) -> Tensor:
         large = np.flatnonzero(sizes >= count)
         if not len(large):
-            return elements[torch.from_numpy(rng.integers(len(elements), size=(sets, count)))]
+            return pool[torch.from_numpy(rng.integers(len(pool), size=(sets, count)))]
         chosen = np.resize(rng.permutation(large), sets)
         places = shuffled_places(sizes[chosen], x.shape[1], rng)[:, :count]
-        return elements[torch.from_numpy(first[chosen, None] + places)]
+        return pool[torch.from_numpy(first[chosen, None] + places)]
 
     return sample

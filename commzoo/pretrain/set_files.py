@@ -82,7 +82,7 @@ def _refuse_inverted_mask(path: Path, objects: Array, mask: Array) -> None:
     """Torch's `key_padding_mask` and NumPy's masked arrays are true for the padding."""
     fix = "It must be true for real objects: save `~mask`"
     if not mask.any():
-        raise UsageError(f"{path} holds no elements, since `mask` is false everywhere. {fix}")
+        raise UsageError(f"{path} holds no objects, since `mask` is false everywhere. {fix}")
     if _all_alike(objects[~mask]):
         return
     if _all_alike(objects[mask]):

@@ -34,12 +34,12 @@ class Stored:
         """From padded sets [sets, n, width]."""
         real = objects[mask].astype(np.float32 if np.can_cast(objects.dtype, np.float32) else np.float64)
         if not len(real):
-            raise UsageError(f"{name} holds no elements")
+            raise UsageError(f"{name} holds no objects")
         usable = (np.abs(real) < _LARGEST).all(1)
         if not usable.all():
             owner, place = np.argwhere(mask)[usable.argmin()]
             raise UsageError(
-                f"{name}: element {place} of set {owner} holds NaN, infinity or a value past {_LARGEST:g}"
+                f"{name}: object {place} of set {owner} holds NaN, infinity or a value past {_LARGEST:g}"
             )
         return cls(real, mask.sum(1))
 
@@ -78,7 +78,7 @@ class Stored:
         Neighbouring frames of a recording are near copies, so sets are held out in two long runs.
         """
         if len(self.objects) < 2:
-            raise UsageError(f"{name} holds one element, and one more is needed to measure the scheme on")
+            raise UsageError(f"{name} holds one object, and one more is needed to measure the scheme on")
         sizes = self.sizes[self.sizes > 0]
         if len(sizes) == 1:
             sizes = np.array([sizes[0] // 2, sizes[0] - sizes[0] // 2])

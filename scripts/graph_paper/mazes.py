@@ -48,7 +48,7 @@ def _basis(arm: str, env: MazeEnv, samples: bases.Samples, dim: int, seed: int) 
     if arm == "pvf, walls kept":  # each wall cell is a node with no edge
         states, walls = samples.shape[0], int((env.maze.cells == WALL).sum())
         graph = sparse.block_diag([sampled_graph(samples), sparse.csr_array((walls, walls))], "csr")
-        return bases.Basis(lowest(laplacian(graph), dim)[1][:states])
+        return bases.Basis(lowest(laplacian(graph), dim).vectors[:states])
     return bases.fit(arm, samples, dim=dim, seed=seed)
 
 

@@ -99,7 +99,7 @@ def _gaussian(store: Store) -> Trial:
 
 
 def _digits(train: np.ndarray, test: np.ndarray) -> Trial:
-    build = partial(digit_sets.evenly_scaled, elements=train)
+    build = partial(digit_sets.evenly_scaled, objects=train)
     x, _ = digit_sets.sets_of(test)(np.random.default_rng(TEST_SEED), 250)
     return _closed_form(build, digit_sets.sets_of(train)), torch.from_numpy(x)
 
@@ -110,7 +110,7 @@ def _codes(mnist: digit_sets.Experiment) -> Trial:
 
 
 def _observations(make: Callable[[], ParallelEnv]) -> Trial:
-    """Each step of random play is one set, with an element for each agent."""
+    """Each step of random play is one set, with an object for each agent."""
     train, test = _played(make(), range(160)), _played(make(), range(1000, 1040))
     _, agents, width = train.shape
 

@@ -21,21 +21,21 @@ CODECS = {"pisa-mlp": {"hidden": 256}, "pca": {}}
 JOINT_SHARE = 1 / 4  # of the training budget
 
 
-def sets_of(elements: np.ndarray) -> Source:
-    """0 to CAPACITY of `elements` [n, width], drawn independently."""
+def sets_of(objects: np.ndarray) -> Source:
+    """0 to CAPACITY of `objects` [n, width], drawn independently."""
 
     def draw(rng: np.random.Generator, sets: int) -> tuple[np.ndarray, np.ndarray]:
-        chosen = rng.integers(len(elements), size=(sets, CAPACITY))
-        return elements[chosen], rng.integers(CAPACITY + 1, size=sets)
+        chosen = rng.integers(len(objects), size=(sets, CAPACITY))
+        return objects[chosen], rng.integers(CAPACITY + 1, size=sets)
 
     return draw
 
 
-def evenly_scaled(name: str, elements: np.ndarray, **settings: Any) -> Codec:
+def evenly_scaled(name: str, objects: np.ndarray, **settings: Any) -> Codec:
     """A codec with one scale for all columns, since an error costs the same in any pixel or code."""
-    codec = codec_class(name)(width=elements.shape[1], capacity=CAPACITY, **settings)
-    codec.shift.copy_(torch.from_numpy(elements.mean(0)))
-    codec.scale.fill_(float(elements.var(0).mean() ** 0.5))
+    codec = codec_class(name)(width=objects.shape[1], capacity=CAPACITY, **settings)
+    codec.shift.copy_(torch.from_numpy(objects.mean(0)))
+    codec.scale.fill_(float(objects.var(0).mean() ** 0.5))
     return codec
 
 

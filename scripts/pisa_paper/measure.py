@@ -12,7 +12,7 @@ from commzoo.comms.quantiser import Quantiser
 
 
 def agreement(decoded: Tensor, slots: Tensor, count: Tensor) -> dict[str, Any]:
-    """MSE, pooled Pearson correlation and MSE by count, after the best matching of elements."""
+    """MSE, pooled Pearson correlation and MSE by count, after the best matching of objects."""
     mask = torch.arange(slots.shape[1]) < count[:, None]
     decoded, slots = matched(decoded, slots, count).double(), slots.double()
     errors, sizes = (decoded - slots)[mask].square().mean(1), count.repeat_interleave(count)
@@ -24,7 +24,7 @@ def agreement(decoded: Tensor, slots: Tensor, count: Tensor) -> dict[str, Any]:
 
 
 def round_trip(codec: Codec, x: Tensor, mask: Tensor) -> dict[str, Any]:
-    """Elements are decoded with the true count, so that a wrong count is charged once, in its own figure."""
+    """Objects are decoded with the true count, so that a wrong count is charged once, in its own figure."""
     slots, count, _ = codec.arrange(x, mask)
     latents = [codec.pack(*part) for part in zip(slots.split(512), count.split(512), strict=True)]
     decoded = torch.cat([codec.unpack(*part)[0] for part in zip(latents, count.split(512), strict=True)])

@@ -50,7 +50,7 @@ def by_size(panels: Mapping[str, Mapping[str, Sequence[float]]]) -> Figure:
     figure, grid = _grid(1, len(panels), 3.7, 4.2)
     for axes, (title, errors) in zip(grid[0], panels.items(), strict=True):
         _curves(axes, range(1, 17), errors, title)
-        axes.set(xlabel="elements in the set", xticks=[1, 4, 8, 12, 16], ylim=(FLOOR / 2, 2))
+        axes.set(xlabel="objects in the set", xticks=[1, 4, 8, 12, 16], ylim=(FLOOR / 2, 2))
     grid[0, 0].set_ylabel(f"MSE (drawn no lower than {FLOOR:g})")
     return _legend(figure)
 
@@ -67,7 +67,7 @@ def by_bytes(curves: Mapping[str, Mapping[str, Sequence[float]]]) -> Figure:
 
 
 def _circles(axes: Axes, x: Tensor, filled: bool = True) -> None:
-    """An element is a place, a radius and a colour."""
+    """An object is a place, a radius and a colour."""
     for row in x[x[:, 2].argsort(descending=True)]:
         radius, *colour = (1.5 * row[2:]).sigmoid().tolist()
         look = {"color": colour, "alpha": 0.8, "lw": 0} if filled else {"fill": False, "lw": 0.6}

@@ -1,4 +1,4 @@
-"""Section 4.1 of the paper: 0 to 16 elements from N(0, I6)."""
+"""Section 4.1 of the paper: 0 to 16 objects from N(0, I6)."""
 
 from functools import partial
 from typing import Any

@@ -1,4 +1,4 @@
-"""Codecs as parts of other models: the PyG aggregation and the decoder head."""
+"""A codec as the aggregation of a PyG model."""
 
 import subprocess
 import sys
@@ -8,8 +8,7 @@ import torch
 
 from commzoo import comms
 from commzoo.comms.aggregation import CodecAggregation
-from commzoo.comms.codecs import CODECS, codec_class
-from commzoo.comms.head import SetHead
+from commzoo.comms.codecs import codec_class
 from commzoo.errors import UsageError
 from commzoo.pyg import SimpleConv
 
@@ -46,7 +45,7 @@ def test_gradients_reach_inputs_and_an_unfrozen_codec():
 
 def test_bad_groups_are_refused(codec):
     pool = CodecAggregation(codec)
-    with pytest.raises(UsageError, match="group 1 has too many elements: 17"):
+    with pytest.raises(UsageError, match="group 1 has too many objects: 17"):
         pool(torch.zeros(17, 6), torch.ones(17, dtype=torch.long))
     with pytest.raises(UsageError, match="width"):
         pool(torch.zeros(2, 5), torch.arange(2))
@@ -55,50 +54,17 @@ def test_bad_groups_are_refused(codec):
 
 
 @pytest.mark.parametrize("index", [[0, 1], [0, 1, 1, 1], [0, -1, 1], [0.0, 1.0, 1.0]])
-def test_an_index_must_place_every_element(codec, index):
+def test_an_index_must_place_every_object(codec, index):
     with pytest.raises(UsageError, match="3 whole numbers"):
         CodecAggregation(codec)(torch.zeros(3, 6), torch.tensor(index))
 
 
 @pytest.mark.parametrize("ptr", [[1, 2, 3], [0, 1, 2], [0, 4, 3]])
-def test_a_pointer_must_place_every_element(codec, ptr):
+def test_a_pointer_must_place_every_object(codec, ptr):
     with pytest.raises(UsageError, match="rise from 0 to 3"):
         CodecAggregation(codec)(torch.zeros(3, 6), ptr=torch.tensor(ptr))
-
-
-def test_a_head_takes_arrays_and_an_empty_batch(codec):
-    head, features, x = SetHead(4, codec), torch.randn(2, 4), torch.randn(2, 5, 6)
-    assert head.loss(features, x.numpy()) == head.loss(features, x)
-    assert head.loss(features[:0], x[:0]) == 0
 
 
 def test_comms_loads_without_pyg():
     code = "import sys, commzoo.comms.head, commzoo.comms.algebra; sys.exit('torch_geometric' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-@pytest.mark.parametrize("match", [False, True])
-def test_a_head_on_a_frozen_codec_learns_sets_of_different_sizes(codec, match):
-    torch.manual_seed(0)
-    features, x, mask = torch.eye(4), torch.randn(4, 16, 6), codec.mask(torch.tensor([0, 1, 9, 16]))
-    head = SetHead(4, codec)
-    optimiser = torch.optim.Adam(head.parameters(), 0.1)
-    for _ in range(120):
-        optimiser.zero_grad()
-        head.loss(features, x, mask, match).backward()
-        optimiser.step()
-    predicted, found = head(features)
-    assert torch.equal(found, mask)
-    for row in range(1, 4):
-        assert torch.cdist(x[row, mask[row]], predicted[row, mask[row]]).amin(1).max() < 0.1
-
-
-@pytest.mark.parametrize("name", CODECS)
-def test_a_head_passes_gradients_back_through_any_codec(name):
-    head, features = SetHead(3, codec_class(name)()), torch.randn(2, 2, 3, requires_grad=True)
-    head.count_logits.bias.data[5] = 100
-    x, mask = head(features)
-    x.square().sum().backward()
-    assert x.shape == (2, 2, 16, 6) and (mask.sum(-1) == 5).all() and features.grad.all()
-    with pytest.raises(UsageError, match="one set for each"):
-        head.loss(features, torch.zeros(4, 1, 6))

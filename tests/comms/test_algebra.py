@@ -77,12 +77,12 @@ def test_other_codecs_say_that_they_cannot_insert(name):
 def test_mistakes_are_refused_and_change_nothing(codec):
     three = LatentSet.encode(codec, POOL[:3])
     mistakes = {
-        "too many elements: 17": lambda: three + LatentSet.encode(codec, POOL[:14]),
+        "too many objects: 17": lambda: three + LatentSet.encode(codec, POOL[:14]),
         "does not hold": lambda: three.remove(POOL[0]).remove(POOL[0]),
         "set 0 does not hold": lambda: three.remove(torch.zeros(6)),
         "different codecs": lambda: three + LatentSet.encode(codec_class("sort-pad")(), POOL[:1]),
         "batches": lambda: three + LatentSet.encode(codec, POOL[None, :1]),
-        "one element for each": lambda: three.insert(POOL[:2]),
+        "one object for each": lambda: three.insert(POOL[:2]),
         "NaN": lambda: three.remove(POOL[0] * torch.nan),
     }
     for cause, mistake in mistakes.items():
@@ -111,7 +111,7 @@ def test_an_inexact_removal_leaves_nothing_behind(codec):
 
 
 @pytest.mark.parametrize(("share", "count"), [(0, 12), (0.3, 13), (0.9, 16), (1, 16)])
-def test_interpolation_moves_each_element_in_a_line(codec, share, count):
+def test_interpolation_moves_each_object_in_a_line(codec, share, count):
     start, end = codec.encode(POOL[:12]), codec.encode(POOL[16:32])
     a, b = (codec.standardise(*codec.unpack(z[None]))[0] for z in (start, end))
     assert_holds(codec, interpolate(codec, start, end, share), codec.own_units(a.lerp(b, share))[:count])

@@ -128,7 +128,7 @@ def test_twice_the_spread_earns_one_more_bit():
     assert allocate(np.ones(3), 4).tolist() == [2, 1, 1]
 
 
-def test_a_fitted_codec_beats_sort_and_pad_on_structured_elements():
+def test_a_fitted_codec_beats_sort_and_pad_on_structured_objects():
     mixing = np.random.default_rng(1).standard_normal((3, 24)) / 3**0.5
 
     def source(rng, sets):

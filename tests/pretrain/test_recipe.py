@@ -116,8 +116,8 @@ def test_a_scheme_from_a_file_round_trips_its_sets_in_their_own_units(tmp_path):
         ({"a": SETS, "b": SETS}, "one array"),
         ({"a": SETS[0, 0]}, "shape"),
         ({"a": SETS, "mask": MASK[:, :2]}, "mask"),
-        ({"a": SETS, "mask": MASK & False}, "no elements"),
-        ({"a": np.where(np.arange(3) == 1, np.inf, SETS)}, "element 0 of set 0"),
+        ({"a": SETS, "mask": MASK & False}, "no objects"),
+        ({"a": np.where(np.arange(3) == 1, np.inf, SETS)}, "object 0 of set 0"),
         ({"a": np.array([SETS[0], SETS[1, :2]], object)}, "not a plain array"),
     ],
 )

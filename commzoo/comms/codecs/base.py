@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -14,31 +14,38 @@ from commzoo.comms.arrays import beside, chosen_rows, real_tensor, to_numpy
 from commzoo.comms.codecs.memo import remembered
 from commzoo.comms.codecs.units import Units
 from commzoo.comms.kernels import ranking
-from commzoo.comms.kernels.by_count import Rescaling
+from commzoo.comms.kernels.by_count import BothWays, Rescaling
 from commzoo.errors import UsageError
 from commzoo.options import Between, Options
 
-COUNT_STEP = 0.125  # what each element adds to a latent's count coordinate; it keeps that near unit scale
+COUNT_STEP = 0.125  # what each object adds to a latent's count coordinate; it keeps that near unit scale
 MAX_WIDTH, MAX_CAPACITY, MAX_LATENT = 4096, 1024, 2**16
 _LARGEST_TABLE = 2**28  # numbers, so a gigabyte
 
 type Capacity = Annotated[int, Between(1, MAX_CAPACITY)]
 type Sampler = Callable[[int], Tensor]
-"""count -> standardised sets of just that size, [sets, count, width], with elements in random order."""
+"""count -> standardised sets of just that size, [sets, count, width], with objects in random order."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class CodecSettings(Options):
     width: Annotated[int, Between(1, MAX_WIDTH)] = 6
-    """Numbers in an element."""
+    """Numbers in an object."""
     capacity: Capacity = 16
-    """Most elements in a set."""
+    """Most objects in a set."""
     latent: Annotated[int, Between(2, MAX_LATENT)] = 96
     """Numbers in a latent."""
 
 
+class Unpacked(NamedTuple):
+    """Decoded sets, in local coordinates."""
+
+    slots: Tensor  # [sets, capacity, width]
+    sizes: Tensor  # int64 [sets]
+
+
 class Codec(nn.Module, ABC):
-    """A set of up to `capacity` elements <-> one vector of `latent` numbers.
+    """A set of up to `capacity` objects <-> one vector of `latent` numbers.
 
     Users call `encode` and `decode`. A subclass writes `write`, `count` and `read`, which work on
     slots: float32 [sets, capacity, width], filled from the front and zero behind, with each column
@@ -55,7 +62,7 @@ class Codec(nn.Module, ABC):
     keeps_slots: ClassVar[bool] = True
     """Whether slot i comes back as slot i. If not, errors are measured after matching."""
     additive: ClassVar[bool] = False
-    """Whether a latent is a sum with a term for each slot, so that elements can be inserted and removed."""
+    """Whether a latent is a sum with a term for each slot, so that objects can be inserted and removed."""
 
     shift: Tensor
     scale: Tensor
@@ -107,7 +114,7 @@ class Codec(nn.Module, ABC):
         return self.write(slots * keys[..., None], keys.sum(1))
 
     def fit(self, sample: Sampler) -> None:
-        """Set whatever has a closed form. Most codecs learn by `loss` alone."""
+        """Set the weights that can be computed without gradients. Most codecs learn by `loss` alone."""
 
     def loss(self, slots: Tensor, count: Tensor) -> Tensor:
         """The training loss on standardised slots. Slot i comes back as slot i, so nothing is matched."""
@@ -126,6 +133,7 @@ class Codec(nn.Module, ABC):
         return z
 
     def from_signal(self, signal: Tensor, count: Tensor) -> Tensor:
+        """The inverse of `signal`."""
         return signal
 
     def signal_size(self, count: int) -> int:
@@ -133,31 +141,32 @@ class Codec(nn.Module, ABC):
         return self.latent if count else 0
 
     def encode(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
-        """Elements [..., n, width] and bool [..., n] -> [..., latent]. Masked rows may hold anything."""
+        """Objects [..., n, width] and bool [..., n] -> [..., latent]. Masked rows may hold anything."""
         return self.encode_local(self.local(x), mask)
 
     def encode_local(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        """`encode` for objects that are in local coordinates already."""
         slots, count, _ = self.arrange(x, mask)
         return self.pack(slots, count).view(*x.shape[:-2], self.latent)
 
     def decode(self, z: Tensor) -> tuple[Tensor, Tensor]:
-        """[..., latent] -> elements [..., capacity, width], zero where absent, and their mask.
+        """[..., latent] -> objects [..., capacity, width], zero where absent, and their mask.
 
-        The elements are float64 if `shift` is too far from zero for float32 to hold them.
+        The objects are float64 if `shift` is too far from zero for float32 to hold them.
         """
         z = self.checked_latents(z)
         slots, count = self.unpack(z.reshape(-1, self.latent))
         return self.restored(slots, count, z.shape[:-1])
 
     def local(self, x: Any) -> Tensor:
-        """A user's elements [..., width] in local coordinates, on this codec's device."""
-        x, units = self.as_tensor("elements", x), self.units()
+        """A user's objects [..., width] in local coordinates, on this codec's device."""
+        x, units = self.as_tensor("objects", x), self.units()
         if units.far and x.shape[-1:] == (self.width,):  # `arrange` refuses any other width
             return (x.double() - beside(x, units.origin)).float()
         return x
 
     def restored(self, slots: Tensor, count: Tensor, sets: Sequence[int]) -> tuple[Tensor, Tensor]:
-        """Local slots as a user's elements [*sets, capacity, width], and their mask."""
+        """Local slots as a user's objects [*sets, capacity, width], and their mask."""
         mask, units = self.mask(count), self.units()
         if units.far:
             slots = slots + beside(slots, units.origin) * mask[..., None]
@@ -173,7 +182,7 @@ class Codec(nn.Module, ABC):
         """
         if x.ndim < 2 or x.shape[-1] != self.width:
             raise UsageError(
-                f"elements must have shape [..., n, {self.width}] (the width), not {list(x.shape)}"
+                f"objects must have shape [..., n, {self.width}] (the width), not {list(x.shape)}"
             )
         mask = torch.ones(x.shape[:-1], dtype=torch.bool) if mask is None else real_tensor("the mask", mask)
         if mask.dtype != torch.bool and not ((mask == 0) | (mask == 1)).all():
@@ -204,20 +213,22 @@ class Codec(nn.Module, ABC):
         """`write` for local slots. Nothing is checked or sorted."""
         return self.write(self.standardise(slots, count), count)
 
-    def unpack(self, z: Tensor, count: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def unpack(self, z: Tensor, count: Tensor | None = None) -> Unpacked:
         """Latents [sets, latent] -> local slots, and counts (read from `z` unless given)."""
         count = self.count(z) if count is None else count
-        slots = self._scaling()[1](self.read(z, count).flatten(1), count)
-        return slots.view(-1, self.capacity, self.width), count
+        slots = self._scaling().back(self.read(z, count).flatten(1), count)
+        return Unpacked(slots.view(-1, self.capacity, self.width), count)
 
     def standardise(self, slots: Tensor, count: Tensor) -> Tensor:
         """Local slots -> standardised slots, zero past each count."""
-        return self._scaling()[0](slots.flatten(1), count).view_as(slots)
+        return self._scaling().forward(slots.flatten(1), count).view_as(slots)
 
     def own_units(self, standardised: Tensor) -> Tensor:
+        """Standardised objects [..., width] -> local coordinates."""
         return torch.addcmul(beside(self.scale, self.units().shift), standardised, self.scale.float())
 
     def mask(self, count: Tensor) -> Tensor:
+        """bool [sets, capacity]: the slots that sets of these counts fill."""
         return self.filled.index_select(0, count)
 
     def bounds(self) -> np.ndarray:
@@ -226,7 +237,7 @@ class Codec(nn.Module, ABC):
         return units.restored(units.bounds, np.ones(2, bool))
 
     def clipped(self, x: Tensor) -> Tensor:
-        """Local elements [sets, n, width] within range, which a decoded value can just overstep."""
+        """Local objects [sets, n, width] within range, which a decoded value can just overstep."""
         bounds = self.units().bounds
         if x.is_cpu and not x.requires_grad and ranking.within(to_numpy(x), bounds):
             return x
@@ -237,6 +248,7 @@ class Codec(nn.Module, ABC):
         return real_tensor(name, values).to(self.shift.device)
 
     def checked_latents(self, z: Tensor) -> Tensor:
+        """A user's latents as float32 on this codec's device. A wrong shape, NaN and infinity are refused."""
         z = self.as_tensor("latents", z).float()
         if z.ndim < 1 or z.shape[-1] != self.latent:
             raise UsageError(f"latents must have shape [..., {self.latent}], not {list(z.shape)}")
@@ -249,13 +261,13 @@ class Codec(nn.Module, ABC):
         return Units.of(self.shift, self.scale, self.width)
 
     @remembered("shift", "scale")
-    def _scaling(self) -> tuple[Rescaling, Rescaling]:
+    def _scaling(self) -> BothWays[Rescaling]:
         """To standardised slots and back. Both zero the empty slots. Flat, as short rows are slow."""
         shift, scale = beside(self.scale, self.units().shift), self.scale.float()
         shift, scale, inverse = (
             (self.filled[:, :, None] * each).flatten(1) for each in (shift, scale, 1 / scale)
         )
-        return Rescaling(minus=shift[-1], times=inverse), Rescaling(times=scale, plus=shift)
+        return BothWays(Rescaling(minus=shift[-1], times=inverse), Rescaling(times=scale, plus=shift))
 
     @remembered("shift", "scale", "direction")
     def _projection(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -269,17 +281,17 @@ class Codec(nn.Module, ABC):
             self.shift = self.shift.double()
         super()._load_from_state_dict(state_dict, prefix, *others)
 
-    def _refusal(self, fault: int, where: int, elements: np.ndarray) -> UsageError:
+    def _refusal(self, fault: int, where: int, objects: np.ndarray) -> UsageError:
         if fault == ranking.TOO_MANY:
-            cause = f"has too many elements: {len(elements)}, and the capacity is {self.capacity}"
+            cause = f"has too many objects: {len(objects)}, and the capacity is {self.capacity}"
         elif fault == ranking.NOT_FINITE:
             cause = "holds NaN or infinity"
         else:
             (low, high), origin = self.units().bounds, self.units().origin
-            row, column = np.argwhere((elements < low) | (elements > high))[0]
+            row, column = np.argwhere((objects < low) | (objects > high))[0]
             digits = 12 if origin[column] else 6
             value, least, most = (
-                f"{each[column] + origin[column]:.{digits}g}" for each in (elements[row], low, high)
+                f"{each[column] + origin[column]:.{digits}g}" for each in (objects[row], low, high)
             )
             cause = f"holds {value} in column {column}, outside this codec's range of {least} to {most}"
         return UsageError(f"set {where} {cause}")
@@ -299,6 +311,6 @@ def check_table(sizes: str, numbers: int) -> None:
         )
 
 
-def rounded_count(reading: Tensor, capacity: int) -> Tensor:
+def rounded_count(estimate: Tensor, capacity: int) -> Tensor:
     """The nearest possible counts to real numbers [sets]."""
-    return reading.detach().round().clamp_(0, capacity).long()
+    return estimate.detach().round().clamp_(0, capacity).long()

@@ -12,14 +12,16 @@ from commzoo.comms.kernels.by_count import Inset, Rescaling
 
 
 class _Layout(NamedTuple):
+    """Maps between a latent, its numbers without the count, and its signal."""
+
     to_latent: Inset
     to_numbers: Inset
     to_signal: Inset
-    used: Rescaling
+    used: Rescaling  # zeroes the numbers that a count does not use
 
 
 class Counted(Codec):
-    """z = (n, numbers, zeros). A set of n elements fills at most n * width numbers."""
+    """z = (n, numbers, zeros). A set of n objects fills at most n * width numbers."""
 
     @abstractmethod
     def numbers(self, slots: Tensor, count: Tensor) -> Tensor:

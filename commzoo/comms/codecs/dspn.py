@@ -1,4 +1,4 @@
-"""The Deep Set Prediction Network baseline, which decodes by gradient descent."""
+"""The Deep Set Prediction Network (Zhang, Hare and Prügel-Bennett, 2019): it decodes by gradient descent."""
 
 import math
 from dataclasses import dataclass
@@ -23,8 +23,8 @@ class DspnSettings(MatchingSettings):
 class Dspn(SortPooled):
     """X <- X - rate * d/dX |summary(X) - z|^2 / 2, from a learned first guess; training goes through it.
 
-    The count is read first, so the descent moves just that many elements and needs no soft mask.
-    The rate is learned, and a set's own is halved whenever its miss grows: as training sharpens the
+    The count is read first, so the descent moves just that many objects and needs no soft mask.
+    The rate is learned, and a set's own is halved whenever its error grows: as training sharpens the
     encoder, a steady rate makes the descent diverge, and the gradients through it are then noise.
     """
 
@@ -36,26 +36,26 @@ class Dspn(SortPooled):
         self.guess = nn.Parameter(0.3 * torch.randn(self.capacity, self.width))
         self.log_rate = nn.Parameter(torch.tensor(math.log(0.25 / self.latent)))
 
-    def elements(self, summary: Tensor, mask: Tensor) -> Tensor:
+    def objects(self, summary: Tensor, mask: Tensor) -> Tensor:
         (owner, slot), count = mask.nonzero(as_tuple=True), mask.sum(1)
         x, table = self.guess.index_select(0, slot), self.weight_table()
         rate, before = self.log_rate.exp().expand(len(mask)), summary.new_full((len(mask),), torch.inf)
         for _ in range(self.settings.inner_steps):
-            slope, miss = self.slope(x, summary, owner, count, table)
-            rate, before = torch.where(miss > _SETBACK * before, rate / 2, rate), miss
+            slope, error = self.slope(x, summary, owner, count, table)
+            rate, before = torch.where(error > _SETBACK * before, rate / 2, rate), error
             x = x - (rate.index_select(0, owner)[:, None] * slope).clamp(-1, 1)
         return x
 
     def slope(
         self, x: Tensor, target: Tensor, owner: Tensor, count: Tensor, table: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The inner gradient, and each set's squared miss.
+        """The inner gradient, and each set's squared error.
 
         Written out, it needs no second-order autograd, and runs in inference mode.
         """
         hidden = self.first(x).relu()
         features = self.second(hidden)
         weights = self.ranked_weights(features, count, table)
-        miss = summed(features * weights, owner, len(target)) - target
-        back = (miss.index_select(0, owner) * weights) @ self.second.weight
-        return (back * hidden.detach().sign()) @ self.first.weight, miss.detach().square().sum(1)
+        error = summed(features * weights, owner, len(target)) - target
+        back = (error.index_select(0, owner) * weights) @ self.second.weight
+        return (back * hidden.detach().sign()) @ self.first.weight, error.detach().square().sum(1)

@@ -1,14 +1,16 @@
-"""The encoder of DSPN and TSPN: an MLP on each element, then featurewise sort pooling."""
+"""The encoder of DSPN and TSPN: an MLP on each object, then featurewise sort pooling.
+
+The pooling is FSPool (Zhang, Hare and Prügel-Bennett, 2020).
+"""
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from commzoo.comms.arrays import beside, to_numpy
 from commzoo.comms.codecs.neural import MatchingSettings, Neural, summed
-from commzoo.envs.engine.jit import njit
+from commzoo.comms.kernels.ranking import feature_ranks
 
 _KNOTS = 21
 
@@ -45,23 +47,5 @@ class SortPooled(Neural):
 
     def ranked_weights(self, features: Tensor, count: Tensor, table: Tensor) -> Tensor:
         """The weight of each of `features` [filled slots, latent]. Weighing in place saves the sort."""
-        rows = _table_rows(to_numpy(features), to_numpy(count), self.capacity)
+        rows = feature_ranks(to_numpy(features), to_numpy(count), self.capacity)
         return table.gather(0, beside(table, rows))
-
-
-@njit(cache=True, nogil=True)
-def _table_rows(features: np.ndarray, count: np.ndarray, capacity: int) -> np.ndarray:
-    """count * capacity + the rank of each feature within its set, largest first."""
-    rows, start = np.empty(features.shape, np.int64), 0
-    for size in count:
-        for i in range(start, start + size):
-            row, mine = rows[i], features[i]
-            row[:] = size * capacity
-            for j in range(start, i):
-                for f in range(len(row)):
-                    row[f] += features[j, f] >= mine[f]
-            for j in range(i + 1, start + size):
-                for f in range(len(row)):
-                    row[f] += features[j, f] > mine[f]
-        start += size
-    return rows

@@ -1,4 +1,4 @@
-"""The sequence-to-sequence baseline."""
+"""A sequence-to-sequence baseline of two gated recurrent units (Cho and others, 2014)."""
 
 from typing import Any
 
@@ -14,7 +14,8 @@ class Gru(Neural):
     """One GRU reads the set into its state, and a second unrolls that state.
 
     It reads sorted sets, which makes it permutation-invariant, unlike the GRU in the PISA paper.
-    It reads them backwards, so that what the decoder needs first is what went in last.
+    It reads them backwards, so that what the decoder needs first is what went in last
+    (Sutskever, Vinyals and Le, 2014).
     """
 
     def __init__(self, **settings: Any) -> None:
@@ -25,8 +26,9 @@ class Gru(Neural):
         self.output = nn.Linear(self.latent, self.width)
 
     def summary(self, slots: Tensor, mask: Tensor) -> Tensor:
-        return self.encoder(torch.cat([slots, mask[..., None]], 2).flip(1))[1][0]
+        _, last_state = self.encoder(torch.cat([slots, mask[..., None]], 2).flip(1))
+        return last_state.squeeze(0)
 
-    def elements(self, summary: Tensor, mask: Tensor) -> Tensor:
+    def objects(self, summary: Tensor, mask: Tensor) -> Tensor:
         states, _ = self.decoder(self.cues.expand(len(mask), -1, -1), summary[None].contiguous())
         return self.output(states[mask])

@@ -1,4 +1,4 @@
-"""Comparing sets whose elements come in no particular order."""
+"""Comparing sets whose objects come in no particular order."""
 
 import numpy as np
 import torch
@@ -15,13 +15,13 @@ def pair_costs(decoded: Tensor, slots: Tensor) -> Tensor:
 
 
 def matched(decoded: Tensor, slots: Tensor, count: Tensor) -> Tensor:
-    """`decoded`, with each set's first `count` rows in the order nearest to `slots` (Hungarian method)."""
+    """`decoded`, with each set's first `count` rows in their best matching to `slots` (Kuhn, 1955)."""
     from scipy.optimize import linear_sum_assignment  # slow to import, and shipped schemes never match
 
     costs = to_numpy(pair_costs(decoded.detach().double(), slots.detach().double()).nan_to_num())
     order = np.tile(np.arange(slots.shape[1]), (len(slots), 1))
     for row, cost, n in zip(order, costs, count.tolist(), strict=True):
-        row[:n] = linear_sum_assignment(cost[:n, :n])[1]
+        _, row[:n] = linear_sum_assignment(cost[:n, :n])
     return decoded.take_along_dim(beside(decoded, order)[..., None], 1)
 
 
@@ -31,7 +31,7 @@ def aligned(codec: Codec, decoded: Tensor, slots: Tensor, count: Tensor) -> Tens
 
 
 def chamfer(decoded: Tensor, slots: Tensor, mask: Tensor) -> Tensor:
-    """The mean squared error from each element to the nearest of the other set, averaged both ways."""
+    """The mean squared error from each object to the nearest of the other set, averaged both ways."""
     costs = (
         pair_costs(decoded, slots).clamp(min=0).masked_fill(~(mask[:, :, None] & mask[:, None]), torch.inf)
     )

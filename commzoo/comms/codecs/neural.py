@@ -1,4 +1,4 @@
-"""What the paper's PISA and its baselines share: a learned count, and the choice of a set loss."""
+"""What the PISA paper's own codec and its baselines share: a learned count, and the choice of a set loss."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class NeuralSettings(CodecSettings):
 @dataclass(frozen=True, kw_only=True)
 class MatchingSettings(NeuralSettings):
     loss: Literal["hungarian", "chamfer"] = "hungarian"
-    """How decoded elements are paired with true ones: one to one, or each with its nearest."""
+    """How decoded objects are paired with true ones: one to one, or each with its nearest."""
 
 
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
@@ -51,22 +51,22 @@ class Neural(Codec):
         """Standardised slots, and bool [sets, capacity] for the filled ones -> [sets, latent]."""
 
     @abstractmethod
-    def elements(self, summary: Tensor, mask: Tensor) -> Tensor:
+    def objects(self, summary: Tensor, mask: Tensor) -> Tensor:
         """The inverse of `summary`, as [filled slots, width]."""
 
     def write(self, slots: Tensor, count: Tensor) -> Tensor:
         return self.summary(slots, self.mask(count)) + self.count_term(count)
 
     def count(self, z: Tensor) -> Tensor:
-        return rounded_count(self._reading(z), self.capacity)
+        return rounded_count(self._real_count(z), self.capacity)
 
     def read(self, z: Tensor, count: Tensor) -> Tensor:
         mask = self.mask(count)
-        return padded(self.elements(z - self.count_term(count), mask), mask)
+        return padded(self.objects(z - self.count_term(count), mask), mask)
 
     def loss(self, slots: Tensor, count: Tensor) -> Tensor:
         z = self.write(slots, count)
-        miscount = (self._reading(z) - count).square().mean()
+        miscount = (self._real_count(z) - count).square().mean()
         return self.set_error(self.read(z, count), slots, count) + _COUNT_WEIGHT * miscount
 
     def set_error(self, decoded: Tensor, slots: Tensor, count: Tensor) -> Tensor:
@@ -77,7 +77,7 @@ class Neural(Codec):
     def count_term(self, count: Tensor) -> Tensor:
         return COUNT_STEP * count[:, None] * self.cardinality
 
-    def _reading(self, z: Tensor) -> Tensor:
+    def _real_count(self, z: Tensor) -> Tensor:
         return self.counter(z)[:, 0] / COUNT_STEP
 
 

@@ -1,4 +1,8 @@
-"""Principal components of sorted sets: the best codec here for a tight latent, and the quickest to fit."""
+"""Principal components of sorted sets: the best codec here for a tight latent, and the quickest to fit.
+
+The codec is commzoo's own. It joins principal components (Pearson, 1901) with the discrete cosine transform
+(Ahmed, Natarajan and Rao, 1974).
+"""
 
 from typing import Any
 
@@ -12,10 +16,9 @@ from commzoo.comms.codecs.cosines import Cosines
 from commzoo.comms.codecs.counted import Counted
 from commzoo.comms.codecs.memo import remembered
 from commzoo.comms.kernels import ranking
-from commzoo.comms.kernels.by_count import DenseMaps
+from commzoo.comms.kernels.by_count import BothWays, DenseMaps
 
 _SORTED_AXES = 8  # axes along which a slot's mean is stored; sorting moves the others too little
-_MOST_FOLDED = 2**18  # entries of all counts' dense matrices; more would not stay in the cache
 
 
 class SetPca(Counted):
@@ -24,8 +27,8 @@ class SetPca(Counted):
     The order is part of the code. A set is sorted along one axis, cut into about sqrt(n) groups, and each
     group is sorted along a second axis. A slot's place then tells much of its value, at no cost.
 
-    The map for n elements is a cosine transform across slots, then principal axes across columns: one
-    basis for the set's mean, which holds what its elements share, and one for their differences. So the
+    The map for n objects is a cosine transform across slots, then principal axes across columns: one
+    basis for the set's mean, which holds what its objects share, and one for their differences. So the
     file holds two small bases and lists of indices, where dense maps for capacity 64 would take up to a
     gigabyte. A set with `n * width < latent` comes back exactly, whatever the codec was fitted on.
     """
@@ -41,6 +44,7 @@ class SetPca(Counted):
         super().__init__(**settings)
         capacity, width = self.capacity, self.width
         self.cosines = Cosines(capacity)
+        self._dense_entries = capacity**2 * width * self.signal_size(capacity)
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("axes", torch.eye(width).repeat(2, 1, 1))  # of means, then of differences
         self.register_buffer("expected", torch.zeros(capacity + 1, capacity, min(width, _SORTED_AXES)))
@@ -52,11 +56,14 @@ class SetPca(Counted):
         ranking.sort_groups(slots, index, count, *self._second_projection())
 
     def numbers(self, slots: Tensor, count: Tensor) -> Tensor:
-        return (self._folded()[0] if self._folds(slots) else self._analyse)(slots.flatten(1), count)
+        analyse = self._folded().forward if DenseMaps.serve(slots, self._dense_entries) else self._analyse
+        return analyse(slots.flatten(1), count)
 
     def slots(self, numbers: Tensor, count: Tensor) -> Tensor:
-        slots = (self._folded()[1] if self._folds(numbers) else self._synthesise)(numbers, count)
-        return slots.unflatten(1, (self.capacity, self.width))
+        synthesise = (
+            self._folded().back if DenseMaps.serve(numbers, self._dense_entries) else self._synthesise
+        )
+        return synthesise(numbers, count).view(-1, self.capacity, self.width)
 
     def fit(self, sample: Sampler) -> None:
         self._fit_axes(sample)
@@ -83,7 +90,7 @@ class SetPca(Counted):
                 rows = part.flatten(0, 1).double()
                 total += rows.T @ rows
         axes = torch.linalg.eigh(scatter).eigenvectors.flip(-1)
-        # The sign of an eigenvector is the solver's whim.
+        # The sign of an eigenvector is arbitrary, so its largest entry is made positive.
         self.axes.copy_(axes * axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign())
         self.direction.copy_(self.axes[1, :, 0])
 
@@ -103,14 +110,11 @@ class SetPca(Counted):
         units = self.units()
         return units.shift, to_numpy(self.axes[1, :, min(1, self.width - 1)]) / units.scale
 
-    def _folds(self, x: Tensor) -> bool:
-        small = self.capacity**2 * self.width * self.signal_size(self.capacity) <= _MOST_FOLDED
-        return small and x.is_cpu and x.dtype == torch.float32 and not x.requires_grad
-
     @remembered("centre", "axes", "expected", "kept")
-    def _folded(self) -> tuple[DenseMaps, DenseMaps]:
+    def _folded(self) -> BothWays[DenseMaps]:
+        """`_analyse` and `_synthesise`, each as one matrix for each count."""
         counts = self.capacity + 1
-        return (
+        return BothWays(
             DenseMaps.folded(self._analyse, self.capacity * self.width, counts),
             DenseMaps.folded(self._synthesise, self.signal_size(self.capacity), counts),
         )

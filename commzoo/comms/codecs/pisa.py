@@ -1,6 +1,6 @@
-"""PISA (Kortvelesy, Morad and Prorok, 2023) with linear value and output maps."""
+"""The permutation-invariant set autoencoder, PISA (Kortvelesy, Morad and Prorok, 2023), with linear maps."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -8,24 +8,31 @@ from torch import Tensor, nn
 from commzoo.comms.codecs.base import COUNT_STEP, Codec, check_table, rounded_count
 from commzoo.comms.codecs.memo import remembered
 from commzoo.comms.codecs.units import LIMIT
-from commzoo.comms.kernels.by_count import Product, Rescaling
+from commzoo.comms.kernels.by_count import BothWays, Product, Rescaling
 
 _WEIGHTS = "value", "output", "keys", "queries"
 _LENT_GAIN = 0.45 * COUNT_STEP / LIMIT
 
 
+class Matrices(NamedTuple):
+    """Each is [capacity * width, latent], without the cardinality term."""
+
+    encoder: Tensor
+    decoder: Tensor
+
+
 class Pisa(Codec):
     """z = sum_i key(i) * value(x_i) + n * lambda;  x_i = output((z - n * lambda) * query(i)).
 
-    Element i is the one of rank i. Keys and queries see only ranks, so they are tables, and with
+    Object i is the one of rank i. Keys and queries see only ranks, so they are tables, and with
     linear maps each direction folds into one matrix.
 
     The value map is one small matrix, repeated along the latent. In that form training finds an
     exact code in seconds; with a dense map it stalls near an error of 1e-4.
 
     The cardinality term lambda lies along the first coordinate, and the count is that coordinate
-    rounded. But 16 elements of 6 numbers and a count are 97 numbers. So where the latent is just
-    `capacity * width`, a full set lends one number of its last element to that coordinate, at a gain
+    rounded. But 16 objects of 6 numbers and a count are 97 numbers. So where the latent is just
+    `capacity * width`, a full set lends one number of its last object to that coordinate, at a gain
     so low that no value within the codec's range moves it by half a count.
     """
 
@@ -50,8 +57,8 @@ class Pisa(Codec):
         self.register_buffer("used", used.float(), persistent=False)
 
     @remembered(*_WEIGHTS)
-    def matrices(self) -> tuple[Tensor, Tensor]:
-        """The encoder and the decoder, each [capacity * width, latent], without the cardinality term."""
+    def matrices(self) -> Matrices:
+        """The weights, folded into one matrix for each direction."""
         keys, queries = self.keys.clone(), self.queries.clone()
         keys[:, 0] = queries[:, 0] = 0
         if self.latent == self.capacity * self.width:
@@ -60,20 +67,18 @@ class Pisa(Codec):
             keys[-1, 0] = gain = _LENT_GAIN / self.value[:, 0].abs().sum().detach()
             queries[-1, 0] = (1 + self.queries[-1, 0]) / gain
         repeated = torch.arange(self.latent) % self.width
-        encoder, decoder = (
-            keys[:, None] * self.value[:, repeated],
-            queries[:, None] * self.output[:, repeated],
-        )
-        return encoder.flatten(0, 1), decoder.flatten(0, 1)
+        encoder = keys[:, None] * self.value[:, repeated]
+        decoder = queries[:, None] * self.output[:, repeated]
+        return Matrices(encoder.flatten(0, 1), decoder.flatten(0, 1))
 
     def write(self, slots: Tensor, count: Tensor) -> Tensor:
-        return self._maps()[0](slots.flatten(1), count)
+        return self._maps().forward(slots.flatten(1), count)
 
     def count(self, z: Tensor) -> Tensor:
         return rounded_count(z[:, 0] / COUNT_STEP, self.capacity)
 
     def read(self, z: Tensor, count: Tensor) -> Tensor:
-        return self._maps()[1](z, count).view(-1, self.capacity, self.width)
+        return self._maps().back(z, count).view(-1, self.capacity, self.width)
 
     def loss(self, slots: Tensor, count: Tensor) -> Tensor:
         """The cardinality term cancels exactly, so it is left out, and with it its rounding error."""
@@ -81,7 +86,7 @@ class Pisa(Codec):
         return self.squared_error((slots.flatten(1) @ encoder @ decoder.T).view(slots.shape), slots, count)
 
     def signal(self, z: Tensor, count: Tensor) -> Tensor:
-        """The latent less its cardinality term, in a basis where n elements fill n * width numbers."""
+        """The latent less its cardinality term, in a basis where n objects fill n * width numbers."""
         to_signal, _, used = self._signal_maps()
         return used(to_signal(z, count), count)
 
@@ -93,10 +98,10 @@ class Pisa(Codec):
         return count * self.width if self.exact else min(count * self.width, self.latent - 1)
 
     @remembered(*_WEIGHTS)
-    def _maps(self) -> tuple[Product, Product]:
+    def _maps(self) -> BothWays[Product]:
         encoder, decoder = self.matrices()
         write = Product(matrix=encoder, plus=self.cardinality)
-        return write, Product(minus=self.cardinality, matrix=decoder.T, wanted=self.width)
+        return BothWays(write, Product(minus=self.cardinality, matrix=decoder.T, wanted=self.width))
 
     @remembered(*_WEIGHTS)
     def _signal_maps(self) -> tuple[Product, Product, Rescaling]:
@@ -105,7 +110,7 @@ class Pisa(Codec):
         Where all slots fit, those are the encoder's own rows: the signal is then the standardised slots,
         and no error in it is amplified. Otherwise they are the same rows, made orthonormal in turn.
         """
-        basis = self.matrices()[0].double()
+        basis = self.matrices().encoder.double()
         if not self.exact:
             q, r = torch.linalg.qr(basis[: self.latent - 1, 1:].T)
             basis = nn.functional.pad((q * r.diagonal().sgn().add(0.5).sgn()).T, (1, 0))

@@ -17,20 +17,20 @@ class QueryDecoder(Neural):
         self.queries = nn.Parameter(torch.randn(self.capacity, self.latent))
         self.output = mlp(self.latent, self.hidden, self.width)
 
-    def elements(self, summary: Tensor, mask: Tensor) -> Tensor:
+    def objects(self, summary: Tensor, mask: Tensor) -> Tensor:
         owner, rank = mask.nonzero(as_tuple=True)
         return self.output(summary.index_select(0, owner) * self.queries.index_select(0, rank))
 
 
 class MlpPisa(QueryDecoder):
-    """z = sum_i key(i) * MLP(x_i) + n * lambda, where element i is the one of rank i."""
+    """z = sum_i key(i) * MLP(x_i) + n * lambda, where object i is the one of rank i."""
 
     additive = True
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         self.value = mlp(self.width, self.hidden, self.latent)
-        # A key that starts as its own query lets each element through from the first step.
+        # A key that starts as its own query lets each object through from the first step.
         self.keys = nn.Parameter(self.queries.detach().clone())
 
     def summary(self, slots: Tensor, mask: Tensor) -> Tensor:
@@ -58,11 +58,14 @@ class HungarianPisa(MlpPisa):
     """The loss pairs outputs with inputs by the best matching, not by their keys."""
 
     keeps_slots = False
-    additive = False  # a key no longer says where its element comes back
+    additive = False  # a key no longer says where its object comes back
 
 
 class DeepSetsPisa(QueryDecoder):
-    """The encoder has no keys: z = MLP(sum_i MLP(x_i)) + n * lambda."""
+    """The encoder has no keys, as in Deep Sets (Zaheer and others, 2017).
+
+    z = MLP(sum_i MLP(x_i)) + n * lambda.
+    """
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)

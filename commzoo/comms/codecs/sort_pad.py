@@ -1,4 +1,4 @@
-"""The control that learns nothing."""
+"""Sort the objects and pad with zeros: the control that learns nothing."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from commzoo.errors import UsageError
 
 
 class SortPad(Counted):
-    """z = (n, x_1, ..., x_n, 0, ..., 0), with the elements sorted column by column. It is exact.
+    """z = (n, x_1, ..., x_n, 0, ..., 0), with the objects sorted column by column. It is exact.
 
     `latent` is `capacity * width + 1`, and may be left out.
     """
@@ -32,4 +32,4 @@ class SortPad(Counted):
         return slots.flatten(1)
 
     def slots(self, numbers: Tensor, count: Tensor) -> Tensor:
-        return numbers.unflatten(1, (self.capacity, self.width))
+        return numbers.view(-1, self.capacity, self.width)

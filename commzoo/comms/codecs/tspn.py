@@ -1,4 +1,4 @@
-"""The Transformer Set Prediction Network baseline."""
+"""The Transformer Set Prediction Network (Kosiorek, Kim and Rezende, 2020)."""
 
 from typing import Any
 
@@ -32,7 +32,7 @@ class Tspn(SortPooled):
         )
         self.output = nn.Linear(size, self.width)
 
-    def elements(self, summary: Tensor, mask: Tensor) -> Tensor:
+    def objects(self, summary: Tensor, mask: Tensor) -> Tensor:
         if not len(mask):  # torch's attention cannot take an empty batch
             return summary.new_zeros(0, self.width)
         draw = self.draw.expand(len(mask), -1, -1)

@@ -23,6 +23,7 @@ type Array = np.ndarray
 _SETS, _COLUMNS = 4, 32  # the product's kernel takes this many at once
 _LONGEST = 192  # a larger matrix leaves the cache, and BLAS does better
 _LEAST = np.finfo(np.float32).smallest_subnormal
+_MOST_FOLDED = 2**18  # entries of all counts' dense matrices; more would not stay in the cache
 _SHARED = 2048  # sets from which several of torch's threads beat a kernel's one
 
 
@@ -30,6 +31,13 @@ def _kernel_serves(x: Tensor, count: Tensor, table: Tensor) -> bool:
     plain = x.is_cpu and x.dtype is table.dtype is torch.float32 and count.dtype is torch.int64
     tracked = torch.jit.is_tracing() or (torch.is_grad_enabled() and (x.requires_grad or table.requires_grad))
     return plain and not tracked and (x.shape[0] < _SHARED or torch.get_num_threads() == 1)
+
+
+class BothWays[T](NamedTuple):
+    """A map and its inverse."""
+
+    forward: T
+    back: T
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +74,11 @@ class DenseMaps(NamedTuple):
     wanted: Array  # [counts]: the products past so many outputs may be left out
     outputs: int
 
+    @staticmethod
+    def serve(x: Tensor, entries: int) -> bool:
+        """Whether matrices with so many `entries` in all are the quick way to map `x`."""
+        return entries <= _MOST_FOLDED and x.is_cpu and x.dtype is torch.float32 and not x.requires_grad
+
     @classmethod
     def folded(cls, function: Callable[[Tensor, Tensor], Tensor], inputs: int, counts: int) -> DenseMaps:
         """`function(x [sets, inputs], count)`, which is affine in x, as one matrix for each count."""
@@ -80,7 +93,7 @@ class DenseMaps(NamedTuple):
 
     def __call__(self, x: Tensor, count: Tensor) -> Tensor:
         result = _product(to_numpy(x), to_numpy(count), self.minus, self.matrices, self.plus, self.wanted)
-        return torch.from_numpy(result[:, : self.outputs])
+        return torch.from_numpy(result if result.shape[1] == self.outputs else result[:, : self.outputs])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ def grouped(key: Array, order: Array, size: int) -> tuple[Array, Array]:
     for value in key:
         start[value + 2] += 1
     start, result = np.cumsum(start), np.empty_like(order)
-    for item in order:
-        result[start[key[item] + 1]] = item
-        start[key[item] + 1] += 1
+    for index in order:
+        result[start[key[index] + 1]] = index
+        start[key[index] + 1] += 1
     return start[:-1], result

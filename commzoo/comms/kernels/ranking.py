@@ -110,3 +110,21 @@ def sort_groups(slots: Array, index: Array, count: Array, shift: Array, directio
                 index[s, place] = rows[i]
                 for c in range(width):
                     slots[s, place, c] = before[i, c]
+
+
+@njit(cache=True, nogil=True)
+def feature_ranks(features: Array, count: Array, capacity: int) -> Array:
+    """count * capacity + the rank of each feature within its set, largest first."""
+    rows, start = np.empty(features.shape, np.int64), 0
+    for size in count:
+        for i in range(start, start + size):
+            row, mine = rows[i], features[i]
+            row[:] = size * capacity
+            for j in range(start, i):
+                for f in range(len(row)):
+                    row[f] += features[j, f] >= mine[f]
+            for j in range(i + 1, start + size):
+                for f in range(len(row)):
+                    row[f] += features[j, f] > mine[f]
+        start += size
+    return rows

@@ -1,8 +1,8 @@
 """Short float32 vectors for Numba kernels, held in the processor's vector registers.
 
 Numba unrolls a short loop into scalar code, and keeps the sums of a long one in memory. A `Vector` is a
-value: `+` and `-` work lane by lane and round as scalars do, and a number on the right stands for
-itself in every lane. LLVM splits it to suit any processor. No index is checked.
+value: `+` and `-` work number by number and round as scalars do, and a number on the right stands for
+itself in every place. LLVM splits it to suit any processor. No index is checked.
 
 A kernel uses these only if that saves a tenth of a whole step or more, against plain Numba and torch.
 """
@@ -66,7 +66,7 @@ def _spread(builder: Any, value: Any, vector: Vector) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(_INT, vector.count)(None))
 
 
-def _lanewise(emit: Callable[..., Any] | str, vector: Vector, *others: Any, result: Any = None) -> Any:
+def _pointwise(emit: Callable[..., Any] | str, vector: Vector, *others: Any, result: Any = None) -> Any:
     """An intrinsic's signature and code. `emit` takes the builder and the vectors, or names a function."""
 
     def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
@@ -79,7 +79,7 @@ def _lanewise(emit: Callable[..., Any] | str, vector: Vector, *others: Any, resu
 
 
 def _define(symbol: Callable[..., Any], emit: Callable[..., Any]) -> None:
-    apply = intrinsic(lambda _, a, b: _lanewise(emit, a, b))
+    apply = intrinsic(lambda _, a, b: _pointwise(emit, a, b))
     overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if isinstance(a, Vector) else None)
 
 
@@ -124,24 +124,24 @@ def filled(_: Any, value: Any, count: Any) -> Any:
 
 @_primitive(abs)
 def magnitude(_: Any, a: Any) -> Any:
-    return _lanewise("fabs", a)
+    return _pointwise("fabs", a)
 
 
 @_primitive(lambda a, b, c: a * b + c)
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """Rounded once, where the processor can."""
-    return _lanewise("fmuladd", a, b, c)
+    return _pointwise("fmuladd", a, b, c)
 
 
 @_primitive(lambda a, b: sum(1 << k for k in np.flatnonzero(a < b).tolist()))
 def below(_: Any, a: Any, b: Any) -> Any:
-    """An int64 whose bit k says whether a < b in lane k."""
+    """An int64 whose bit k says whether a[k] < b[k]."""
 
     def emit(builder: Any, a: Any, b: Any) -> Any:
         bits = builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(a.type.count))
         return builder.zext(bits, ir.IntType(64))
 
-    return _lanewise(emit, a, b, result=types.int64)
+    return _pointwise(emit, a, b, result=types.int64)
 
 
 def _of_bits(emit: Callable[[Any, Any], Any]) -> Any:

@@ -21,6 +21,8 @@ RECORD, VECTORS = "basis.json", "basis.safetensors"
 
 @dataclass(frozen=True, eq=False)
 class Basis:
+    """A fixed feature vector for each state of an env, on which a learner fits linear weights."""
+
     vectors: np.ndarray
     """Read-only [states, dim], or [states, actions, dim] where each action has a vector of its own."""
     card: dict[str, Any] = field(default_factory=dict)
@@ -45,9 +47,9 @@ class Basis:
             raise UsageError("lookahead needs a basis of states, and this one has a vector for each action")
         (states, actions), counts = samples.shape, samples.counts.ravel()
         pair, untried = samples.pair, np.flatnonzero(counts == 0)
-        entries = np.r_[pair, untried], np.r_[samples.after, untried // actions]
-        shares = 1 / np.maximum(counts, 1)[entries[0]]
-        onward = sparse.csr_array((shares, entries), shape=(states * actions, states))
+        rows, columns = np.r_[pair, untried], np.r_[samples.after, untried // actions]
+        shares = 1 / np.maximum(counts, 1)[rows]
+        onward = sparse.csr_array((shares, (rows, columns)), shape=(states * actions, states))
         return Basis((onward @ self.vectors).reshape(states, actions, -1), self.card | {"lookahead": True})
 
     def wrap(self, env: gymnasium.Env) -> gymnasium.Env:

@@ -1,4 +1,9 @@
-"""Principal components of a kernel on shortest paths."""
+"""Principal components of a kernel on shortest paths.
+
+The basis is commzoo's own. Its nearest relative places a Gaussian of the shortest path on chosen states
+(Sugiyama, Hachiya, Towell and Vijayakumar, 2008).
+Large graphs use Nyström's method (Williams and Seeger, 2001).
+"""
 
 from dataclasses import dataclass
 from typing import Annotated

@@ -41,7 +41,7 @@ def smoothness(graph: sparse.csr_array, values: np.ndarray) -> float:
 
 
 def slide_values(maze: Maze, discount: float = 0.9) -> np.ndarray:
-    """The signal of the slides' smoothness table, which is not the maze's true value function.
+    """The signal whose smoothness Toni's slides (2019) tabulate. It is not the maze's true value function.
 
     A goal has ease x reward; any other state has ease x discount x its largest neighbour.
     """

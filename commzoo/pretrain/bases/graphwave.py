@@ -1,4 +1,4 @@
-"""GraphWave."""
+"""GraphWave (Donnat, Zitnik, Hallac and Leskovec, 2018)."""
 
 from dataclasses import dataclass
 

@@ -66,10 +66,8 @@ class Method(Options, ABC):
             after=number[samples.after],
             reward=np.zeros(len(samples)),
         )
-        found, width = (
-            np.asarray(self.embed(graph[kept][:, kept].sorted_indices(), unrewarded)),
-            self.width(states),
-        )
+        found = np.asarray(self.embed(graph[kept][:, kept].sorted_indices(), unrewarded))
+        width = self.width(states)
         if found.shape[:-1] not in ((nodes,), (nodes, actions)) or found.shape[-1] > width:
             raise UsageError(f"{type(self).__name__}.embed gave {list(found.shape)}, not [{nodes}, {width}]")
         vectors = np.zeros((states, *found.shape[1:-1], width))

@@ -1,4 +1,4 @@
-"""node2vec."""
+"""node2vec (Grover and Leskovec, 2016)."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -23,6 +23,7 @@ def _walk(
     q: float,
     rng: np.ndarray,
 ) -> None:
+    """Fill `paths` [walks, length] on the graph whose CSR arrays are `rows`, `ends` and `weights`."""
     nodes = len(rows) - 1
     totals, beside = np.empty(nodes), np.full(nodes, -1)  # beside[n] is a node that n is known to touch
     for walk in range(len(paths)):
@@ -55,7 +56,7 @@ class Node2Vec(WalkGram):
     sharing: Annotated[int, Between(1, 10)] = 2
 
     def paths(self, graph: sparse.csr_array) -> np.ndarray:
-        """[walks x nodes, length]"""
+        """The nodes that each walk visits, [walks x nodes, length]."""
         paths = np.empty((self.walks * graph.shape[0], self.length), np.int32)
         _walk(paths, graph.indptr, graph.indices, graph.data, self.p, self.q, streams(self.seed, 1)[0])
         return paths

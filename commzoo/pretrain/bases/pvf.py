@@ -1,4 +1,4 @@
-"""Proto-value functions."""
+"""Proto-value functions (Mahadevan and Maggioni, 2007)."""
 
 from dataclasses import dataclass
 
@@ -19,4 +19,4 @@ class ProtoValues(Method):
     """Use D^-1/2 (D - W) D^-1/2 in place of D - W."""
 
     def embed(self, graph: sparse.csr_array, samples: Samples) -> np.ndarray:
-        return lowest(laplacian(graph, self.normalised), self.dim)[1]
+        return lowest(laplacian(graph, self.normalised), self.dim).vectors

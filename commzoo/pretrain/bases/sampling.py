@@ -12,6 +12,14 @@ from commzoo.errors import UsageError
 from commzoo.options import Count, Seed, checked
 
 MAX_SAMPLES = 10_000_000
+_TRANSITION = [
+    ("state", "i8"),
+    ("action", "i8"),
+    ("reward", "f8"),
+    ("after", "i8"),
+    ("ends", "?"),
+    ("first", "?"),
+]
 
 
 def discrete_spaces(env: gymnasium.Env) -> tuple[Discrete, Discrete]:
@@ -43,7 +51,8 @@ def sample(
     rng = np.random.default_rng([checked("seed", seed, Seed), 1])
     parts = []
     for walk in range(walks):
-        state: Any = env.reset(seed=None if walk else seed)[0] - first_state
+        observation, _ = env.reset(seed=None if walk else seed)
+        state: Any = observation - first_state
         rows = []
         for step, drawn in enumerate(rng.integers(actions.n, size=length).tolist()):
             action = policy(state, rng) if policy else drawn
@@ -52,9 +61,11 @@ def sample(
             state = after - first_state
             if terminated or truncated:
                 break
-        parts.append(np.array(rows, "i8, i8, f8, i8, ?, ?"))
+        parts.append(np.array(rows, _TRANSITION))
     table = np.concatenate(parts)
-    samples = Samples((int(states.n), int(actions.n)), *(table[f"f{k}"].copy() for k in range(6)))
+    samples = Samples(
+        (int(states.n), int(actions.n)), **{name: table[name].copy() for name, _ in _TRANSITION}
+    )
     if not np.isfinite(samples.reward).all():
         raise UsageError("the env gave a reward that is not finite")
     if not all(each.min() >= 0 and each.max() < states.n for each in (samples.state, samples.after)):

@@ -1,4 +1,4 @@
-"""Skip-gram with negative sampling: the one trainer of node2vec, struc2vec and state2vec."""
+"""Skip-gram with negative sampling (Mikolov and others, 2013), for node2vec, struc2vec and state2vec."""
 
 import math
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _NOISE_SLOTS = 16  # for each word, on average, in the table that negatives are 
 
 
 @njit(cache=True, fastmath=True, error_model="numpy", inline="always")
-def _nudge(word: np.ndarray, context: np.ndarray, label: float, rate: float) -> None:
+def _descend_pair(word: np.ndarray, context: np.ndarray, label: float, rate: float) -> None:
     """One gradient step on the logistic loss of a pair."""
     dot = np.float32(0)
     for k in range(len(word)):
@@ -61,9 +61,9 @@ def _epoch(
                     prefetch(contexts, (drawn[k], c))
             for other in range(low, high):
                 if other != at:
-                    _nudge(word, contexts[tokens[other]], 1.0, rate)
+                    _descend_pair(word, contexts[tokens[other]], 1.0, rate)
             for k in range(negatives * groups):
-                _nudge(word, contexts[drawn[k]], 0.0, rate * pairs / groups)
+                _descend_pair(word, contexts[drawn[k]], 0.0, rate * pairs / groups)
 
 
 @dataclass(frozen=True, kw_only=True)

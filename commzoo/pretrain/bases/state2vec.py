@@ -1,4 +1,4 @@
-"""state2vec."""
+"""state2vec (Madjiheurem and Toni, 2019)."""
 
 from dataclasses import dataclass
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""struc2vec."""
+"""struc2vec (Ribeiro, Saverese and Figueiredo, 2017)."""
 
 from dataclasses import dataclass
 from typing import Annotated

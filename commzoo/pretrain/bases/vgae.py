@@ -1,4 +1,4 @@
-"""The variational graph auto-encoder, on PyG."""
+"""The variational graph auto-encoder (Kipf and Welling, 2016), on PyG."""
 
 from dataclasses import dataclass
 from typing import Annotated

@@ -176,7 +176,7 @@ def _content_names(entries: Sequence[Entry], option: str) -> dict[Content, str]:
 
 
 def _method_name(entry: Entry, contents: Mapping[str, Mapping[Content, str]]) -> str:
-    """`contents` has an item for each option that tells methods apart."""
+    """`contents` has an entry for each option that tells methods apart."""
     words = []
     for option, names in contents.items():
         value = entry.options.get(option)

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from commzoo.errors import UsageError
-from commzoo.runs import parcels
+from commzoo.runs import transfer
 from commzoo.runs.folder import CHECKPOINT, Run
 from commzoo.runs.scratch import remove_abandoned
 from commzoo.runs.sweep.ray_process import RayProcess
@@ -114,8 +114,8 @@ class Scheduler:
 
     def send(self, assignment: Assignment) -> None:
         try:
-            parcel, work = parcels.packed(assignment.run.path), pickle.dumps(assignment.work)
-            number = self._tasks.submit(parcel, work, assignment.needs)
+            files, work = transfer.read_files(assignment.run.path), pickle.dumps(assignment.work)
+            number = self._tasks.submit(files, work, assignment.needs)
         except BaseException:
             assignment.done(None)  # which lets go of the run
             raise
@@ -128,9 +128,9 @@ class Scheduler:
                 self._assignments.pop(number).done(cause)
             case number, Lost(cause):
                 self._send_again(self._assignments.pop(number), cause)
-            case number, dict(parcel):
-                parcels.deliver(parcel, self._assignments[number].run)
-                if CHECKPOINT in parcel:
+            case number, dict(files):
+                transfer.write_files(files, self._assignments[number].run)
+                if CHECKPOINT in files:
                     self._assignments[number].losses = 0
         if not self._fixed:
             self._end_those_without_nodes()

@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any
 
 from commzoo.errors import UsageError
-from commzoo.runs import parcels
+from commzoo.runs import transfer
 
 type Resources = Mapping[str, float]
 """Amounts by Ray's names: `CPU`, `GPU`, and `cuda:N` for one particular GPU."""
@@ -36,7 +36,7 @@ class Lost:
     cause: str
 
 
-type News = parcels.Parcel | Ended | Lost
+type News = transfer.RunFiles | Ended | Lost
 
 
 class RayTasks:
@@ -47,7 +47,7 @@ class RayTasks:
 
         self._ray: Any = ray
         self._numbers, self._streams = count(), dict[int, Any]()
-        # Ray's own retries would start again from the first parcel.
+        # Ray's own retries would start again from the files that were first sent.
         self._on_cpu = self._ray.remote(max_retries=0)(_on_worker)
         # CUDA binds a process for good to the GPUs that it first sees, so each run needs a new worker.
         self._on_gpu = self._ray.remote(max_retries=0, max_calls=1)(_on_worker)
@@ -56,14 +56,14 @@ class RayTasks:
         alive = (node for node in self._ray.nodes() if node["Alive"])
         return [Node(node["Resources"], "ray.io/node-group" in node.get("Labels", {})) for node in alive]
 
-    def submit(self, parcel: parcels.Parcel, work: bytes, needs: Resources) -> int:
-        """Start the pickled function `work` on a copy of the run in `parcel`."""
+    def submit(self, files: transfer.RunFiles, work: bytes, needs: Resources) -> int:
+        """Start the pickled function `work` on a copy of the run in `files`."""
         others = dict(needs)
         cpus, gpus = others.pop("CPU"), others.pop("GPU", 0)
         task = self._on_gpu if gpus or others else self._on_cpu
         number = next(self._numbers)
         self._streams[number] = task.options(num_cpus=cpus, num_gpus=gpus, resources=others).remote(
-            parcel, work
+            files, work
         )
         return number
 
@@ -75,7 +75,7 @@ class RayTasks:
         number = next(number for number, stream in self._streams.items() if stream is ready[0])
         stream, errors = self._streams.pop(number), self._ray.exceptions
         try:
-            parcel = self._ray.get(next(stream))
+            files = self._ray.get(next(stream))
         except StopIteration:
             return number, Ended()
         except errors.RayTaskError as error:
@@ -85,7 +85,7 @@ class RayTasks:
             self._ray.cancel(stream, force=True)
             return number, Lost(str(error))
         self._streams[number] = stream  # now last, so that every run gets its turn
-        return number, parcel
+        return number, files
 
     def cancel(self, number: int) -> None:
         self._ray.cancel(self._streams.pop(number), force=True)
@@ -95,5 +95,5 @@ class RayTasks:
             self.cancel(number)
 
 
-def _on_worker(parcel: parcels.Parcel, work: bytes) -> Iterator[parcels.Parcel]:
-    yield from parcels.worked_on(parcel, pickle.loads(work))
+def _on_worker(files: transfer.RunFiles, work: bytes) -> Iterator[transfer.RunFiles]:
+    yield from transfer.work_on_copy(files, pickle.loads(work))

@@ -43,9 +43,9 @@ def sets(codec, count=40):
     return draw(codec, SOURCE, np.random.default_rng(1), count)
 
 
-def test_the_order_of_elements_matters_only_without_a_ranking(name, codec):
+def test_the_order_of_objects_matters_only_without_a_ranking(name, codec):
     x, mask = sets(codec)
-    x[:20] = x[:20].round()  # ties, and equal elements
+    x[:20] = x[:20].round()  # ties, and equal objects
     order = torch.rand(mask.shape).argsort(1)
     shuffled = codec.encode(x.take_along_dim(order[..., None], 1), mask.take_along_dim(order, 1))
     assert torch.equal(shuffled, codec.encode(x, mask)) == (name != "pisa-unranked")
@@ -78,7 +78,7 @@ def test_any_batch_shape_and_empty_sets(codec, batch, n):
     assert x.isfinite().all() and not x[~mask].any()
 
 
-def test_zero_elements_are_not_taken_for_padding(codec):
+def test_zero_objects_are_not_taken_for_padding(codec):
     z = torch.stack([codec.encode(codec.shift.expand(n, WIDTH)) for n in range(CAPACITY + 1)])
     assert torch.pdist(z).min() > 1e-3
 
@@ -86,7 +86,7 @@ def test_zero_elements_are_not_taken_for_padding(codec):
 @pytest.mark.parametrize(
     ("x", "mask", "cause"),
     [
-        (torch.zeros(6, 3), None, "too many elements: 6"),
+        (torch.zeros(6, 3), None, "too many objects: 6"),
         (torch.tensor([[0, float("nan"), 0]]), None, "NaN"),
         (torch.tensor([[0, float("inf"), 0]]), None, "infinity"),
         (torch.tensor([[0, 0, 51.0]]), None, "51 in column 2"),
@@ -161,7 +161,7 @@ def test_the_signal_holds_the_whole_latent(codec):
     torch.testing.assert_close(codec.from_signal(signal, count), z, atol=1e-4, rtol=1e-4)
 
 
-def test_gradients_reach_present_elements_alone(codec):
+def test_gradients_reach_present_objects_alone(codec):
     x, mask = sets(codec)
     with torch.inference_mode():  # what is remembered here must still serve autograd
         codec.decode(codec.encode(x, mask))
@@ -213,11 +213,11 @@ def exact(request):
 
 
 values = st.sampled_from([0.0, -0.0, 1.0, -1.0, 0.5]) | st.floats(-99, 99, width=32)
-elements = st.lists(values, min_size=6, max_size=6) | st.sampled_from([[0.0] * 6, [1.0] * 6, [99.0] * 6])
+objects = st.lists(values, min_size=6, max_size=6) | st.sampled_from([[0.0] * 6, [1.0] * 6, [99.0] * 6])
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
-@given(st.lists(elements, max_size=16) | st.lists(elements, min_size=16, max_size=16))
+@given(st.lists(objects, max_size=16) | st.lists(objects, min_size=16, max_size=16))
 def test_exact_codecs_return_grids_ties_zeros_and_extremes(exact, rows):
     x = torch.tensor(rows).view(-1, 6)
     z = exact.encode(x)

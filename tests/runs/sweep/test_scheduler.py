@@ -22,7 +22,7 @@ class Tasks:
     def nodes(self):
         return self.nodes_at(self.now)
 
-    def submit(self, parcel, work, needs):
+    def submit(self, files, work, needs):
         self.sent.append(needs)
         self.under_way[len(self.sent)] = needs
         self.most = max(self.most, len(self.under_way))

@@ -8,24 +8,26 @@ from pathlib import Path
 import pytest
 from toy_learner import at, crash, walk
 
-from commzoo.runs import parcels
+from commzoo.runs import transfer
 from commzoo.runs.folder import METRICS, Run
 from commzoo.runs.scratch import scratch_folder
 
 
-def test_a_parcel_that_is_cut_short_anywhere_leaves_a_run_that_resumes(tmp_path):
+def test_a_transfer_that_is_cut_short_anywhere_leaves_a_run_that_resumes(tmp_path):
     def started(name):
         with pytest.raises(RuntimeError):
             walk(at(2, crash), out=tmp_path / name, checkpoint_seconds=0)
         return Run(tmp_path / name)
 
-    parcel, expected = {}, walk(out=tmp_path / "whole")["place"]
-    for each in parcels.worked_on(parcels.packed(started("first").path), lambda copy: walk(resume=copy)):
-        parcel |= each
-    assert list(parcel) == [METRICS, "checkpoint.safetensors", "result.json"]
+    files, expected = {}, walk(out=tmp_path / "whole")["place"]
+    for each in transfer.work_on_copy(
+        transfer.read_files(started("first").path), lambda copy: walk(resume=copy)
+    ):
+        files |= each
+    assert list(files) == [METRICS, "checkpoint.safetensors", "result.json"]
     for count in range(4):
         with started(str(count)) as run:
-            parcels.deliver(dict(list(parcel.items())[:count]), run)
+            transfer.write_files(dict(list(files.items())[:count]), run)
         assert walk(resume=run.path)["place"] == expected and len(run.metrics()) == 6
 
 

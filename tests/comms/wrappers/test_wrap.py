@@ -148,7 +148,7 @@ def test_equal_observations_stay_apart_and_an_agent_that_left_is_heard_no_more(f
     assert sorted(decoded(fitted, observations["listener"])[:, 0].round()) == [-1, 0]
 
 
-def test_memory_holds_one_latest_element_for_each_agent(fitted):
+def test_memory_holds_one_latest_object_for_each_agent(fitted):
     env = comms.wrap(Whisper(length=30), fitted, memory=40, channel={"loss": 0.5}, rounds=1)
     env.reset(seed=0)
     for _ in range(25):

@@ -24,7 +24,7 @@ def fitted(name, source, seed=0, **settings):
 
 
 def both_ends(codec, source, sets):
-    """The true and decoded elements of fresh sets, once every count is known to be right."""
+    """The true and decoded objects of fresh sets, once every count is known to be right."""
     x, mask = draw(codec, source, np.random.default_rng(99), sets)
     decoded, found = codec.decode(codec.encode(x, mask))
     assert torch.equal(found, mask)
@@ -33,7 +33,7 @@ def both_ends(codec, source, sets):
 
 
 def teams(rng, sets):
-    """Always four elements of 20 numbers: two of their own, three that they share, and constant columns."""
+    """Always four objects of 20 numbers: two of their own, three that they share, and constant columns."""
     own, shared = rng.standard_normal((sets, 4, 2)), rng.standard_normal((sets, 1, 3)).repeat(4, 1)
     mixed = np.concatenate([own, shared], 2) @ np.random.default_rng(7).standard_normal((5, 16))
     return np.pad(mixed, [(0, 0), (0, 0), (2, 2)], constant_values=3).astype(np.float32), np.full(sets, 4)
@@ -55,7 +55,7 @@ def test_pca_beats_the_best_single_sort_at_48_and_knows_its_error():
     assert np.corrcoef(true.flatten(), decoded.flatten())[0, 1] >= 0.93
     counts = torch.arange(17.0)
     pooled = (counts @ codec.error.square() / counts.sum()).sqrt()
-    assert codec.error[:8].max() < 1e-5  # up to seven elements fit whole
+    assert codec.error[:8].max() < 1e-5  # up to seven objects fit whole
     torch.testing.assert_close(pooled, (true - decoded).square().mean(0).sqrt(), rtol=0.1, atol=0)
 
 

@@ -20,7 +20,7 @@ from commzoo.jobs.train import train
 from commzoo.pretrain import bases
 from commzoo.runs.folder import Run
 
-STORED = Path(__file__).parents[1] / "fixtures" / "version-1"
+STORED = Path(__file__).parent / "fixtures" / "version-1"
 # A file of each kind, and a call that needs it.
 READERS = {
     "ppo/run.json": lambda: Run("ppo"),

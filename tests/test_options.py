@@ -15,7 +15,7 @@ from commzoo.options import Count, Options, from_file
 
 TEXT = "steps = 2e4\n\n[env-options]\nn_agents = 4\n\n[ppo]\nepochs = 3\nlearning-rate = 1e-3  # é\n"
 OPTIONS = {"steps": 20_000, "env_options": {"n_agents": 4}, "ppo": {"epochs": 3, "learning_rate": 0.001}}
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 @pytest.mark.parametrize("text", [TEXT, "\ufeff" + TEXT.replace("\n", "\r\n"), f"\n\n{TEXT.rstrip()}"])

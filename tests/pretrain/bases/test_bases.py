@@ -142,7 +142,7 @@ def test_repeated_eigenvalues_give_the_same_vectors_from_either_solver(monkeypat
     values, dense = spectrum.lowest(matrix, 7)  # the cut falls inside a pair
     assert values[1] == pytest.approx(values[2])
     monkeypatch.setattr(spectrum, "_DENSE", 0)
-    assert spectrum.lowest(matrix, 7)[1] == pytest.approx(dense, abs=1e-8)
+    assert spectrum.lowest(matrix, 7).vectors == pytest.approx(dense, abs=1e-8)
 
 
 def test_a_square_room_has_the_same_basis_in_two_processes(tmp_path):
