@@ -1,4 +1,8 @@
-"""Command-line flags for a dataclass of options. Values stay as typed: the options check themselves."""
+"""Command-line flags for a dataclass of options. Values stay as typed: the options check themselves.
+
+This is not tyro, which in 1.0.17 takes 6 times as long (77 ms for `train`), words a mistake in 6 to 18 lines,
+and refuses `--steps 2e4`, `--channel.budget none` and `--env-options NAME=VALUE`.
+"""
 
 import argparse
 import ast

@@ -1,4 +1,8 @@
-"""Dataclasses of options that check their own names, types and ranges."""
+"""Dataclasses of options that check their own names, types and ranges.
+
+This is not pydantic, which in 2.14 adds 55 ms to an import of 165, and would still need our own type checks:
+lax, it takes True for 1 and "3" for 3; strict, it refuses NumPy's integers, and paths given as text.
+"""
 
 import math
 import os

@@ -40,7 +40,8 @@ class Reencoding(MessagePassing):
     def forward(self, z: Tensor, edge_index: Tensor, rounds: int = 3) -> Tensor:
         z = self.codec.checked_latents(z)
         links = self.codec.as_tensor("links", checked_links(edge_index, len(z)))
-        senders, receivers = links = add_remaining_self_loops(links, num_nodes=len(z))[0]
+        links, _ = add_remaining_self_loops(links, num_nodes=len(z))
+        senders, receivers = links
         # Each receiver's own set comes first, and then its neighbours' by row.
         links = links[:, (receivers * (len(z) + 1) + (senders + 1) * (senders != receivers)).argsort()]
         for _ in range(checked("rounds", rounds, Rounds)):

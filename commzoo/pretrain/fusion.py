@@ -158,7 +158,8 @@ class FusionTraining:
         codec, device = self.codec, self.codec.scale.device
         slots, sizes = [sent.slots for sent in rounds], [sent.sizes for sent in rounds]
         if codec.any_order:  # scenes seldom fill the last slots, and in use objects come unsorted
-            full = torch.from_numpy(codec.units().local(self.source(self.rng, _FULL_SETS)[0])).to(device)
+            objects, _ = self.source(self.rng, _FULL_SETS)
+            full = torch.from_numpy(codec.units().local(objects)).to(device)
             sizes.append(torch.full((_FULL_SETS,), codec.capacity, device=device))
             slots.append(codec.standardise(full, sizes[-1]))
         return codec.loss(torch.cat(slots), torch.cat(sizes))

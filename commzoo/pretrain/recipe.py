@@ -127,7 +127,7 @@ class Pretraining:
 
     def _sample(self) -> int:
         """A mark of the data, by which a changed file is noticed."""
-        sets = self.data.source(np.random.default_rng(0), 16)[0]
+        sets, _ = self.data.source(np.random.default_rng(0), 16)
         return zlib.crc32(sets.tobytes() + self.data.shift.tobytes() + self.data.scale.tobytes())
 
     def run(self) -> Scheme:

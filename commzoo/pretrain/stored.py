@@ -91,7 +91,8 @@ class Stored:
         """Sets of 0 to `capacity`: a stored one's objects in random order, then those of unrelated sets."""
 
         def draw(rng: np.random.Generator, sets: int) -> tuple[Array, Array]:
-            return self._draw(capacity, rng, sets)[0], rng.integers(0, capacity + 1, sets)
+            objects, _ = self._draw(capacity, rng, sets)
+            return objects, rng.integers(0, capacity + 1, sets)
 
         return draw
 

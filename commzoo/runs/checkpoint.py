@@ -23,7 +23,7 @@ class Checkpoint(NamedTuple):
     """Spent on the updates behind it, in all processes that have had the run."""
 
     def encode(self) -> bytes:
-        """A tensor that holds NaN is refused. An array may hold it: an env is free to mark gaps so."""
+        """The file's bytes. A tensor with NaN is refused, but an array may hold it: envs mark gaps so."""
         arrays: dict[str, np.ndarray] = {}
         trees = [_flattened(state, str(rank), arrays) for rank, state in enumerate(self.states)]
         content = self._asdict() | {"states": trees}

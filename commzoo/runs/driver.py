@@ -17,7 +17,7 @@ type Metrics = dict[str, float]
 
 
 class Resumable(Protocol):
-    """After `load_state_dict(state_dict())` on a newly built twin, both must go on alike."""
+    """A learner that can be saved: a new one that loads its `state_dict()` must go on exactly as it would."""
 
     @property
     def finished(self) -> bool: ...
@@ -107,14 +107,14 @@ class Driver:
                         self._save()
                         saved = time.monotonic()
                     if stop:
-                        raise Stopped(f"stopped{self._way_on()}", stop)
+                        raise Stopped(f"stopped{self._how_to_resume()}", stop)
             if received and ranks.rank_count() == 1:  # it came during the last save
-                raise Stopped(f"stopped{self._way_on()}", received[0])
+                raise Stopped(f"stopped{self._how_to_resume()}", received[0])
         except UsageError as error:
             kept = "; the last good checkpoint is kept" if self.run and self._path.exists() else ""
             raise UsageError(f"{error}{kept}") from error
         except OSError as error:
-            raise OSError(error.errno, f"{error.strerror or error}{self._way_on()}") from error
+            raise OSError(error.errno, f"{error.strerror or error}{self._how_to_resume()}") from error
 
-    def _way_on(self) -> str:
+    def _how_to_resume(self) -> str:
         return f"; continue with --resume {self.run.path}" if self.run else ""

@@ -32,6 +32,7 @@ def _versions() -> dict[str, str]:
 
 
 def require_new(path: Path) -> None:
+    """Refuse a folder for a new run if it holds anything."""
     if (path / RECORD).exists() and not (path / RESULT).exists():
         raise UsageError(f"{path} holds an unfinished run, which --resume continues; nothing was overwritten")
     storage.require_unused(path)
@@ -112,6 +113,7 @@ class Run:
         return []
 
     def metrics(self, first: int = 0, stop: int | None = None) -> list[dict[str, float]]:
+        """The logged lines, from number `first` up to `stop`."""
         rows = []
         for number, line in enumerate(self._lines()[first:stop], first + 1):
             try:
@@ -141,7 +143,7 @@ class Run:
         self.write(METRICS, b"".join(line + b"\n" for line in lines[:count]))
 
     def settled_lines(self) -> int:
-        """How many lines of metrics no resume will take back."""
+        """How many lines of metrics are final. A resume repeats those after the last checkpoint."""
         if self.finished:
             return len(self._lines())
         with suppress(FileNotFoundError), (self.path / CHECKPOINT).open("rb") as file:
@@ -159,6 +161,7 @@ class Run:
         return self.result()
 
     def result(self) -> dict[str, Any]:
+        """What the finished job returned, with this folder as `out`."""
         record = storage.read_record(self.path / RESULT, "result", FORMAT_VERSION, "result")
         if not isinstance(record["result"], dict):
             raise UsageError(f"{self.path / RESULT} is damaged: its result is not a table")

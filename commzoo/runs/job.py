@@ -16,7 +16,7 @@ from commzoo.runs.wandb.tracking import Wandb, tracked
 
 @dataclass(frozen=True, kw_only=True)
 class Keeping(Options):
-    """Where and how a run is kept. These are no part of the experiment."""
+    """The options that say where a run is saved and logged. They do not affect its result."""
 
     out: Path | None = None
     """A new folder for the run."""
@@ -25,15 +25,17 @@ class Keeping(Options):
     wandb: Wandb = Wandb()  # noqa: RUF009 (frozen)
 
     def refuse_imports(self, typed: Container[str]) -> None:
-        """Called on a config from a run's folder. It may name code only under options that were `typed`."""
+        """Refuse a stored config that names code to import, unless the user has `typed` that option again."""
 
     def pinned(self) -> Self:
-        """Called on a new run's config, to add defaults that the user may edit while the run lives."""
+        """This config with its task's defaults written out, so that later edits leave the run alone."""
         return self
 
 
 @dataclass(frozen=True, kw_only=True)
 class Checkpointing(Keeping):
+    """The same, for a job that can be stopped and resumed."""
+
     checkpoint_seconds: NonNegative = 5.0
     """Time between checkpoints, which are made between updates."""
 
@@ -48,6 +50,7 @@ def experiment(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def require_same(path: Path, saved: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
+    """Refuse to resume the run in `path` with options that would change its result."""
     was, now = experiment(saved), experiment(asked)
     for name in was | now:
         if was.get(name) != now.get(name):
@@ -80,7 +83,7 @@ class Job[C: Keeping]:
         if where.out and where.resume and where.out.resolve() != where.resume.resolve():
             raise UsageError("a run is resumed where it is: drop --out, or copy the folder first")
         self.path = where.resume or where.out
-        found = json.loads(ranks.answer_of(0, lambda: storage.as_json(self._look(where))))
+        found = json.loads(ranks.answer_of(0, lambda: storage.as_json(self._stored(where))))
         self.resumed, self.result = "config" in found, found.get("result")
         """`result` is that of a run which had finished already."""
         if not self.resumed:
@@ -92,7 +95,8 @@ class Job[C: Keeping]:
         self.config = resolve(config)
         require_same(self.folder, saved.as_dict(), self.config.as_dict())
 
-    def _look(self, where: Keeping) -> dict[str, Any]:
+    def _stored(self, where: Keeping) -> dict[str, Any]:
+        """The config and result of the run to be resumed. Empty for a new run, whose folder must be free."""
         if where.resume and (not where.out or (where.resume / RECORD).exists()):
             run = Run(where.resume, self.name)
             return {"config": run.config, "result": run.result() if run.finished else None}
@@ -128,7 +132,10 @@ class Job[C: Keeping]:
 
     @contextmanager
     def writing(self, required: bool = True) -> Iterator[Run | None]:
-        """The claimed run, followed by W&B; or None, on ranks but 0, or if none is named or `required`."""
+        """Yields the run, locked and copied to W&B while the block lasts.
+
+        Other ranks than 0 get None. So does a job with no folder, unless one is `required`.
+        """
         runs: list[Run] = []
         ranks.answer_of(0, lambda: runs.append(self.claim()) if self.path or required else None)
         if not runs:

@@ -1,4 +1,4 @@
-"""Least-squares policy iteration."""
+"""Least-squares policy iteration (Lagoudakis and Parr, 2003)."""
 
 from dataclasses import dataclass
 

@@ -4,7 +4,8 @@ Numba unrolls a short loop into scalar code, and keeps the sums of a long one in
 value: `+` and `-` work number by number and round as scalars do, and a number on the right stands for
 itself in every place. LLVM splits it to suit any processor. No index is checked.
 
-A kernel uses these only if that saves a tenth of a whole step or more, against plain Numba and torch.
+A kernel uses these only where that saves a tenth of a whole step or more, against plain Numba and torch:
+the matrix product of linear codecs, the merge in a crowd, and skip-gram on the largest graphs.
 """
 
 import operator
@@ -144,16 +145,7 @@ def below(_: Any, a: Any, b: Any) -> Any:
     return _pointwise(emit, a, b, result=types.int64)
 
 
-def _of_bits(emit: Callable[[Any, Any], Any]) -> Any:
-    return types.int64(types.int64), lambda _, builder, __, values: emit(builder, values[0])
-
-
-@_primitive(lambda bits: int(bits).bit_length())
-def bit_length(_: Any, bits: Any) -> Any:
-    return _of_bits(lambda builder, bits: builder.sub(bits.type(64), builder.ctlz(bits, cgutils.false_bit)))
-
-
 @_primitive(lambda bits: int(bits & -bits).bit_length() - 1)
 def lowest_bit(_: Any, bits: Any) -> Any:
     """The place of the lowest bit that is set. There must be one."""
-    return _of_bits(lambda builder, bits: builder.cttz(bits, cgutils.true_bit))
+    return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(*values, cgutils.true_bit)

@@ -54,7 +54,7 @@ class Assignment:
     """Takes a copy of the run's folder to its end. It is pickled for the worker."""
     needs: Resources
     done: Callable[[str | None], None]
-    """Told here at the end what went wrong, if anything."""
+    """Called in this process at the end, with what went wrong, or None."""
     losses: int = 0
 
 
@@ -113,6 +113,7 @@ class Scheduler:
             )
 
     def send(self, assignment: Assignment) -> None:
+        """Start the assignment on a worker, with a copy of its run as it stands."""
         try:
             files, work = transfer.read_files(assignment.run.path), pickle.dumps(assignment.work)
             number = self._tasks.submit(files, work, assignment.needs)

@@ -61,8 +61,8 @@ def _send_results(run: Run, client: Any) -> None:
     import wandb
 
     client.summary.update({name: value for name, value in run.result().items() if name != "out"})
-    if films := {path.stem: wandb.Video(str(path), format="gif") for path in run.path.glob("*.gif")}:
-        client.log(films)
+    if videos := {path.stem: wandb.Video(str(path), format="gif") for path in run.path.glob("*.gif")}:
+        client.log(videos)
     for kind, patterns in _ARTIFACTS.items():
         if files := sorted(path for pattern in patterns for path in run.path.glob(pattern)):
             artifact = wandb.Artifact(f"{kind}-{client.id}", kind)
