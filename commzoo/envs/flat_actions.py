@@ -25,7 +25,7 @@ def parts(space: spaces.Space) -> Iterator[spaces.Discrete | spaces.Box]:
         case spaces.MultiBinary():
             yield from [spaces.Discrete(2)] * int(np.prod(space.shape))
         case spaces.Dict() | spaces.Tuple():
-            for each in space.values() if isinstance(space, spaces.Dict) else space:
+            for each in _members(space):
                 yield from parts(each)
         case _:
             raise UsageError(
@@ -62,13 +62,36 @@ def flat_mask(space: spaces.Space, mask: Any) -> Array:
     return np.ravel(mask) != 0
 
 
+def nested_mask(space: spaces.Space, mask: Array) -> Any:
+    """The flags that `mask` starts with, as `space.sample(mask=...)` takes them. It undoes `flat_mask`."""
+    match space:
+        case spaces.Discrete():
+            return mask[: space.n].astype(np.int8)
+        case spaces.MultiBinary():
+            off, on = mask[: mask_size(space)].reshape(-1, 2).T
+            return np.where(off & on, 2, on).astype(np.int8).reshape(space.shape)
+        case spaces.MultiDiscrete() | spaces.Tuple() | spaces.Dict():
+            masks = []
+            for each in _members(space):
+                masks.append(nested_mask(each, mask))
+                mask = mask[mask_size(each) :]
+            return dict(zip(space, masks, strict=True)) if isinstance(space, spaces.Dict) else tuple(masks)
+    return None
+
+
+def _members(space: spaces.MultiDiscrete | spaces.Tuple | spaces.Dict) -> list[spaces.Space]:
+    if isinstance(space, spaces.MultiDiscrete):
+        return [space[k,] for k in range(len(space.nvec))]
+    return list(space.values() if isinstance(space, spaces.Dict) else space)
+
+
 def from_row(space: spaces.Space, row: Array) -> Any:
     """The member of `space` that `row` starts with."""
     if isinstance(space, spaces.Discrete):
         return int(row[0])
     if isinstance(space, spaces.Dict | spaces.Tuple):
         members = []
-        for each in space.values() if isinstance(space, spaces.Dict) else space:
+        for each in _members(space):
             members.append(from_row(each, row))
             row = row[row_size(each) :]
         return dict(zip(space, members, strict=True)) if isinstance(space, spaces.Dict) else tuple(members)

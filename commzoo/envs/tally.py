@@ -5,16 +5,19 @@ import numpy as np
 from commzoo.envs.worlds import Step
 from commzoo.stateful import Stateful
 
+AGENT_KEYS = ("present", "agent_terminated", "agent_truncated", "action_mask")  # in adapters' infos
 OWN_FIGURES = {
     *("steps", "return", "episode_length", "bytes_sent", "dropped", "clipped"),
     *("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction", "explained_variance"),
     *("mean_return", "standard_error", "random_return", "scripted_return", "score", "score_error"),
     *("episodes", "mean_length", "format", "version", "inputs", "changes", "failed"),
+    *AGENT_KEYS,
+    *("episode", "final_obs", "final_info", "terminal_observation"),
 }
 
 
 def figure_name(name: str) -> str:
-    """Where an env's figure goes among metrics and results, so that it never replaces one of commzoo's."""
+    """Where an env's figure goes among metrics, results and infos, so as not to replace one of commzoo's."""
     return f"env_{name}" if name in OWN_FIGURES else name
 
 

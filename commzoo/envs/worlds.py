@@ -72,6 +72,8 @@ class Step(NamedTuple):
     figures: Mapping[str, np.ndarray] = {}
     """float [worlds]: what the env reports of each episode that ended, such as `success`; NaN elsewhere.
     A step that ends no episode may give none."""
+    replaced: np.ndarray | None = None
+    """bool [worlds, agents]: its episode ended, and a newcomer has its row already. None means nobody."""
 
     @property
     def turns(self) -> Turns:
@@ -80,6 +82,12 @@ class Step(NamedTuple):
             return self.own_turns
         flags = (np.ones_like(self.terminated), self.terminated, self.truncated)
         return Turns(*(np.broadcast_to(each[:, None], self.reward.shape) for each in flags))
+
+    @property
+    def left(self) -> np.ndarray:
+        """bool [worlds, agents]: its own episode ended in a world that goes on, and nobody has its row."""
+        gone = (self.turns.terminated | self.turns.truncated) & ~self.ended[:, None]
+        return gone if self.replaced is None else gone & ~self.replaced
 
     @property
     def present(self) -> np.ndarray:
@@ -119,10 +127,29 @@ class Step(NamedTuple):
 
 
 class Snapshot(NamedTuple):
-    """A copy of one moment of a batch, which `Worlds.restore` goes back to."""
+    """A copy of one moment of a batch or an env, which its `restore` goes back to."""
 
-    layers: str
+    source: str
+    """What it was taken of."""
     state: dict[str, Any]
+
+    @classmethod
+    def around(cls, layer: object, inner: Snapshot, own: dict[str, Any]) -> Snapshot:
+        """That of a `layer` over something else, from the latter's snapshot and a copy of its own state."""
+        return cls(type(layer).__name__, {"inner": inner, "own": own})
+
+    @classmethod
+    def opened(cls, layer: object, snapshot: Snapshot) -> tuple[Snapshot, dict[str, Any]]:
+        """The two parts that `around` was given. The second is a new copy."""
+        cls.require(snapshot, type(layer).__name__)
+        return snapshot.state["inner"], deepcopy(snapshot.state["own"])
+
+    @classmethod
+    def require(cls, snapshot: object, source: str) -> None:
+        if not isinstance(snapshot, cls):
+            raise UsageError(f"restore takes what snapshot() returned, not a {type(snapshot).__name__}")
+        if snapshot.source != source:
+            raise UsageError(f"this snapshot is of {snapshot.source}, not of {source}")
 
 
 class Worlds(Stateful, ABC):
@@ -141,10 +168,20 @@ class Worlds(Stateful, ABC):
     """The most steps in an episode, if that is known."""
     n_objects: int | None = None
     """The objects in a world, if `View.ids` tells them apart."""
+    figure_names: tuple[str, ...] = ()
+    """Those of `Step.figures` that are known before any episode has ended."""
+    has_task = False
+    """Whether `task` and `world` can be asked for."""
+    checks_actions = False
+    """Whether a step refuses, and is unchanged by, an action that its space or its mask rules out."""
     resumable = True
     """Whether `state_dict` holds the episodes that are under way."""
     world_bytes = link_bytes = 0
     """Memory for each world and each link at the height of a step, in this layer and those under it."""
+
+    @property
+    def name(self) -> str:
+        return type(self.task if self.has_task else self).__name__
 
     @property
     def task(self) -> Task:
@@ -225,14 +262,11 @@ class Worlds(Stateful, ABC):
 
     def restore(self, snapshot: Snapshot) -> None:
         """Go back to a snapshot of these worlds, or of others that were made alike. It can be used again."""
-        if not isinstance(snapshot, Snapshot):
-            raise UsageError(f"restore takes what snapshot() returned, not a {type(snapshot).__name__}")
-        if snapshot.layers != self._layers():
-            raise UsageError(f"this snapshot is of {snapshot.layers}, not of {self._layers()}")
+        Snapshot.require(snapshot, self._layers())
         self.load_state_dict(deepcopy(snapshot.state))
 
     def _layers(self) -> str:
-        return type(self).__name__
+        return self.name
 
     def usual_links(self) -> float:
         """About how many links one world has. It may take a while to find out."""
@@ -265,6 +299,8 @@ class WorldsWrapper(Worlds):
         self.n_worlds, self.n_agents = inner.n_worlds, inner.n_agents
         self.observation_space, self.action_space = inner.observation_space, inner.action_space
         self.state_space, self.resumable = inner.state_space, inner.resumable
+        self.figure_names, self.has_task = inner.figure_names, inner.has_task
+        self.checks_actions = inner.checks_actions
         self.world_bytes, self.link_bytes = inner.world_bytes, inner.link_bytes
 
     @property

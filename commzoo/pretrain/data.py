@@ -137,7 +137,7 @@ def from_env(
         return from_batch(env, capacity, seed)
     env, geometry = as_parallel_env(env), Geometry(places=places)
     layout = layout_of(env, geometry)
-    if isinstance(env, TaskEnv) and layout.are_sets and not policy:
+    if isinstance(env, TaskEnv) and env.task and layout.are_sets and not policy:
         return from_task(env.task, capacity, seed)
     follower = Follower(env, layout, geometry)
     size, capacity = _sizes(layout.sensor, layout.slots, len(layout.agents), capacity)

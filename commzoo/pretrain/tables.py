@@ -18,7 +18,8 @@ from commzoo.paths import user_path
 type Array = np.ndarray
 MAX_BYTES = 2**28
 MAX_FRAMES = 1_000_000
-_COMMENT = re.compile(r"\s*(#|%|//)+")
+_HASH = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # a spreadsheet's errors, such as #DIV/0!, start no comment
+_COMMENT = re.compile(rf"\s*({_HASH.pattern}|%|//)+")
 _BLANK = re.compile(r"[\s,;|\"\x1a]*")
 _NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan?|inf", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -74,6 +75,8 @@ def _numbers(lines: list[str], columns: Sequence[int | str] | None) -> Array:
         if len(cells) == chosen[0] + 1 and not any(cells[:-1]):
             values.extend([_number(cells[-1], line), *[math.nan] * (len(chosen) - 1)])
             continue
+        if names and delimiter != " ":
+            cells += [""] * (count - len(cells))
         if len(cells) != count:
             raise UsageError(f"line {line} has {len(cells)} columns, not {count}")
         for cell in (cells[k] for k in chosen):
@@ -98,7 +101,7 @@ def _starts_table(line: str) -> bool:
 
 def _delimiter(line: str) -> str:
     """A comma separates columns only where nothing else does, since it may also be a decimal mark."""
-    line = line.partition("#")[0].strip()
+    line = _HASH.split(line)[0].strip()
     for delimiter in ";\t|":
         if delimiter in line:
             return delimiter
@@ -119,7 +122,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
 def _rows(lines: list[str], start: int, delimiter: str) -> Iterator[_Row]:
     for number, line in enumerate(lines[start:], start + 1):
         if not (_BLANK.fullmatch(line) or _COMMENT.match(line)):
-            yield _Row(number, _cells(line.partition("#")[0], delimiter))
+            yield _Row(number, _cells(_HASH.split(line)[0], delimiter))
 
 
 def _header(above: Iterable[str], delimiter: str, count: int) -> list[str]:
@@ -128,7 +131,7 @@ def _header(above: Iterable[str], delimiter: str, count: int) -> list[str]:
         comment = _COMMENT.match(line)
         text = line[comment.end() :] if comment else line
         for names in _cells(text, delimiter), _cells(text, _delimiter(text)):
-            if len(names) == count or (count == 1 < len(names)):
+            if len(names) == count or (len(names) > count and delimiter != " " and not comment):
                 return names
     return []
 

@@ -68,7 +68,9 @@ def test_columns_are_chosen_by_name_or_place_and_the_others_may_hold_anything(tm
     [
         ("frame,x,y\n", None, "no row of numbers"),
         ("0\n1\n", None, "at least one for the object"),
-        (CLEAN + "4,1\n", None, "line 6 has 2 columns, not 3"),
+        (ROWS + "4,1\n", None, "line 5 has 2 columns, not 3"),
+        (CLEAN + "4,#DIV/0!,1\n", None, "line 6: '#DIV/0!' is not a number"),
+        ("frame,x,y\n0,1,\n1,1,\n", None, "line 2: '' is not a number"),
         (CLEAN + "4,,1\n", None, "line 6: '' is not a number"),
         (CLEAN + "4,nan,1\n", None, "line 6: 'nan' is not a number"),
         ("frame,x,y\n0,NA,NA\n" + ROWS, None, "line 2: 'NA' is not a number"),

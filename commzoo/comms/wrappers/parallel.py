@@ -1,6 +1,7 @@
 """`wrap`: frozen communication for any trainer, as flat observations."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, overload
 
@@ -22,7 +23,7 @@ from commzoo.envs.external.adapted import as_parallel_env
 from commzoo.envs.external.follower import Follower, Geometry, OfEnv, layout_of
 from commzoo.envs.external.links import links_among
 from commzoo.envs.external.vmas import VmasWorlds, is_vmas
-from commzoo.envs.worlds import Worlds
+from commzoo.envs.worlds import Snapshot, Worlds
 from commzoo.errors import UsageError
 
 
@@ -56,6 +57,18 @@ class CommunicatingEnv(BaseParallelWrapper):
         observations, rewards, terminations, truncations, infos = self._follower.step(actions)
         observations, infos = self._talk(observations, infos)
         return observations, rewards, terminations, truncations, infos
+
+    def snapshot(self) -> Snapshot:
+        """That of a commzoo task's env, with what the agents know and the messages on their way."""
+        if not hasattr(self.env, "snapshot"):
+            raise UsageError("only a commzoo task can save a moment of an episode")
+        return Snapshot.around(self, self.env.snapshot(), deepcopy(self.network.state_dict()))
+
+    def restore(self, snapshot: Snapshot) -> None:
+        inner, network = Snapshot.opened(self, snapshot)
+        self.env.restore(inner)
+        self.network.load_state_dict(network)
+        self._follower.join()
 
     def _talk(self, observations: Mapping, infos: Mapping) -> tuple[dict, dict]:
         layout, follower, network = self._layout, self._follower, self.network

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
-from commzoo.envs.worlds import Worlds
+from commzoo.envs.worlds import View, Worlds
 from commzoo.errors import UsageError
 
 
@@ -14,6 +15,23 @@ def require_batch(worlds: Any, size: int | None = None) -> None:
         raise UsageError(f"expected a batch from commzoo.make_batch, not {type(worlds).__name__}")
     if size not in (None, worlds.n_worlds):
         raise UsageError(f"this interface takes a batch of {size} world, not {worlds.n_worlds}")
+
+
+def reset_with(worlds: Worlds, seed: int | None, options: Mapping[str, Any] | None) -> View:
+    """Reset, from `options["start"]` if there is one. PettingZoo requires that other options pass."""
+    return worlds.start_from(options["start"], seed) if options and "start" in options else worlds.reset(seed)
+
+
+def declared(space: spaces.Space, obs: Any) -> Any:
+    """The parts of a batch's `obs` that `space` declares, in its precision. A view may hold more."""
+    if not isinstance(space, spaces.Dict):
+        return obs
+    parts = {key: array for key, array in obs.items() if key in space.spaces}
+    if "self" in parts:
+        parts["self"] = parts["self"].astype(space.spaces["self"].dtype, copy=False)
+    if "action_mask" in parts:
+        parts["action_mask"] = parts["action_mask"].astype(np.int8)  # as `Space.sample` takes it
+    return parts
 
 
 def stacked(arrays: Any) -> Any:
@@ -28,12 +46,3 @@ def row_of(arrays: Any, row: int | tuple[int, int]) -> Any:
     if isinstance(arrays, np.ndarray):
         return arrays[row].copy()
     return {key: array[row].copy() for key, array in arrays.items()}
-
-
-def info_rows(info: Mapping[str, np.ndarray], count: int) -> list[dict[str, Any]]:
-    """`View.info` as one dict of plain numbers for each of `count` agents."""
-    rows: list[dict[str, Any]] = [{} for _ in range(count)]
-    for key, values in info.items():
-        for row, value in zip(rows, values.ravel().tolist(), strict=True):
-            row[key] = value
-    return rows

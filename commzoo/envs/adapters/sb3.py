@@ -1,14 +1,17 @@
 """A batch as a Stable-Baselines3 VecEnv. Only this module needs that library, and through it torch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from commzoo.envs.adapters.rows import info_rows, row_of
+from commzoo.envs.adapters.infos import agent_info, endings, figures_of_world, info_rows
+from commzoo.envs.adapters.rows import row_of
+from commzoo.envs.adapters.sb3_actions import FlatActions, is_taken_as_it_is
 from commzoo.envs.adapters.vector import AgentVectorEnv
-from commzoo.envs.worlds import Worlds
+from commzoo.envs.engine.actions import rows_of
+from commzoo.envs.worlds import Step, Worlds
 from commzoo.errors import UsageError
 
 try:
@@ -23,6 +26,8 @@ _OF_ONE_ENV = {"observation_space": "single_observation_space", "action_space": 
 class AgentVecEnv(VecEnv):
     """`AgentVectorEnv` in SB3's conventions, with the episode statistics of a `Monitor`.
 
+    An action space that SB3's algorithms do not take is offered in a flat form: see `FlatActions`.
+
     A new attribute belongs to the envs that it is set on. Those of the `AgentVectorEnv` are shared, so
     they can only be set, and its methods only be called, for all envs at once.
     """
@@ -30,38 +35,62 @@ class AgentVecEnv(VecEnv):
     def __init__(self, worlds: Worlds, render_mode: str | None = None) -> None:
         self.vector = vector = AgentVectorEnv(worlds, render_mode, statistics=True)
         self._own: dict[str, dict[int, Any]] = {}
+        self._flat = None if is_taken_as_it_is(worlds.action_space) else FlatActions(worlds.action_space)
+        if self._flat:
+            vector.single_action_space = self._flat.space
         super().__init__(vector.num_envs, vector.single_observation_space, vector.single_action_space)
         self.metadata = vector.screen.metadata
         self._actions: np.ndarray | None = None
 
     def reset(self) -> Any:
         # `seed(s)` leaves s, s + 1, ... here. The batch spreads s alone, so that runs s and s + 1 differ.
-        obs, _ = self.vector.reset(seed=self._seeds[0])
+        obs, _ = self.vector.reset(seed=self._seeds[0], options=self._options[0])
         self._reset_seeds()
         self._reset_options()
-        self.reset_infos = info_rows(self.vector.screen.view.info, self.num_envs)
+        self.reset_infos = info_rows(self.vector.agent_info, self.num_envs)
         return obs
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        obs, reward, terminated, truncated, info = self.vector.step(self._actions)
-        ended = terminated | truncated
-        infos = info_rows(self.vector.screen.view.info, self.num_envs)
+        vector = self.vector
+        if self._flat:
+            step = vector.step_rows(self._flat.rows(self._actions, self.action_masks()))
+        else:
+            step = vector.step_rows(rows_of(self.action_space, self._actions, (self.num_envs,), "actions"))
+        terminated, truncated = endings(step)
+        ended, infos = terminated | truncated, info_rows(vector.agent_info, self.num_envs)
+        statistics = vector.episodes(step, ended)
         if ended.any():
-            last = info_rows({k: info["final_info"][k] for k in self.vector.screen.view.info}, self.num_envs)
-            returns, lengths, seconds = (info["episode"][key].tolist() for key in "rlt")
-            for row in np.flatnonzero(ended).tolist():
-                self.reset_infos[row], infos[row] = infos[row], last[row]
-                infos[row]["terminal_observation"] = info["final_obs"][row]
-                infos[row]["TimeLimit.truncated"] = bool(truncated[row])
-                infos[row]["episode"] = {"r": returns[row], "l": lengths[row], "t": seconds[row]}
-        return obs, reward, ended, infos
+            for row, last in self._last_infos(step, ended, statistics):
+                self.reset_infos[row] = infos[row]
+                infos[row] = last | {"TimeLimit.truncated": bool(truncated[row])}
+        return vector.observations(step.view), step.reward.ravel(), ended, infos
+
+    def _last_infos(self, step: Step, ended: np.ndarray, statistics: dict) -> Iterator[tuple[int, dict]]:
+        infos, obs = (
+            info_rows(agent_info(step.final, step), self.num_envs),
+            self.vector.observations(step.final),
+        )
+        returns, lengths, seconds = (statistics["episode"][key].tolist() for key in "rlt")
+        figures = {world: figures_of_world(step, world) for world in np.flatnonzero(step.ended).tolist()}
+        for row in np.flatnonzero(ended).tolist():
+            info = infos[row] | figures.get(row // self.vector.batch.n_agents, {})
+            info["terminal_observation"] = row_of(obs, row)
+            if "success" in info:  # under this name SB3 logs a success rate
+                info["is_success"] = info["success"]
+            if lengths[row]:
+                info["episode"] = {"r": returns[row], "l": lengths[row], "t": seconds[row]}
+            yield row, info
+
+    def action_masks(self) -> np.ndarray:
+        """bool [envs, alternatives]. MaskablePPO asks for them through `env_method`."""
+        return self.vector.action_masks()
 
     def get_images(self) -> Sequence[np.ndarray]:
         """One picture for each world, which SB3 tiles."""
-        return [self.vector.screen.picture(index) for index in range(self.vector.batch.n_worlds)]
+        return [self.vector.screen.picture(index) for index in range(self.vector.screen.n_drawn)]
 
     def close(self) -> None:
         self.vector.close()
@@ -82,16 +111,18 @@ class AgentVecEnv(VecEnv):
         if method_name in self._own or not rows:
             return [self._attribute(method_name, row)(*args, **kwargs) for row in rows]
         if method_name == "get_wrapper_attr":
-            return self.get_attr(*args, indices=rows)
+            return self.get_attr(args[0], rows)
+        if method_name == "action_masks":
+            return list(self.action_masks()[rows])
         if method_name == "render":
-            worlds = [row // self.vector.batch.n_agents for row in rows]
-            pictures = {world: self.vector.screen.render(world) for world in set(worlds)}
-            return [pictures[world] for world in worlds]
+            worlds, drawn = [row // self.vector.batch.n_agents for row in rows], self.vector.screen.n_drawn
+            pictures = {world: self.vector.screen.render(world) for world in set(worlds) if world < drawn}
+            return [pictures.get(world) for world in worlds]
         method = getattr(self.vector, method_name)
         self._require_all(rows, f"call {method_name}")
         if method_name == "reset":
             obs, _ = method(*args, **kwargs)
-            infos = info_rows(self.vector.screen.view.info, self.num_envs)
+            infos = info_rows(self.vector.agent_info, self.num_envs)
             return [(row_of(obs, row), infos[row]) for row in rows]
         return [method(*args, **kwargs)] * len(rows)
 

@@ -28,7 +28,7 @@ def _columns(part: spaces.Discrete | spaces.Box) -> list[_Column]:
     if isinstance(part, spaces.Discrete):
         return [_Column(int(part.start), int(part.start + part.n - 1), True, int(part.n))]
     whole = part.low.dtype.kind != "f"
-    largest = np.inf if whole else np.finfo(part.low.dtype).max  # so that infinity is never an action
+    largest = np.inf if whole else np.finfo(part.low.dtype.name).max  # so that infinity is never an action
     bounds = np.clip([part.low.ravel(), part.high.ravel()], -largest, largest, dtype=np.float64)
     return [_Column(low, high, whole, 0) for low, high in bounds.T.tolist()]
 

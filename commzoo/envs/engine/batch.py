@@ -44,11 +44,13 @@ class Batch(Worlds):
     """
 
     kept = ("agents", "objects", "hidden", "grids", "rngs", "next_rngs", "clock", "_first", "_following")
+    has_task = checks_actions = True
 
     def __init__(self, task: Task, n_worlds: int, threads: int | None = None) -> None:
         check_declarations(task)
         self._task, self.n_agents, self.sensor = task, task.n_agents, Sensor.of(task)
         self.time_limit, self.n_objects = task.max_cycles, task.object_count
+        self.figure_names = tuple(task.figure_names)
         self.n_worlds = n_worlds = checked("n_worlds", n_worlds, Count)
         threads = checked("threads", threads, Count | None) or numba.config.NUMBA_NUM_THREADS
         self._parts = min(threads, n_worlds, n_worlds * task.n_agents // _AGENTS_A_THREAD)
@@ -93,9 +95,6 @@ class Batch(Worlds):
 
     def walls(self) -> Walls:
         return Walls(self.grids, self.task.arena)
-
-    def _layers(self) -> str:
-        return type(self.task).__name__
 
     def _describe(self, task: Task) -> None:
         """Set the spaces (of one agent, and of one world's state) and the shapes of the outputs."""
@@ -288,4 +287,5 @@ class Batch(Worlds):
             turns = Turns(acted, terminated, acted & ~left & step.truncated[:, None])
         view = self._with_presence_and_mask(step.view)
         figures = dict(zip(self._task.figure_names, answers.figures.T, strict=True))
-        return Step(view, view, step.reward, step.terminated, step.truncated, turns, figures)
+        replaced = None if acted is None else acted & answers.new
+        return Step(view, view, step.reward, step.terminated, step.truncated, turns, figures, replaced)

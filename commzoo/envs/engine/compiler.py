@@ -26,7 +26,9 @@ def numbers_of(task: Task) -> np.ndarray:
     # Setting an option that may be None would change the record's type, and so need a new compilation.
     optional = {field.name for field in fields(task) if field.default is None}
     values = {name: getattr(task, name) for name in dir(task) if name[0] != "_" and name not in optional}
-    numbers = {name: value for name, value in values.items() if isinstance(value, Real | np.bool_)}
+    numbers: dict[str, Any] = {
+        name: value for name, value in values.items() if isinstance(value, Real | np.bool_)
+    }
     numbers["_end"] = True  # or Numba would take a record for a shorter one that it starts with, and warn
     kinds = [(name, np.asarray(value).dtype) for name, value in numbers.items()]
     record = np.array([tuple(numbers.values())], _shared_dtype(tuple(kinds)))

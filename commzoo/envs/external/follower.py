@@ -10,10 +10,12 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from commzoo.envs import flat_actions
+from commzoo.envs.adapters.parallel import TaskEnv
 from commzoo.envs.external.adapted import as_it_was_made, scalar, unpacked
 from commzoo.envs.external.layout import Layout, Sensed
 from commzoo.envs.external.links import checked_links, checked_places
 from commzoo.envs.sensor import Sensor
+from commzoo.envs.tally import AGENT_KEYS
 from commzoo.envs.task import Task
 from commzoo.errors import UsageError, one_line
 
@@ -84,6 +86,7 @@ class Follower:
         """Those whose episode ended in the last step, and whether by termination."""
         self.masks: dict[Any, Any] = {}
         """The action masks that came with the last observations, as the env gave them."""
+        self._lists_the_absent = isinstance(env.unwrapped, TaskEnv)  # and tells of them in its infos
         self._open: dict[Any, None] = {}
         self._gone: set[Any] = set()
         self._last_infos: dict[Any, Any] = {}
@@ -103,6 +106,12 @@ class Follower:
         sensed.objects[w], sensed.mask[w], sensed.action_mask[w] = 0, False, True
         self._open, self._gone, self._last_infos, self.acted, self.ended = {}, set(), {}, [], {}
 
+    def join(self) -> None:
+        """Go on from the moment that the env has been put back to."""
+        self.forget()
+        self.listed = self._agents()
+        self._open = dict.fromkeys(self.listed)
+
     def watch(self, observations: Mapping, infos: Mapping, agents: list[Any]) -> None:
         """Take in a moment at which `agents` act next. Somebody else may have stepped the env to it."""
         self.listed = agents
@@ -120,8 +129,16 @@ class Follower:
             acting = self._note_endings(before, terminated, truncated, infos)
         if acting != before:
             self._open.update(dict.fromkeys(acting))
+        if self._lists_the_absent:
+            self._note_own_endings(infos)
         self._read(observations, infos, acting)
         return result
+
+    def _note_own_endings(self, infos: Mapping) -> None:
+        self.acted = [
+            agent for agent in self.acted if self.sensed.present[self._index, self.layout.rows[agent]]
+        ]
+        self.ended |= {agent: True for agent, info in infos.items() if info.get("agent_terminated")}
 
     def _agents(self) -> list[Any]:
         try:
@@ -165,6 +182,8 @@ class Follower:
             present[rows[agent]] = True
         for agent in self.ended:
             present[rows[agent]] = agent in observations
+        for agent in infos.keys() & rows.keys() if self._lists_the_absent else ():
+            present[rows[agent]] &= infos[agent].get("present", True)
         if self.masks:
             self.masks = {}
             sensed.action_mask[w] = True
@@ -230,6 +249,6 @@ class Follower:
         found: dict[str, list[float]] = {}
         for info in self._last_infos.values():
             for name, value in info.items() if isinstance(info, Mapping) else ():
-                if isinstance(name, str) and name != "action_mask" and (number := scalar(value)) is not None:
+                if isinstance(name, str) and name not in AGENT_KEYS and (number := scalar(value)) is not None:
                     found.setdefault(name, []).append(number)
         return {name: fmean(values) for name, values in found.items()}

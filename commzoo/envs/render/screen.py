@@ -61,6 +61,8 @@ class Screen:
         if mode == "human" and not _has_display():
             raise UsageError(f'render_mode="human" needs a display, but DISPLAY is not set; {_INSTEAD}')
         self.worlds, self.mode = worlds, mode
+        self.n_drawn = worlds.n_worlds if worlds.has_task else 1
+        """Someone else's env draws only its first world."""
         self._view: View | None = None
         self._window: Window | None = None
         self._frames: dict[int, list[np.ndarray]] = {}
@@ -69,7 +71,7 @@ class Screen:
     def metadata(self) -> dict[str, Any]:
         # Checkers open every mode that is listed, so list only those that work here.
         modes = [mode for mode in MODES if mode != "human" or _has_display()]
-        return {"name": type(self.worlds.task).__name__, "render_modes": modes, "render_fps": FRAMES_A_SECOND}
+        return {"name": self.worlds.name, "render_modes": modes, "render_fps": FRAMES_A_SECOND}
 
     @property
     def view(self) -> View:
@@ -83,12 +85,14 @@ class Screen:
         if self.mode == "human":
             self.render()
         elif self.mode == "rgb_array_list":
-            for index, begun in enumerate(np.broadcast_to(fresh, self.worlds.n_worlds)):
+            for index, begun in enumerate(np.broadcast_to(fresh, self.worlds.n_worlds)[: self.n_drawn]):
                 if begun:
                     self._frames.pop(index, None)
                 self._frames.setdefault(index, []).append(self.picture(index))
 
     def picture(self, index: int = 0) -> np.ndarray:
+        if not self.worlds.has_task:
+            return self.worlds.picture()
         from commzoo.envs.render.pictures import draw  # Pillow is loaded only by those who draw
 
         world, agent = np.divmod(self.view.links, self.worlds.n_agents)
@@ -108,9 +112,11 @@ class Screen:
         return self.picture(index) if self.mode == "rgb_array" else None
 
     def close(self) -> None:
+        """Close the window, and the worlds too."""
         if self._window:
             self._window.close()
         self._window = None
+        self.worlds.close()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_window": None}  # a copy opens its own

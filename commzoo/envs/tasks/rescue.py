@@ -171,7 +171,7 @@ class Rescue(GridTask):
         super().adopt_start(world)
         load = world.hidden[len(world.hidden) - self.n_victims :]
         carried = np.flatnonzero(world.objects[: self.n_victims, STAGE] == CARRIED).tolist()
-        for i in np.flatnonzero(world.agents[:, CARRYING]):
+        for i in np.flatnonzero(world.agents[:, CARRYING]).tolist():
             here = [j for j in carried if gap_squared(world.agents, i, world.objects, j) == 0]
             if i >= self.n_victims or not here:
                 raise UsageError(f"agent {i} starts carrying, so it must be a medic at a carried victim")
