@@ -191,7 +191,7 @@ def test_two_ranks_stop_together_resume_and_end_with_equal_weights(tmp_path):
         train(resume=run)
     first, second = Checkpoint.decode((run / CHECKPOINT).read_bytes(), run).states
     first, second = first["stages"][0], second["stages"][0]
-    assert storage.checksum(first["critics"]) == storage.checksum(second["critics"])
+    assert storage.checksum(first["algorithm"]["critics"]) == storage.checksum(second["algorithm"]["critics"])
     assert storage.checksum(first["team"]["weights"]) == storage.checksum(second["team"]["weights"])
 
 

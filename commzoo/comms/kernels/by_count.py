@@ -202,7 +202,7 @@ def _product(x: Array, count: Array, minus: Array, matrices: Array, plus: Array,
                 for i in range(len(values)):
                     row[i] = values[i] - centre[i]
                     end = max(end, np.int32(i + 1) * np.int32(row[i] != 0))
-                inputs = max(inputs, end)
+                inputs = max(inputs, int(end))
             for k in range(0, out.shape[1], _COLUMNS):
                 a = b = c = d = filled(0, _COLUMNS)
                 for i in range(inputs if k < outputs else 0):
