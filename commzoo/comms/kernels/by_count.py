@@ -16,12 +16,13 @@ from torch.nn.functional import pad
 
 from commzoo.comms.arrays import to_numpy
 from commzoo.comms.kernels.counting_sort import grouped
-from commzoo.comms.kernels.simd import filled, load, multiply_add, store
+from commzoo.comms.kernels.simd import below, bit_length, filled, load, magnitude, multiply_add, store
 from commzoo.envs.engine.jit import njit
 
 type Array = np.ndarray
 _SETS, _COLUMNS = 4, 32  # the product's kernel takes this many at once
 _LONGEST = 192  # a larger matrix leaves the cache, and BLAS does better
+_LEAST = np.finfo(np.float32).smallest_subnormal
 _MOST_FOLDED = 2**18  # entries of all counts' dense matrices; more would not stay in the cache
 _SHARED = 2048  # sets from which several of torch's threads beat a kernel's one
 
@@ -188,6 +189,7 @@ def _product(x: Array, count: Array, minus: Array, matrices: Array, plus: Array,
     _check(x, count, *minus.shape)
     out = np.empty((len(x), plus.shape[1]), np.float32)
     rows = np.zeros((_SETS, matrices.shape[1]), np.float32)
+    whole = x.shape[1] - x.shape[1] % _COLUMNS
     # Sets are taken in order of their counts, so that those taken together are as full, and share a matrix.
     starts, order = grouped(count, np.arange(len(x)), len(minus))
     for m in range(len(matrices)):
@@ -197,12 +199,14 @@ def _product(x: Array, count: Array, minus: Array, matrices: Array, plus: Array,
             for r in range(_SETS):
                 s = order[min(first + r, stop - 1)]  # the last set stands in for those that are missing
                 outputs = max(outputs, wanted[count[s]])
-                row, values, centre = rows[r], x[s], minus[count[s]]
-                end = np.int32(0)  # only zeros follow, and they need no multiplying
-                for i in range(len(values)):
-                    row[i] = values[i] - centre[i]
-                    end = max(end, np.int32(i + 1) * np.int32(row[i] != 0))
-                inputs = max(inputs, int(end))
+                for i in range(0, whole, _COLUMNS):
+                    values = load(x, (s, i), _COLUMNS) - load(minus, (count[s], i), _COLUMNS)
+                    store(rows, (r, i), values)
+                    nonzero = below(magnitude(values), _LEAST) ^ ((1 << _COLUMNS) - 1)
+                    inputs = max(inputs, i + bit_length(nonzero) if nonzero else 0)
+                for i in range(whole, x.shape[1]):
+                    rows[r, i] = x[s, i] - minus[count[s], i]
+                    inputs = max(inputs, i + 1 if rows[r, i] != 0 else 0)
             for k in range(0, out.shape[1], _COLUMNS):
                 a = b = c = d = filled(0, _COLUMNS)
                 for i in range(inputs if k < outputs else 0):

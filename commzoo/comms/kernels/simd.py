@@ -145,7 +145,16 @@ def below(_: Any, a: Any, b: Any) -> Any:
     return _pointwise(emit, a, b, result=types.int64)
 
 
+def _of_bits(emit: Callable[[Any, Any], Any]) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, values: emit(builder, values[0])
+
+
+@_primitive(lambda bits: int(bits).bit_length())
+def bit_length(_: Any, bits: Any) -> Any:
+    return _of_bits(lambda builder, bits: builder.sub(bits.type(64), builder.ctlz(bits, cgutils.false_bit)))
+
+
 @_primitive(lambda bits: int(bits & -bits).bit_length() - 1)
 def lowest_bit(_: Any, bits: Any) -> Any:
     """The place of the lowest bit that is set. There must be one."""
-    return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(*values, cgutils.true_bit)
+    return _of_bits(lambda builder, bits: builder.cttz(bits, cgutils.true_bit))
