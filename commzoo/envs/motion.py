@@ -13,7 +13,7 @@ from commzoo.envs.task import Task
 from commzoo.options import Between
 
 _DIAGONAL = math.sqrt(0.5)
-# Discrete actions: stay, then the eight navigator points anticlockwise from east.
+# Discrete actions: stay, then the eight compass points anticlockwise from east.
 THRUST = np.array(
     [
         *[(0, 0), (1, 0), (_DIAGONAL, _DIAGONAL), (0, 1), (-_DIAGONAL, _DIAGONAL)],

@@ -60,6 +60,15 @@ def integer(rng: np.ndarray, count: int) -> int:
 
 
 @njit(cache=True)
+def poisson(rng: np.ndarray, mean: float) -> int:
+    """A count with this `mean`: the arrivals, at exponential gaps, in that much time."""
+    count, time = 0, -math.log(1.0 - random(rng))
+    while time < mean:
+        count, time = count + 1, time - math.log(1.0 - random(rng))
+    return count
+
+
+@njit(cache=True)
 def normal_pair(rng: np.ndarray) -> tuple[float, float]:
     """Two independent draws from N(0, 1), by Marsaglia's polar method."""
     while True:

@@ -8,6 +8,7 @@ from commzoo.stateful import Stateful
 AGENT_KEYS = ("present", "agent_terminated", "agent_truncated", "action_mask")  # in adapters' infos
 OWN_FIGURES = {
     *("steps", "return", "episode_length", "bytes_sent", "dropped", "clipped"),
+    *("missed", "ghosts", "sensed_by_team"),
     *("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction", "explained_variance"),
     *("mean_return", "standard_error", "random_return", "scripted_return", "score", "score_error"),
     *("episodes", "mean_length", "format", "version", "inputs", "changes", "failed"),

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 MAX_OBJECTS = 100_000
 RULES = (
-    *("reset", "step", "sees", "measure", "hears", "script"),
+    *("reset", "step", "sees", "measure", "false_alarm", "hears", "script"),
     *("is_present", "is_new", "mask_actions", "episode_figures"),
 )
 
@@ -26,6 +26,7 @@ type TeamSize = Annotated[int, Between(1, 1000)]
 type Arena = Annotated[float, Between(0.1, 100)]
 type Cycles = Annotated[int, Between(1, 10**9)]
 type ObjectCount = Annotated[int, Between(1, MAX_OBJECTS)]
+type FalseAlarms = Annotated[float, Between(0, 1024)]
 type Bounds = tuple[list[float], list[float]]
 
 
@@ -33,9 +34,7 @@ class World(NamedTuple):
     """One world's state. The arena is a square centred on the origin."""
 
     agents: np.ndarray  # float32 [n_agents, s]: each row is that agent's `self`, position first
-    objects: (
-        np.ndarray
-    )  # float32 [object_count, object_width], position first; the row is the object's identity
+    objects: np.ndarray  # float32 [object_count, object_width], position first; a row is one object for good
     hidden: np.ndarray  # float32 [hidden_size]: the rules' own notes, in no observation
     grid: np.ndarray  # uint8 [*grid_shape]: walls, for tasks that have them
     rng: np.ndarray  # for commzoo.envs.rng
@@ -117,7 +116,8 @@ class Task(Options, ABC):
     @property
     def view_size(self) -> int:
         """Rows for objects in an observation."""
-        return min(self.max_objects, self.object_count)
+        has_false_alarms = getattr(self, "false_alarms", 0) > 0
+        return self.max_objects if has_false_alarms else min(self.max_objects, self.object_count)
 
     def inlined_files(self) -> dict[str, str]:
         """The options that name a file, with its content instead. A run keeps these, so it can be moved."""
@@ -194,6 +194,14 @@ class Task(Options, ABC):
         dx, dy = normal_pair(world.rng)
         sensed[0] += self.noise * dx
         sensed[1] += self.noise * dy
+
+    def false_alarm(self, world: World, agent: int, sensed: np.ndarray) -> bool:
+        """Write into `sensed` an object that is not there, and say whether `agent` senses it.
+
+        A task with this rule needs an option `false_alarms`: the mean of the Poisson number of calls for each
+        agent and step. False alarms take only the rows that true objects leave free.
+        """
+        return False
 
     def hears(self, world: World, sender: int, receiver: int) -> bool:
         """Whether two agents within `radio_range` are linked."""

@@ -28,7 +28,8 @@ class View(NamedTuple):
     state: np.ndarray
     """float32 [worlds, size]: every agent's `self`, every object, and the share of the time limit used."""
     ids: np.ndarray
-    """int32 [worlds, agents, n]: which object each row shows, or -1. For controls and scoring only."""
+    """int32 [worlds, agents, n]: which object each row shows, or -1 for padding and false alarms.
+    For controls and scoring only."""
     info: Mapping[str, np.ndarray] = {}
     """Numbers [worlds, agents] that a wrapper reports, under the same keys at every step."""
     present: np.ndarray | None = None

@@ -20,6 +20,7 @@ from commzoo.comms.wrappers.fused import FusedWorlds
 from commzoo.comms.wrappers.knowledge import KnowledgeWorlds
 from commzoo.envs.makers import Maker
 from commzoo.envs.policies import Policy, RandomPolicy
+from commzoo.envs.truth import ScoredWorlds, as_shares
 from commzoo.envs.worlds import Worlds
 from commzoo.errors import UsageError
 from commzoo.jobs.setup.env_identity import env_name
@@ -70,7 +71,9 @@ def evaluate(
     played_in = repr([first.config.env, first.config.env_options, count, seed])
     workers = config.workers or (torch.get_num_threads() if count >= 128 else 1)
     with first.config.batch(first.scheme, size, workers=workers) as worlds:
-        teams: list[tuple[Policy, Worlds]] = [(_policy(config, trained, worlds, seed), worlds)]
+        talks_itself = first.config.fine_tune or first.config.strategy.talk  # so `obs` is not all it knows
+        scored = ScoredWorlds(worlds) if worlds.has_task and not talks_itself else worlds
+        teams: list[tuple[Policy, Worlds]] = [(_policy(config, trained, worlds, seed), scored)]
         if played_in not in levels:
             teams.append((RandomPolicy(worlds.action_spaces, seed), worlds.inner))
             if script := env.script(seed):
@@ -94,7 +97,7 @@ def evaluate(
         "score_error": float((episodes.returns - random).std(ddof=1) / count**0.5),
         "episodes": count,
         "mean_length": float(episodes.lengths.mean()),
-        **episodes.info,
+        **as_shares(episodes.info),
         **episodes.figures,
     }
 

@@ -60,6 +60,16 @@ def assert_same_files(first, second, *names):
         assert (first / name).read_bytes() == (second / name).read_bytes(), name
 
 
+def test_a_task_with_masks_absences_and_composite_actions_resumes_to_the_same_bits(tmp_path, stopped):
+    options = SMALL | {"env": "examples.couriers:Couriers", "agent": "mappo", "recurrent": True, "memory": 2}
+    pretrain(data=options["env"], codec="pca", steps=5, out=tmp_path / "scheme", progress=False)
+    options |= {"ppo": {"rollout": 7}, "steps": 700, "comms": str(tmp_path / "scheme")}
+    train(out=tmp_path / "whole", **options)
+    stopped(train, out=tmp_path / "parts", **options)
+    train(resume=tmp_path / "parts", env=options["env"], progress=False)
+    assert_same_files(tmp_path / "whole", tmp_path / "parts", "policy.safetensors")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="forks a process that has used torch")
 def test_sigkill_at_any_write_changes_no_bit(tmp_path):
     # Everything that has a state: a GRU, remembered objects, messages in flight, and noisy sensors.

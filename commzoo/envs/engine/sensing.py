@@ -13,6 +13,7 @@ import numpy as np
 from commzoo.envs.cells import Cells, file_points, gap_squared, nearby
 from commzoo.envs.engine.compiler import inlined, rule
 from commzoo.envs.engine.jit import njit
+from commzoo.envs.rng import integer, poisson
 from commzoo.envs.task import Task, World
 
 type Array = np.ndarray
@@ -123,7 +124,41 @@ def sensing_for(kind: type[Task], width: int) -> Callable[..., None]:
                     for c in range(width):
                         seen[c] = min(max(seen[c], bounds[0, c]), bounds[1, c])
 
-    return inlined(sense)
+    return inlined(_with_false_alarms(kind, inlined(sense)) if kind.overrides("false_alarm") else sense)
+
+
+def _with_false_alarms(kind: type[Task], sense: Callable[..., None]) -> Callable[..., None]:
+    false_alarm, is_present = rule(kind, "false_alarm"), rule(kind, "is_present")
+
+    def sense_and_err(
+        task: Any, world: World, pairs: Pairs, bounds: Array, sensed: Array, mask: Array, ids: Array
+    ) -> None:
+        sense(task, world, pairs, bounds, sensed, mask, ids)
+        for i in range(len(mask) if task.false_alarms > 0 else 0):
+            count = mask[i].sum()
+            for _ in range(poisson(world.rng, task.false_alarms) if is_present(task, world, i) else 0):
+                if count == mask.shape[1]:
+                    break
+                if false_alarm(task, world, i, sensed[i, count]):
+                    mask[i, count] = True
+                    count += 1
+                else:
+                    sensed[i, count] = 0
+            _clip_and_shuffle(sensed[i, :count], ids[i], bounds, world.rng)
+
+    return sense_and_err
+
+
+@njit(cache=True)
+def _clip_and_shuffle(sensed: Array, ids: Array, bounds: Array, rng: Array) -> None:
+    """An object's row must not tell whether it is true."""
+    for k in range(len(sensed)):
+        other = integer(rng, k + 1)
+        ids[k], ids[other] = ids[other], ids[k]
+        for c in range(sensed.shape[1]):
+            value = min(max(sensed[k, c], bounds[0, c]), bounds[1, c])
+            sensed[k, c] = sensed[other, c]
+            sensed[other, c] = value
 
 
 def linking_for(kind: type[Task]) -> Callable[..., tuple[int, int]]:

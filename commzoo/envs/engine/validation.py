@@ -13,7 +13,7 @@ import numpy as np
 
 from commzoo.envs import flat_actions
 from commzoo.envs.engine.jit import njit
-from commzoo.envs.task import RULES, Task
+from commzoo.envs.task import RULES, FalseAlarms, Task
 from commzoo.errors import UsageError
 from commzoo.options import checked
 
@@ -34,6 +34,7 @@ def check_declarations(task: Task) -> None:
         _check_columns(task)
         _check_actions(task)
         _check_figures(task)
+        _check_false_alarms(task)
     except UsageError as error:
         raise UsageError(f"{type(task).__name__}: {error}") from None
 
@@ -102,6 +103,11 @@ def _check_figures(task: Task) -> None:
         raise UsageError(f'figure_names must be a tuple of distinct names, as in ("success",), not {names!r}')
     if bool(names) != task.overrides("episode_figures"):
         raise UsageError("figure_names and episode_figures go together: define both")
+
+
+def _check_false_alarms(task: Task) -> None:
+    if task.overrides("false_alarm"):
+        checked("false_alarms", getattr(task, "false_alarms", None), FalseAlarms)
 
 
 class ValueCheck:

@@ -9,8 +9,8 @@ import numpy as np
 from commzoo.envs.cells import file_points, gap_squared, nearby
 from commzoo.envs.engine.jit import njit
 from commzoo.envs.motion import OpenTask, glide, scatter, steer
-from commzoo.envs.rng import random, uniform
-from commzoo.envs.task import Bounds, Cycles, TeamSize, World
+from commzoo.envs.rng import integer, random, uniform
+from commzoo.envs.task import Bounds, Cycles, FalseAlarms, TeamSize, World
 from commzoo.envs.tasks.signatures import MAX_SIGNED, same_signature, signature, signature_bound
 from commzoo.options import Between, Fraction, NonNegative
 
@@ -34,7 +34,8 @@ class Track(OpenTask):
     object   x, y, vx, vy, cover, signature; velocity is a share of an agent's top speed; cover counts
              the agents within `reach`, up to 2; the signature is the target's own, and constant;
              position is relative in the agent's frame
-    sensing  targets from `blind_range` to `sense_range`, with `noise` on position only
+    sensing  targets from `blind_range` to `sense_range`, with `noise` on position only; as options, no
+             `signatures`, a `miss_rate` and `false_alarms`
     actions  see `OpenTask`
     reward   team: every agent gets the number of covered targets, over the smaller of the numbers of
              agents and targets
@@ -56,6 +57,12 @@ class Track(OpenTask):
     """As a share of an agent's top speed."""
     swerve: Fraction = 0.2
     """Chance in each step that a target takes a new heading."""
+    signatures: bool = True
+    """Without them that column is 0, so only place and velocity tell targets apart."""
+    miss_rate: Fraction = 0.0
+    """Chance that an agent fails to sense a target in its field, for each target and step."""
+    false_alarms: FalseAlarms = 0.0
+    """Mean number of targets that an agent senses in a step, but that are not there."""
 
     script_memory: ClassVar[int] = 6
 
@@ -85,7 +92,7 @@ class Track(OpenTask):
         for j in range(self.object_count):
             scatter(self, world.rng, world.objects, j)
             _turn(self, world.rng, world.objects, j)
-            world.objects[j, SIGNATURE] = signature(j, self.object_count)
+            world.objects[j, SIGNATURE] = signature(j, self.object_count) if self.signatures else 0
         _count_cover(self, world)
 
     def step(self, world: World, actions: np.ndarray, reward: np.ndarray) -> bool:
@@ -105,7 +112,22 @@ class Track(OpenTask):
         return False
 
     def sees(self, world: World, agent: int, obj: int) -> bool:
+        if self.miss_rate > 0 and random(world.rng) < self.miss_rate:
+            return False
         return gap_squared(world.agents, agent, world.objects, obj) >= self.blind_range**2
+
+    def false_alarm(self, world: World, agent: int, sensed: np.ndarray) -> bool:
+        """It lies anywhere in the sensor's field, and looks like a target. One outside the arena is lost."""
+        gap = math.sqrt(uniform(world.rng, self.blind_range**2, self.sense_range**2))
+        bearing = uniform(world.rng, -math.pi, math.pi)
+        sensed[0] = x = world.agents[agent, 0] + gap * math.cos(bearing)
+        sensed[1] = y = world.agents[agent, 1] + gap * math.sin(bearing)
+        _turn(self, world.rng, sensed[None], 0)
+        for i in range(self.n_agents):
+            if gap_squared(world.agents, i, sensed[None], 0) <= self.reach**2:
+                sensed[COVER] = min(sensed[COVER] + 1, 2)
+        sensed[SIGNATURE] = world.objects[integer(world.rng, self.object_count), SIGNATURE]
+        return max(abs(x), abs(y)) <= self.arena / 2
 
     def script(
         self, me: np.ndarray, known: np.ndarray, memory: np.ndarray, rng: np.ndarray, action: np.ndarray
@@ -123,11 +145,11 @@ class Track(OpenTask):
             mine = gap < self.reach + 2 * self.noise
             # Of two agents on one target, chance decides which leaves.
             taken = known[k, COVER] > 0.5 + mine and (not mine or random(rng) < 0.5)
-            free |= same_signature(known[k, SIGNATURE], memory[_MARK])
+            free |= _is_followed(self, known[k], memory)
             if gap + taken * self.arena < least:
                 best, least = k, gap + taken * self.arena
         if free and best >= 0:
-            again = memory[_TRUST] == _HOLD - 1 and same_signature(known[best, SIGNATURE], memory[_MARK])
+            again = memory[_TRUST] == _HOLD - 1 and _is_followed(self, known[best], memory)
             for axis in range(2):
                 memory[_X + axis] += (known[best, axis] - memory[_X + axis]) * (0.5 if again else 1)
                 memory[_VX + axis] = known[best, 2 + axis]
@@ -153,6 +175,14 @@ class Track(OpenTask):
             colour, trail = 2 if cover else 1, 4 * self.speed
             canvas.line(x, y, x - trail * vx, y - trail * vy, colour, pixels=2)
             canvas.item(x, y, colour)
+
+
+@njit
+def _is_followed(task: Track, target: np.ndarray, memory: np.ndarray) -> bool:
+    """Whether a known target is the one in the script's memory. Without signatures, its place must tell."""
+    gap = math.hypot(target[0] - memory[_X], target[1] - memory[_X + 1])
+    near = task.signatures or gap < task.reach + 2 * task.noise
+    return near and same_signature(target[SIGNATURE], memory[_MARK])
 
 
 @njit

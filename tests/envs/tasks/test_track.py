@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from plain_mazes import sensed
-from toy_tasks import random_actions
+from toy_tasks import assert_in_spaces, random_actions
 
 import commzoo
 from commzoo import comms
@@ -108,3 +108,42 @@ def test_the_script_does_as_well_with_continuous_actions():
     teams = [OracleWorlds(commzoo.make_batch("Track-v0", 64, continuous=flag)) for flag in (False, True)]
     discrete, continuous = (play(ScriptedPolicy(team.task, 0), team, 0).returns.mean() for team in teams)
     assert continuous > 0.95 * discrete > 20
+
+
+def test_without_signatures_only_that_column_changes_and_the_script_still_covers_targets():
+    signed, plain = started(4), started(4, signatures=False)
+    first, second = waited(signed).obs["objects"], waited(plain).obs["objects"]
+    assert (first[..., :SIGNATURE] == second[..., :SIGNATURE]).all() and not second[..., SIGNATURE].any()
+    returns = [
+        play(ScriptedPolicy(each.task, 0), OracleWorlds(each), 0).returns.mean()
+        for each in (started(64), started(64, signatures=False))
+    ]
+    assert returns[1] > 0.85 * returns[0]
+
+
+def test_each_agent_misses_a_target_at_the_stated_rate_on_its_own():
+    seen = waited(staged([(0.4, 0), (-0.4, 0)], [(0, 0)], 4000, miss_rate=0.3)).obs["mask"][..., 0]
+    assert [*seen.mean(0), seen.all(1).mean()] == pytest.approx([0.7, 0.7, 0.49], abs=0.025)
+
+
+def test_false_alarms_are_poisson_and_even_over_the_field_and_their_rows_do_not_betray_them():
+    worlds = staged([(0, 0)], [(0.4, 0)], 4000, false_alarms=2.0)
+    view = waited(worlds).view
+    false = view.obs["mask"] & (view.ids < 0)
+    assert (false.sum(2).mean(), false.sum(2).var()) == pytest.approx((2, 2), rel=0.07)
+    alarms = view.obs["objects"][false]
+    squares = np.square(alarms[:, :2]).sum(1)
+    assert np.quantile(squares, [0, 0.5, 1]) == pytest.approx([0.09, 0.225, 0.36], abs=0.006)
+    assert np.hypot(alarms[:, 2], alarms[:, 3]) == pytest.approx(0.5)
+    assert np.abs(view.obs["objects"][view.ids == 0][:, :2] - (0.4, 0)).max() < 0.2
+    assert false[false.sum(2) == 1][:, 0].mean() == pytest.approx(0.5, abs=0.05)
+    assert not view.obs["objects"][~view.obs["mask"]].any()
+
+
+def test_false_alarms_stay_in_the_arena_and_never_push_out_a_target():
+    worlds = staged([(1, 1)], [(0.6, 1)], 200, false_alarms=12.0, max_objects=3)
+    view = waited(worlds).view
+    assert_in_spaces(worlds, view)
+    assert (view.ids == 0).sum() == 200 and view.obs["mask"].sum(2).max() == 3
+    assert np.abs(view.obs["objects"][view.ids < 0][:, :2]).max() < 1
+    assert not view.obs["objects"][~view.obs["mask"]].any()
