@@ -12,7 +12,7 @@ from pettingzoo import ParallelEnv
 from commzoo.envs import flat_actions
 from commzoo.envs.adapters.parallel import TaskEnv
 from commzoo.envs.external.adapted import as_it_was_made, scalar, unpacked
-from commzoo.envs.external.layout import Layout, Sensed
+from commzoo.envs.external.layout import Layout, Sensed, require_team_size
 from commzoo.envs.external.links import checked_links, checked_places
 from commzoo.envs.sensor import Sensor
 from commzoo.envs.tally import AGENT_KEYS
@@ -42,6 +42,7 @@ def layout_of(env: ParallelEnv, geometry: Geometry) -> Layout:
     """An env whose observations are sets may declare `object_frame`, `object_noise` and `object_drift`."""
     if not hasattr(env, "possible_agents"):
         raise UsageError("the env must list in `possible_agents` every agent that can appear")
+    require_team_size(len(env.possible_agents))
     seen, moves = {}, {}
     for agent in env.possible_agents:
         try:

@@ -25,6 +25,11 @@ class Sensed(NamedTuple):
     places: Array  # float64 [.., 2], or [.., 0] if the env has none
 
 
+def require_team_size(n_agents: int) -> None:
+    if not 1 <= n_agents <= MAX_AGENTS:
+        raise UsageError(f"an env needs 1 to {MAX_AGENTS:,} possible agents, not {n_agents:,}")
+
+
 def _gives_sets(space: spaces.Space) -> bool:
     return isinstance(space, spaces.Dict) and {"self", "objects", "mask"} <= space.keys()
 
@@ -48,8 +53,7 @@ class Layout:
         sensor: Sensor = Sensor(0),  # noqa: B008 (immutable)
     ) -> None:
         self.agents, self.placed = list(observation_spaces), placed
-        if not 1 <= len(self.agents) <= MAX_AGENTS:
-            raise UsageError(f"an env needs 1 to {MAX_AGENTS:,} possible agents, not {len(self.agents):,}")
+        require_team_size(len(self.agents))
         self.rows = {agent: row for row, agent in enumerate(self.agents)}
         self.observation_spaces: dict[Any, Any] = dict(observation_spaces)
         self.action_spaces = action_spaces
