@@ -4,9 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
-from fixtures.make import NODES, OBJECTS
+from fixtures.make import NODES
 
 from commzoo import comms
 from commzoo.comms.network.teams import Network
@@ -93,11 +92,11 @@ def test_a_stored_basis_gives_the_policy_that_it_gave():
     assert rpi(resume="basis") == run.metrics()[0] | {"out": "basis"}
 
 
-@pytest.mark.parametrize(("name", "error"), [("plain.message", 1e-4), ("quantised.message", 0.05)])
-def test_a_stored_message_gives_its_objects(name, error):
+@pytest.mark.parametrize("name", NODES)
+def test_a_message_of_the_first_version_is_refused(name):
     node = comms.Node(comms.load("scheme"), 1, **NODES[name])
-    node.receive(Path(name).read_bytes())
-    np.testing.assert_allclose(sorted(node.known().tolist()), sorted(OBJECTS), atol=error)
+    with pytest.raises(UsageError, match="another version"):
+        node.receive(Path(name).read_bytes())
 
 
 @pytest.mark.parametrize("name", READERS)

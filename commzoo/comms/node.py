@@ -9,10 +9,11 @@ import torch
 from commzoo.comms.arrays import real_array
 from commzoo.comms.fusion.knowledge import Knowledge, Messaging
 from commzoo.comms.fusion.merge import Inboxes, Merged
-from commzoo.comms.fusion.round import Delivery
-from commzoo.comms.fusion.sets import AGE, MAX_TAG, Sets
+from commzoo.comms.fusion.sets import AGE, HOPS, MAX_TAG, Sets
 from commzoo.comms.network.channel import Channel
+from commzoo.comms.network.coder import Moment
 from commzoo.comms.network.senders import Sender, sender_class
+from commzoo.comms.network.wire import STEP_BITS
 from commzoo.comms.scheme import Scheme
 from commzoo.envs.sensor import Sensor
 from commzoo.errors import UsageError
@@ -28,8 +29,11 @@ class Node:
     """In each step: `observe`, then for each round `message` once and `receive` what came.
 
     `identity` numbers the node within its team. `noise` and `drift` describe the sensor, as in
-    `Sensor`, and `send` chooses what it says, as in `Messaging`. All nodes of a team need the same
-    scheme, `memory`, `budget`, `noise` and `send`.
+    `Sensor`, and `send` chooses what it says, as in `Messaging`. `budget` and `precision` are a
+    `Channel`'s. All nodes of a team need the same scheme and options.
+
+    A node counts its steps, and each message says in which it was made. One that hears of a later step
+    takes that as its own, so nodes may start at different times.
     """
 
     def __init__(
@@ -39,23 +43,31 @@ class Node:
         *,
         memory: int = 0,
         budget: int | None = None,
+        precision: Sequence[float] | float | None = None,
         noise: Sequence[float] | float | None = None,
         drift: Sequence[float] | float | None = None,
         send: type[Sender] | str = "all",
     ) -> None:
         self.identity = checked("identity", identity, Annotated[int, Between(0)])
-        messaging = Messaging(memory=memory, channel=Channel(budget=budget), send=send)
-        self._knowledge = Knowledge(scheme, messaging, Sensor(scheme.codec.width, noise=noise, drift=drift))
-        self._codec = self._knowledge.codec
-        self._round = self._knowledge.round(sender_class(send)(1))
+        channel = Channel.of({"budget": budget, "precision": precision})
+        sensor = Sensor(scheme.codec.width, noise=noise, drift=drift)
+        self._knowledge = Knowledge(
+            scheme, Messaging(memory=memory, channel=channel, send=send), sensor, late=True
+        )
+        if sensing := self._knowledge.sensing:  # a node cannot tell whether an object is like itself
+            self._knowledge.sensing = sensing._replace(chance=np.tile(sensing.chance.min(0), (2, 1)))
+        self._codec, self._sender = self._knowledge.codec, sender_class(send)(1)
+        self._round = self._knowledge.round(self._sender)
         self.reset()
 
     def reset(self) -> None:
-        """Forget everything."""
+        """Forget every object, and count steps from the start."""
         self._known = Sets.empty(1, self._codec.capacity, self._codec.width)
-        self._round.sender.reset(_ONE_AGENT)
+        self._sender.reset(_ONE_AGENT)
+        self._knowledge.forget_motion()
         self._places: Array | None = None
-        self._rounds_spoken = 0
+        self._viewpoints: Array | None = None
+        self._step = self._rounds_spoken = 0
         self.dropped = self.clipped = 0
         """Since the last `observe`: the most objects that found no room at once, and values clipped."""
 
@@ -72,29 +84,66 @@ class Node:
             objects, np.ones(objects.shape[:2], bool), np.array([self.identity])
         )
         self._places, self._rounds_spoken, self.dropped, self.clipped = places, 0, 0, int(clipped[0])
-        self._keep(self._knowledge.begin_step(sensed, self._known, places))
+        self._step += 1
+        if self._knowledge.sensing:
+            unknown = np.full((1, width - 2), np.nan)
+            self._viewpoints = None if places is None else np.concatenate([places, unknown], axis=1)
+        if watcher := self._knowledge.watcher:
+            watcher.advance()
+            watcher.see(0, sensed.objects[0, : sensed.sizes[0]])
+            if self._knowledge.memory:
+                self._knowledge.learn()
+        self._keep(self._knowledge.begin_step(sensed, self._known, places, self._viewpoints))
 
     @torch.no_grad()
     def message(self) -> bytes:
         """What the node says in this round, to be broadcast. It is empty if the sender chooses nothing."""
-        messages, lengths = self._round.speak(self._known, self._rounds_spoken, self._places, _ONE_AGENT)
+        moment = Moment(np.array([self._step]), self._rounds_spoken)
+        said = self._round.said(self._known, moment.round, self._places, _ONE_AGENT)
         self._rounds_spoken += 1
-        return self._knowledge.wire.write(messages) if lengths[0] else b""
+        return (
+            self._knowledge.wire.write(said, moment) if said.sizes[0] or self._sender.always_speaks else b""
+        )
 
     @torch.no_grad()
-    def receive(self, data: bytes, delay: int = 0) -> None:
-        """Merge a teammate's message, which took `delay` steps to come. A refused one changes nothing."""
+    def receive(self, data: bytes, delay: int | None = None) -> None:
+        """Merge a teammate's message, however late. A refused one changes nothing.
+
+        It says in which step it was made. A `delay`, the steps that it took to come, overrules that.
+        """
         if not isinstance(data, bytes | bytearray | memoryview):
             raise UsageError(f"a message must be bytes, not {type(data).__name__}")
-        delay = checked("delay", delay, _Delay)
-        if not data and not self._round.sender.always_speaks:
+        delay = None if delay is None else checked("delay", delay, _Delay)
+        if not data and not self._sender.always_speaks:
             return
-        messages = self._knowledge.wire.read(bytes(data), max(self._rounds_spoken - 1, 0))
-        _, merged = self._round.listen(self._known, Delivery(messages, _ONE_MESSAGE, delay), self._places)
-        self._keep(merged)
+        messages, made = self._knowledge.wire.read(bytes(data), max(self._rounds_spoken - 1, 0))
+        heard = self._knowledge.wire.decode(messages, self._steps_since(made) if delay is None else delay)
+        self._watch(heard)
+        self._keep(self._knowledge.merge(self._known, heard, _ONE_MESSAGE, self._places, self._viewpoints))
+
+    def _steps_since(self, made: int) -> int:
+        """How late a message from step `made` is. If it is early, this node's count was behind."""
+        ahead = (made - self._step + 2 ** (STEP_BITS - 1)) % 2**STEP_BITS - 2 ** (STEP_BITS - 1)
+        if ahead > 0:  # what it has heard before is older than it seemed
+            self._step += ahead
+            tags = self._known.older(ahead).tags
+            self._known = self._known._replace(tags=np.where(tags[..., [HOPS]] > 0, tags, self._known.tags))
+            if self._knowledge.watcher:
+                self._knowledge.watcher.advance(ahead)
+        return max(-ahead, 0)
+
+    def _watch(self, heard: Sets) -> None:
+        """Learn of motion from the most direct sightings in a message, if nothing else tells of it."""
+        watcher, size = self._knowledge.watcher, heard.sizes[0]
+        if watcher and size:
+            ages, hops = heard.tags[0, :size, AGE], heard.tags[0, :size, HOPS]
+            youngest = int(ages.min())
+            watcher.see(0, heard.objects[0, :size][(ages == youngest) & (hops == hops.min())], youngest)
+            if ages.any() or self._known.tags[0, :, AGE].any():
+                self._knowledge.learn()
 
     def known(self) -> Array:
-        """[n, width]: float32, or float64 if the scheme's data lies too far from zero for that."""
+        """[n, width], as predicted for this step: float64 if the scheme's data lies far from zero."""
         return self._knowledge.objects(self._known)[0, : self._known.sizes[0]]
 
     def ages(self) -> Array:

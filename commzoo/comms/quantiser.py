@@ -128,11 +128,15 @@ def _cautious(spread: Array, bits: int) -> tuple[Array, Array]:
     return chosen
 
 
+def least_payload(counts: Array) -> Array:
+    """The scale byte, and one bit for each object."""
+    return np.where(counts > 0, 1 + (counts + 7) // 8, 0)
+
+
 def _checked_payload(payload: Array, capacity: int) -> Array:
     if payload.shape != (capacity + 1,) or payload.dtype.kind not in "iu":
         raise UsageError(f"the payload must be {capacity + 1} whole numbers, one for each count")
-    counts = np.arange(capacity + 1)
-    least = np.where(counts > 0, 1 + (counts + 7) // 8, 0)  # the scale byte, and one bit an object
+    least = least_payload(np.arange(capacity + 1))
     if (payload < least).any():
         count = np.argmax(least - payload)
         raise UsageError(

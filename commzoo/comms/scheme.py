@@ -1,6 +1,7 @@
 """A communication scheme: a codec and a duplicate filter, joined into the fusion GNN."""
 
 import pkgutil
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
@@ -14,18 +15,22 @@ from commzoo import storage
 from commzoo.comms.arrays import to_numpy
 from commzoo.comms.codecs import CODECS, Codec, codec_class
 from commzoo.comms.fusion.filter import DuplicateFilter
-from commzoo.comms.fusion.merge import Tolerance, inboxes, merge
+from commzoo.comms.fusion.merge import inboxes, merge
+from commzoo.comms.fusion.motion import Motion
 from commzoo.comms.fusion.round import Round, perfect_carrier
-from commzoo.comms.fusion.sets import HOPS, TAGS, Sets, raised
+from commzoo.comms.fusion.sensing import Exits, Sensing
+from commzoo.comms.fusion.sets import ERROR, HOPS, TAGS, Sets, error_code, raised
+from commzoo.comms.fusion.tolerance import Tolerance, squared_reach
 from commzoo.comms.network.coder import Coder
 from commzoo.envs.external.links import checked_links
-from commzoo.errors import UsageError, unknown
+from commzoo.envs.sensor import columns
+from commzoo.errors import UsageError, one_line, unknown
 from commzoo.options import Between, checked
 from commzoo.paths import user_path
 
 SHIPPED = Path(__file__).parent / "shipped"
 FORMAT_VERSION = 1
-_SIGMAS = 5.0  # two copies of an object lie further apart than this less than once in 1,000
+_NEGLIGIBLE = 0.02  # of the filter's radius: a codec's error below this needs no allowance
 
 type Array = np.ndarray
 type Rounds = Annotated[int, Between(0, 1000)]
@@ -34,7 +39,7 @@ type Rounds = Annotated[int, Between(0, 1000)]
 class Scheme(nn.Module):
     """The fusion GNN as a layer on PyG's `edge_index`. All rounds share its weights.
 
-    `card` says how the scheme was made and what was measured on it.
+    `card` says how the scheme was made, what it learned of motion and sensing, and what was measured on it.
     """
 
     def __init__(self, codec: Codec, card: dict[str, Any] | None = None) -> None:
@@ -54,23 +59,58 @@ class Scheme(nn.Module):
         links = checked_links(edge_index, len(z))
         if not checked("rounds", rounds, Rounds):
             return z
-        tolerance = self.tolerance(0.0, to_numpy(codec.error), 0.0)
+        coder = Coder(codec, self.coding_error)
+        tolerance = Tolerance.of(self.radius, noise=self.noise, unit=coder.unit)
         add = partial(merge, tolerance=tolerance, capacity=codec.capacity)
         slots, count = codec.unpack(z)
         known = Sets.of_tensor(slots, to_numpy(count), np.zeros((*slots.shape[:2], TAGS), np.uint16))
+        if coder.measures:  # nobody can measure what `z` has lost, so this is the most that it is likely to
+            errors = (to_numpy(codec.error) / coder.unit).max(1) * squared_reach(codec.width) ** 0.5 / 2
+            known.tags[..., ERROR] = np.array([error_code(error) for error in errors])[known.sizes, None]
         # The first round's messages are `z` itself, which has just been decoded.
         mail = inboxes(links[0], links[1], len(z))
         known = add(known, known._replace(tags=raised(known.tags, HOPS, 1)), mail).sets
-        known = Round(Coder(codec), add).run(known, perfect_carrier(mail), rounds - 1).known
+        known = Round(coder, add).run(known, perfect_carrier(mail), rounds - 1).known
         return codec.encode_local(codec.clipped(known.tensor(z.device)), torch.from_numpy(known.mask))
 
     forward = fuse
 
-    def tolerance(self, noise: Array | float, link_error: Array, drift: Array | float) -> Tolerance:
-        """The filter, widened by sensor `noise` beyond what it was trained on and by each link's error."""
-        excess = np.maximum(np.square(noise) - np.square(self.card.get("noise", 0.0)), 0)
-        radius = np.sqrt(to_numpy(self.filter.radius) ** 2 + 2 * _SIGMAS**2 * excess)
-        return Tolerance.of(radius, _SIGMAS * link_error, drift)
+    @property
+    def radius(self) -> Array:
+        """[width]: the filter's."""
+        return to_numpy(self.filter.radius)
+
+    @property
+    def noise(self) -> Array:
+        """[width]: the sensor's deviation that it was trained for."""
+        return columns("noise", self.card.get("noise", 0), self.codec.width)
+
+    @property
+    def coding_error(self) -> Array | None:
+        """[width]: the codec's RMS error at its worst count, or None if it is as good as exact."""
+        error = to_numpy(self.codec.error).max(0)
+        return error if np.linalg.norm(error / self.radius) > _NEGLIGIBLE else None
+
+    @property
+    def motion(self) -> Motion | None:
+        """How objects move, if it was pretrained on consecutive frames."""
+        return self._learned("motion", partial(Motion.of, width=self.codec.width))
+
+    @property
+    def sensing(self) -> Sensing | None:
+        """When an agent senses an object, if it was pretrained on a team's play."""
+        return self._learned("sensing", Sensing.of)
+
+    @property
+    def exits(self) -> Exits | None:
+        """Where objects leave the scene, if it was pretrained on a recording of one."""
+        return self._learned("exits", Exits.of)
+
+    def _learned[T](self, name: str, read: Callable[[Mapping[str, Any]], T]) -> T | None:
+        try:
+            return read(checked(name, self.card[name], dict)) if name in self.card else None
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"the scheme's card is damaged in its {name}: {one_line(error)}") from error
 
     def freeze(self) -> Scheme:
         return self.requires_grad_(False).eval()

@@ -16,13 +16,22 @@ class Sensor(NamedTuple):
     noise: Sequence[float] | float | None = None
     """Standard deviation of each column's sensing error. Default: what the scheme was trained for."""
     drift: Sequence[float] | float | None = None
-    """The most that each column of one object changes in a step. Memory and delay need it."""
+    """The most that each column of one object changes in a step. Default: it is learned."""
     signed: bool = False
     """Whether each object is one agent's observation, with that agent's index as its first column."""
+    task: Task | None = None
+    """The task whose objects these are, which gives their bounds, and can be played to see them move."""
 
     @classmethod
     def of(cls, task: Task) -> Sensor:
-        return cls(task.object_width, task.frame, task.object_noise(), task.object_drift())
+        drift = task.object_drift() if task.overrides("object_drift") else None
+        return cls(task.object_width, task.frame, task.object_noise(), drift, task=task)
+
+    @property
+    def bounds(self) -> np.ndarray | None:
+        """[2, width]: the least and greatest value of each column, where they are declared."""
+        bounds = np.array(self.task.object_bounds() if self.task else [], float)
+        return bounds if bounds.shape == (2, self.width) and np.isfinite(bounds).all() else None
 
     @property
     def placed(self) -> bool:
@@ -32,6 +41,14 @@ class Sensor(NamedTuple):
     def centre(self, own: np.ndarray) -> np.ndarray | None:
         """Each agent's place [rows, 2], from its `self` [rows, s], if there is one."""
         return own[:, :2] if self.placed else None
+
+    def viewpoints(self, own: np.ndarray) -> np.ndarray | None:
+        """[rows, width]: each agent's own value in the columns of its frame, and NaN in the others."""
+        if not self.placed:
+            return None
+        viewpoints = np.full((len(own), self.width), np.nan)
+        viewpoints[:, list(self.frame)] = own[:, list(self.frame.values())]
+        return viewpoints
 
 
 def columns(name: str, values: Sequence[float] | float, width: int) -> np.ndarray:

@@ -140,7 +140,7 @@ class Task(Options, ABC):
         return [self.noise, self.noise, *[0] * (self.object_width - 2)]
 
     def object_drift(self) -> list[float]:
-        """The most that each column of one object changes in a step. Memory allows for it."""
+        """The most that each column of one object changes in a step. Unless a task says, fusion learns it."""
         return [0] * self.object_width
 
     @abstractmethod

@@ -8,7 +8,8 @@ from commzoo.comms.codecs.matching import aligned
 from commzoo.comms.fusion.knowledge import Knowledge, Messaging
 from commzoo.comms.fusion.merge import inboxes
 from commzoo.comms.fusion.round import perfect_carrier
-from commzoo.comms.fusion.sets import SENDER
+from commzoo.comms.fusion.sets import ERROR, ERRORS, SENDER
+from commzoo.comms.kernels.assignment import assigned
 from commzoo.comms.scheme import Scheme
 from commzoo.envs.sensor import Sensor
 from commzoo.pretrain.data import Data
@@ -63,7 +64,7 @@ def _filter(
     knowledge: Knowledge, scenes: Scenes, rounds: list[Sent], noise: Array, rng: np.random.Generator
 ) -> dict[str, float]:
     """The merge's test of two copies, on each pair that a link brings together after a real round trip."""
-    codec, precision = knowledge.codec, knowledge.tolerance.precision
+    codec, tolerance = knowledge.codec, knowledge.tolerance
     right, same = [], []
     for true in rounds:
         exact = _true_objects(scenes, true.ids)
@@ -73,10 +74,11 @@ def _filter(
         ids, held = np.where(origin < 0, -1, true.ids.ravel()[origin]), slots.numpy()
         if knowledge.signed:  # a sender's index arrives as an exact tag
             heard[..., 0] = held[..., 0] = _true_objects(scenes, ids)[..., 0]
+        errors = np.linalg.norm((heard - held) / knowledge.wire.unit, axis=2) * knowledge.wire.measures
         for sender, receiver in scenes.links.T:
             theirs, mine = int(count[sender]), int(count[receiver])
-            weights = precision[min(max(theirs, mine), len(precision) - 1), min(1, precision.shape[1] - 1)]
-            cost = np.square(heard[sender, :theirs, None] - held[receiver, :mine]) @ weights
+            gaps = heard[sender, :theirs, None] - held[receiver, :mine]
+            cost = np.square(gaps / tolerance.limit(errors[sender, :theirs, None])).sum(2)
             copies = ids[sender, :theirs, None] == ids[receiver, :mine]
             right.append(((cost < 1) == copies).ravel())
             same.append(copies.ravel())
@@ -99,9 +101,14 @@ def _fusion(knowledge: Knowledge, scenes: Scenes, true: Sent) -> dict[str, float
     carrier = perfect_carrier(inboxes(scenes.links[0], scenes.links[1], len(rows)))
     held = knowledge.round().run(held, carrier, ROUNDS - 1).known
     wanted = true.sizes.numpy()
-    surplus, total = held.sizes - wanted, max(wanted.sum(), 1)
+    truth, found = _true_objects(scenes, true.ids), 0
+    for row, (size, count) in enumerate(zip(held.sizes, wanted, strict=True)):
+        limits = knowledge.tolerance.limit(ERRORS[held.tags[row, :size, ERROR]])
+        gaps = (held.objects[row, :size, None] - truth[row, :count]) / limits[:, None]
+        found += np.count_nonzero(assigned(np.square(gaps).sum(2) < 1) >= 0)
+    total = max(wanted.sum(), 1)
     return {
-        "fused_count_accuracy": float((surplus == 0).mean()),
-        "objects_missed": float(np.maximum(-surplus, 0).sum() / total),
-        "objects_doubled": float(np.maximum(surplus, 0).sum() / total),
+        "fused_count_accuracy": float((held.sizes == wanted).mean()),
+        "missed": float((wanted.sum() - found) / total),
+        "ghosts": float((held.sizes.sum() - found) / total),
     }

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from commzoo.comms.codecs.base import MAX_CAPACITY, MAX_LATENT, MAX_WIDTH
+from commzoo.comms.fusion.recording import Recording, play_task, random_play
 from commzoo.comms.wrappers.oracle import OracleWorlds
 from commzoo.envs import flat_actions
 from commzoo.envs.adapters.parallel import TaskEnv
@@ -48,6 +49,10 @@ class Data(NamedTuple):
     """Whether those were cut from the same stored sets as `source`."""
     signed: bool = False
     """As in `Sensor`."""
+    frames: Sequence[Array] | None = None
+    """A recorded scene's consecutive frames, without the held-out ones."""
+    play: tuple[Recording, Sensor] | None = None
+    """What a team sensed, step by step."""
 
 
 def require_size(capacity: int, width: int) -> None:
@@ -89,9 +94,8 @@ def from_table(path: Path, capacity: int | None, columns: Sequence[int | str] | 
     cut = first_held_out(path.name, frames)
     training, held_out = (Stored.of_frames(path.name, part) for part in (frames[:cut], frames[cut:]))
     source, measured = training.dealt(capacity).at_every_size(capacity), held_out.dealt(capacity)
-    return Data(
-        path.name, source, capacity, *whole.units(), held_out=measured.as_they_are(capacity), split=True
-    )
+    data = Data(path.name, source, capacity, *whole.units(), held_out=measured.as_they_are(capacity))
+    return data._replace(split=True, frames=frames[:cut])
 
 
 def _from_play(name: str, training: Stored, held_out: Stored, capacity: int) -> Data:
@@ -119,7 +123,8 @@ def from_task(task: Task, capacity: int | None, seed: int) -> Data:
         )
         return Stored.of(name, objects, mask)
 
-    return _from_play(name, play(seed), play(None), capacity)._replace(noise=np.array(task.object_noise()))
+    data = _from_play(name, play(seed), play(None), capacity)
+    return _with_sensor(data, Sensor.of(task), play_task(task, 512, seed))
 
 
 def from_env(
@@ -155,10 +160,11 @@ def from_env(
         row = chooser({"self": mask, "action_mask": mask}, np.zeros(1, bool)).ravel()
         return flat_actions.from_row(choosers[agent], row)
 
-    def play(seed: int, steps: int) -> Stored:
-        (observations, _), seen = follower.reset(seed), []
+    def play(seed: int, steps: int) -> Recording:
+        (observations, _), seen, fresh = follower.reset(seed), [], [True]
         for _ in range(steps):
             seen.append(layout.sets(follower.sensed))
+            fresh.append(not follower.listed)
             if not follower.listed:
                 observations, _ = follower.reset()
                 continue
@@ -166,12 +172,12 @@ def from_env(
                 policy(observations) if policy else {agent: at_random(agent) for agent in follower.listed}
             )
             observations, *_ = follower.step(actions)
-        return _stored(name, seen, size)
+        return Recording.of(seen, fresh[:-1])
 
     steps = max(min(_PLAYED_STEPS, 8000 // len(choosers)), 50)
-    return _with_sensor(
-        _from_play(name, play(states[0], steps), play(states[-1], steps // 2), capacity), layout.sensor
-    )
+    training, held_out = play(states[0], steps), play(states[-1], steps // 2)
+    data = _from_play(name, _stored(name, training, size), _stored(name, held_out, size), capacity)
+    return _with_sensor(data, layout.sensor, training)
 
 
 def from_batch(worlds: Worlds, capacity: int | None, seed: int) -> Data:
@@ -189,9 +195,10 @@ def from_batch(worlds: Worlds, capacity: int | None, seed: int) -> Data:
             if t % stride == 0:
                 seen.append(view.obs)
             view = worlds.step(policy(view.obs, np.zeros(worlds.n_worlds, bool))).view
-        return _stored(name, seen, size)
+        return _stored(name, Recording.of(seen, np.zeros((len(seen), worlds.n_worlds), bool)), size)
 
-    return _with_sensor(_from_play(name, play(view), play(worlds.reset()), capacity), worlds.sensor)
+    data = _from_play(name, play(view), play(worlds.reset()), capacity)
+    return _with_sensor(data, worlds.sensor, None if worlds.sensor.signed else random_play(worlds, seed))
 
 
 def from_maker(maker: Maker, capacity: int | None, seed: int) -> Data:
@@ -213,12 +220,12 @@ def _sizes(sensor: Sensor, slots: int, n_agents: int, capacity: int | None) -> t
     return size, capacity
 
 
-def _stored(name: str, seen: Sequence[Mapping[str, Array]], size: int) -> Stored:
-    objects, mask = (np.stack([obs[key] for obs in seen]) for key in ("objects", "mask"))
-    return Stored.of(name, objects.reshape(-1, size, objects.shape[-1]), mask.reshape(-1, size))
+def _stored(name: str, recording: Recording, size: int) -> Stored:
+    objects = recording.objects.reshape(-1, size, recording.objects.shape[-1])
+    return Stored.of(name, objects, recording.mask.reshape(-1, size))
 
 
-def _with_sensor(data: Data, sensor: Sensor) -> Data:
-    return data._replace(
-        noise=0.0 if sensor.noise is None else np.asarray(sensor.noise), signed=sensor.signed
-    )
+def _with_sensor(data: Data, sensor: Sensor, recording: Recording | None) -> Data:
+    noise = 0.0 if sensor.noise is None else np.asarray(sensor.noise)
+    play = None if sensor.signed or recording is None else (recording, sensor)
+    return data._replace(noise=noise, signed=sensor.signed, play=play)

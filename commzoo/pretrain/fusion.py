@@ -11,9 +11,10 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from commzoo.comms.arrays import to_numpy
 from commzoo.comms.codecs import Codec
-from commzoo.comms.fusion.merge import Inboxes, Merged, Tolerance, inboxes, merge
+from commzoo.comms.fusion.merge import Inboxes, Merged, inboxes, merge
 from commzoo.comms.fusion.round import Round, perfect_carrier
 from commzoo.comms.fusion.sets import SENDER, Sets
+from commzoo.comms.fusion.tolerance import Tolerance
 from commzoo.comms.network.coder import Coder, Messages
 from commzoo.errors import UsageError
 from commzoo.pretrain.descent import logarithm
@@ -40,6 +41,9 @@ class Sent(NamedTuple):
 
 class _Exact(Coder):
     """Passes sets on as they are, past the codec."""
+
+    def arranged(self, sets: Sets) -> Sets:
+        return sets
 
     def encode(self, sets: Sets) -> Messages:
         return Messages(torch.from_numpy(sets.objects), sets.sizes, sets.tags)

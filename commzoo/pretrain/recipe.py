@@ -11,11 +11,13 @@ import torch
 
 from commzoo.comms.codecs import Codec, codec_class
 from commzoo.comms.codecs.base import Capacity
+from commzoo.comms.fusion.tolerance import Tolerance
 from commzoo.comms.scheme import Scheme
 from commzoo.devices import device_named
 from commzoo.envs.sensor import columns
 from commzoo.errors import UsageError
 from commzoo.options import Count, Options, Seed, imported
+from commzoo.pretrain import dynamics
 from commzoo.pretrain.card import measure
 from commzoo.pretrain.codec import calibrate, prepare
 from commzoo.pretrain.data import Data, from_env
@@ -140,8 +142,16 @@ class Pretraining:
             low, high = scheme.codec.bounds().tolist()
             scheme.card = {"data": data.name, "noise": self.noise.tolist(), "low": low, "high": high}
             scheme.card["held_out"] = self._held_out
+            scheme.card |= self._dynamics()
             scheme.card["measured"] = measure(scheme, data, self.noise, self._measuring)
         return scheme
+
+    def _dynamics(self) -> dict[str, Any]:
+        data, units = self.data, self.scheme.codec.units()
+        if data.play:
+            radius = Tolerance.of(self.scheme.radius, noise=self.noise).radius
+            return dynamics.from_play(*data.play, units, self.noise, radius)
+        return dynamics.from_frames(data.frames, units, self.noise) if data.frames else {}
 
 
 def fit(

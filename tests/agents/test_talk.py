@@ -94,7 +94,10 @@ def test_rivals_get_the_links_and_bytes_of_the_scheme(budget):
     assert sorted(zip(8 * world + sender, 8 * world + receiver, strict=True)) == sorted(
         zip(*links, strict=True)
     )
-    assert (view.info["bytes_sent"] == theirs.info["bytes_sent"].max()).all()
+    most = theirs.info["bytes_sent"].max()  # under a budget, a message is as long as its objects need
+    assert (view.info["bytes_sent"] == (3 * budget if budget else most)).all() and most <= view.info[
+        "bytes_sent"
+    ].min()
 
 
 def test_a_lossy_channel_loses_each_rounds_messages_apart():

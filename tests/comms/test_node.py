@@ -64,7 +64,7 @@ def test_damaged_and_foreign_bytes_are_refused_and_change_nothing(budget):
         with pytest.raises(UsageError):
             listener.receive(bad)
     assert np.array_equal(listener.known(), before[0]) and np.array_equal(listener.ages(), before[1])
-    listener.receive(good)
+    listener.receive(good, delay=0)
     assert listener.ages().tolist() == [0] * 4 and before[1].tolist() == [0, 1, 1, 1]
 
 

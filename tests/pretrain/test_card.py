@@ -75,14 +75,14 @@ def test_the_card_shows_the_neighbours_that_nodes_merge(tmp_path):
     a, b = comms.Node(scheme, 0), comms.Node(scheme, 1)
     a.observe(sets[0, :1]), b.observe(sets[0, 1:2]), b.receive(a.message())
     assert len(b.known()) == 1
-    assert figures["objects_missed"] > 0.02 and figures["fused_count_accuracy"] < 0.95
+    assert figures["missed"] > 0.02 and figures["fused_count_accuracy"] < 0.95
 
 
 def test_the_card_holds_no_failure_that_the_users_sets_cannot_have(tmp_path):
     """A short latent holds these sets exactly. It would not hold made-up neighbours off their line."""
     sets = np.random.default_rng(0).permutation(1200).reshape(300, 4, 1) * np.arange(1.0, 7)
     figures = carded(tmp_path, sets, latent=5)[1]
-    assert figures["objects_doubled"] == 0 and figures["objects_missed"] < 0.02
+    assert figures["ghosts"] == 0 and figures["missed"] < 0.02
 
 
 def test_whole_observations_are_told_apart_by_their_sender_as_they_are_in_use():

@@ -2,15 +2,24 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import numpy as np
 
-from commzoo.comms.fusion.merge import Inboxes, Merged, Tolerance, merge
+from commzoo.comms.fusion.linking import link, motion_of
+from commzoo.comms.fusion.merge import Inboxes, Merged, merge
+from commzoo.comms.fusion.motion import Motion
+from commzoo.comms.fusion.recording import play_task
 from commzoo.comms.fusion.round import Round
-from commzoo.comms.fusion.sets import AGE, HOPS, MAX_TAG, SENDER, SENSOR_BITS, SENSORS, Sets, raised
+from commzoo.comms.fusion.sets import AGE, HOPS, MAX_TAG, SENDER, SENSOR_BITS, SENSORS, Sets
+from commzoo.comms.fusion.tolerance import Tolerance
+from commzoo.comms.fusion.watching import Watcher
+from commzoo.comms.kernels.following import predicted
 from commzoo.comms.kernels.ranking import within
 from commzoo.comms.network.channel import Channel
+from commzoo.comms.network.grid_wire import GridWire, sends_plain_values
+from commzoo.comms.network.latent_wire import LatentWire, whole_length
 from commzoo.comms.network.senders import Sender, check_sender
 from commzoo.comms.network.wire import Wire
 from commzoo.comms.scheme import Rounds, Scheme
@@ -19,6 +28,7 @@ from commzoo.errors import UsageError
 from commzoo.options import Between, Options
 
 type Array = np.ndarray
+_PLAYERS, _PLAYED_FRAMES = 128, 800  # for a task whose motion nobody states
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,10 +51,12 @@ class Messaging(Options):
 class Knowledge:
     """A team's coder and merge, and how each step begins, worked out from its scheme, options and sensor.
 
-    It holds no sets: each method takes them and returns new ones. It works on the CPU.
+    It holds no sets: each method takes them and returns new ones. It works on the CPU. `late` says that
+    messages may come late, whatever the channel is. Where nothing tells how objects move, `watcher` is set:
+    show it what is sensed, and call `learn`.
     """
 
-    def __init__(self, scheme: Scheme, messaging: Messaging, sensor: Sensor) -> None:
+    def __init__(self, scheme: Scheme, messaging: Messaging, sensor: Sensor, late: bool = False) -> None:
         scheme = scheme.on_cpu()
         self.codec, self.memory, channel = scheme.codec, messaging.memory, messaging.channel
         if sensor.width != self.codec.width:
@@ -52,25 +64,65 @@ class Knowledge:
                 f"the scheme takes objects of width {self.codec.width}, not {sensor.width}; "
                 "pretrain.fit(env) makes a scheme that fits"
             )
-        aging, self.signed = bool(self.memory or channel.delay), sensor.signed
-        if aging and sensor.drift is None and not self.signed:
-            raise UsageError(
-                "with memory or delay, a moving object would be taken for many: give the most that each "
-                "column changes in a step (0 if none) as the env's `object_drift`, or a node's `drift`"
-            )
-        noise = columns(
-            "noise", scheme.card.get("noise", 0) if sensor.noise is None else sensor.noise, sensor.width
+        self.units, self.signed, self._warned = self.codec.units(), sensor.signed, False
+        self.noise = columns("noise", scheme.noise if sensor.noise is None else sensor.noise, sensor.width)
+        self.noisy, aging = bool(self.noise.any()), bool(self.memory or channel.delay)
+        tags = [AGE, HOPS] * aging + [SENSORS] * self.noisy + [SENDER] * self.signed
+        self.wire = self._wire(scheme, channel, sensor, tags)
+        self._tolerance = partial(
+            Tolerance.of,
+            scheme.radius,
+            noise=self.noise,
+            static=channel.noise * self.units.scale,
+            unit=self.wire.unit,
         )
-        self.noisy = bool(noise.any())
-        self.wire = Wire(
-            scheme, channel.budget, [AGE, HOPS] * aging + [SENSORS] * self.noisy + [SENDER] * self.signed
-        )
+        self.watcher: Watcher | None = None
+        self.sensing = self.exits = None
         if self.signed:  # the sender's index arrives exactly, and alone says which copies are one
-            self.tolerance = Tolerance.of(np.r_[0.5, np.full(sensor.width - 1, np.inf)])
+            self.tolerance = Tolerance.of(np.r_[0.5, np.full(sensor.width - 1, 1e18)])
+        elif aging or late:
+            self.tolerance = self._tolerance(motion=self._motion(scheme, sensor))
+            self.sensing, self.exits = scheme.sensing, scheme.exits
         else:
-            drift = columns("drift", 0 if sensor.drift is None else sensor.drift, sensor.width)
-            self.tolerance = scheme.tolerance(noise, self.wire.error(channel.noise), drift)
-        self.units, self._warned = self.codec.units(), False
+            self.tolerance = self._tolerance()
+        self._spreads = np.array([self.units.scale, self.noise, self.wire.unit], np.float32)
+        self._bounds = self.units.bounds
+        if sensor.bounds is not None:
+            self._bounds = self.units.local(sensor.bounds).clip(*self.units.bounds)
+
+    def _wire(self, scheme: Scheme, channel: Channel, sensor: Sensor, tags: list[int]) -> Wire:
+        """A grid serves a stated precision, and a budget for which the codec has nothing better."""
+        budget, precision = channel.budget, None
+        if channel.precision is not None:
+            precision = columns("precision", channel.precision, sensor.width)
+        elif budget is None or budget >= whole_length(self.codec, tags) or not sends_plain_values(self.codec):
+            return LatentWire(scheme, budget, tags)
+        return GridWire(scheme, budget, tags, precision, self.noise, sensor.bounds)
+
+    def _motion(self, scheme: Scheme, sensor: Sensor) -> Motion:
+        """What is declared, else what the scheme learned, else what a task's play or a watcher shows."""
+        learned, scale = scheme.motion, self.units.scale.astype(float)
+        if sensor.drift is not None:
+            drift = columns("drift", sensor.drift, sensor.width)
+            return learned.declared(drift) if learned else Motion.bounded_by(drift)
+        if learned:
+            return learned
+        if sensor.task:
+            sequences = play_task(sensor.task, _PLAYERS).sequences(self.units, _PLAYED_FRAMES)
+            return motion_of(link(sequences, scale, self.noise), scale, self.noise)
+        self.watcher = Watcher(scale, self.noise)
+        return self.watcher.motion
+
+    def learn(self, loaded: bool = False) -> None:
+        """Take up the `watcher`'s motion, if it has fitted a new one or has just been `loaded`."""
+        if self.watcher and (loaded or self.watcher.learn()):
+            self.tolerance = self._tolerance(motion=self.watcher.motion)
+
+    def forget_motion(self) -> None:
+        """Start a `watcher` anew."""
+        if self.watcher:
+            self.watcher = Watcher(self.units.scale.astype(float), self.noise)
+            self.learn(loaded=True)
 
     def sensed(self, objects: Array, mask: Array, identities: Array) -> tuple[Sets, Array]:
         """Sensed objects [rows, n, width] as sets, and how many values [rows] were clipped to the range."""
@@ -97,25 +149,46 @@ class Knowledge:
         return sets, outside.sum((1, 2))
 
     def objects(self, sets: Sets) -> Array:
-        """A copy of the objects in `sets`, in the user's coordinates."""
-        return self.units.restored(sets.objects, sets.mask)
+        """A copy of the objects in `sets`, as they are predicted to be now, in the user's coordinates."""
+        return self.units.restored(self.now(sets), sets.mask)
 
-    def begin_step(self, sensed: Sets, before: Sets, places: Array | None) -> Merged:
+    def now(self, sets: Sets) -> Array:
+        """The objects, each moved on from its last sighting. The result must not be written to."""
+        forecast = self.tolerance.forecast
+        if sets.velocities is None or not len(forecast):
+            return sets.objects
+        return predicted(sets.objects, sets.sizes, sets.tags, sets.velocities, forecast, self._bounds)
+
+    def begin_step(
+        self, sensed: Sets, before: Sets, places: Array | None, viewpoints: Array | None = None
+    ) -> Merged:
         """What agents sense now, with what they still remember of the knowledge from the step `before`."""
         rows = len(sensed.sizes)
         if not self.memory:
             return self.merge(sensed, sensed, Inboxes(np.zeros(rows + 1, np.int64), np.arange(0)), places)
-        kept = before.where(before.mask & (before.tags[..., AGE] < self.memory))
-        older = kept._replace(tags=raised(kept.tags, AGE, 1))
-        return self.merge(sensed, older, Inboxes(np.arange(rows + 1), np.arange(rows)), places)
+        kept = before.where(before.mask & (before.tags[..., AGE] < self.memory)).older(1)
+        return self.merge(sensed, kept, Inboxes(np.arange(rows + 1), np.arange(rows)), places, viewpoints)
 
-    def merge(self, known: Sets, heard: Sets, mail: Inboxes, places: Array | None) -> Merged:
-        """The merge by this team's rules. `places` [rows, 2] is in the user's coordinates."""
+    def merge(
+        self, known: Sets, heard: Sets, mail: Inboxes, places: Array | None, viewpoints: Array | None = None
+    ) -> Merged:
+        """The merge by this team's rules, less the objects that must be gone.
+
+        `places` [rows, 2] and `viewpoints`, as in `Sensor`, are in the user's coordinates.
+        """
         places = None if places is None else self.units.local(places)
         if self.signed:
             for sets in (known, heard):
                 sets.objects[..., 0] = sets.tags[..., SENDER] * sets.mask
-        return merge(known, heard, mail, places, tolerance=self.tolerance, capacity=self.codec.capacity)
+        merged = merge(known, heard, mail, places, tolerance=self.tolerance, capacity=self.codec.capacity)
+        if not (self.exits or (self.sensing and viewpoints is not None)):
+            return merged
+        sets, now = merged.sets, self.now(merged.sets)
+        gone = self.exits.left(sets, now) if self.exits else np.zeros(now.shape[:2], bool)
+        if self.sensing and viewpoints is not None:
+            viewpoints = self.units.local(viewpoints)
+            gone |= self.sensing.missing(sets, now, viewpoints, self._spreads, self.tolerance.forecast)
+        return merged._replace(sets=sets.where(sets.mask & ~gone)) if gone.any() else merged
 
-    def round(self, sender: Sender | None = None) -> Round:
-        return Round(self.wire, self.merge, sender)
+    def round(self, sender: Sender | None = None, viewpoints: Array | None = None) -> Round:
+        return Round(self.wire, partial(self.merge, viewpoints=viewpoints), sender)

@@ -1,11 +1,12 @@
 """The selection step of fusion: which of the objects that an agent holds or receives it keeps.
 
 An agent's own objects all stay apart, however alike. Each message is then matched against what the
-agent has so far, one to one. What matches nothing is added. Of two copies of one object:
+agent has so far, one to one: `Tolerance` says which pairs may be one object, and where that leaves a
+choice, the pairs are assigned jointly. What matches nothing is added. Of two copies of one object:
 
 - the younger wins;
 - at equal age, copies from disjoint sets of sensors are averaged, weighted by their number;
-- otherwise the copy with more sensors behind it wins, then the one from fewer hops away.
+- otherwise the copy with more sensors behind it wins, then the more exact, then the one from fewer hops away.
 
 So a copy that comes round a loop is recognised, and never counted twice.
 """
@@ -16,11 +17,13 @@ import numpy as np
 
 from commzoo.comms.arrays import chosen_rows
 from commzoo.comms.fusion.sets import TAGS, Sets
+from commzoo.comms.fusion.tolerance import Tolerance
 from commzoo.comms.kernels.counting_sort import grouped
 from commzoo.comms.kernels.merging import merge_sets, unrolled
 from commzoo.envs.engine.jit import njit
 
 type Array = np.ndarray
+_NONE = np.zeros((0, 0, 0), np.float32)
 
 
 class Inboxes(NamedTuple):
@@ -28,28 +31,6 @@ class Inboxes(NamedTuple):
 
     start: Array
     source: Array
-
-
-class Tolerance(NamedTuple):
-    """Copies match if sum_c precision[n, hops, c] * max(|gap_c| - drift_c * age gap, 0)^2 < 1.
-
-    `hops` is the two copies' sum. Fuller messages are coarser, and n is the size of the fullest
-    that either copy is likely to have crossed a link in: the larger of the two sets that hold them.
-    """
-
-    precision: Array  # float32 [sizes, hops, width]; the last entry of an axis serves beyond it
-    drift: Array  # float32 [width]: the most that a column changes in one step
-    reach: Array  # float32 [sizes, hops]: a gap in the first column that alone rules out a match
-
-    @classmethod
-    def of(cls, radius: Array, link_error: Array | float = 0.0, drift: Array | float = 0.0) -> Tolerance:
-        """`radius` [width], widened in quadrature by `link_error` [sizes, width] for each link crossed."""
-        error = np.maximum.accumulate(np.atleast_2d(link_error))[:, None]
-        matters = (error > 0.02 * radius).any()
-        error, hops = (error, np.arange(32)[:, None]) if matters else (error[:1], np.arange(1)[:, None])
-        squared = np.square(radius) + hops * np.square(error)
-        parts = 1 / squared, np.broadcast_to(drift, radius.shape), 1.001 * np.sqrt(squared[..., 0])
-        return cls(*(part.astype(np.float32) for part in parts))
 
 
 class Merged(NamedTuple):
@@ -89,9 +70,22 @@ def merge(
     tags = np.zeros((rows, capacity, TAGS), np.uint16)
     origin, dropped = np.empty((rows, capacity), np.int64), np.zeros(rows, np.int64)
     places = np.empty((rows, 0), np.float32) if places is None else np.ascontiguousarray(places, np.float32)
-    inputs = known.objects, known.sizes, known.tags, heard.objects, heard.sizes, heard.tags
-    merge_sets(*inputs, *mail, *tolerance, places, unrolled(width), objects, sizes, tags, origin, dropped)
+    velocities = np.zeros((rows, capacity, width + 2), np.float32) if len(tolerance.forecast) else _NONE
+    merge_sets(
+        *_arrays(known),
+        *_arrays(heard),
+        *mail,
+        *tolerance,
+        places,
+        unrolled(width),
+        *(objects, sizes, tags, velocities, origin, dropped),
+    )
     tracked = heard.tracked if known.tracked is None else known.tracked
     if tracked is not None:  # the gradient follows each object that was kept
         tracked = chosen_rows([known.tensor(tracked.device), heard.tensor(tracked.device)], origin, objects)
-    return Merged(Sets(objects, sizes, tags, tracked), origin, dropped)
+    sets = Sets(objects, sizes, tags, tracked, None if velocities is _NONE else velocities)
+    return Merged(sets, origin, dropped)
+
+
+def _arrays(sets: Sets) -> tuple[Array, Array, Array, Array]:
+    return sets.objects, sets.sizes, sets.tags, _NONE if sets.velocities is None else sets.velocities

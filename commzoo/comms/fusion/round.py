@@ -11,7 +11,7 @@ import numpy as np
 
 from commzoo.comms.fusion.merge import Inboxes, Merged
 from commzoo.comms.fusion.sets import Sets
-from commzoo.comms.network.coder import Coder, Messages
+from commzoo.comms.network.coder import Coder, Messages, Moment
 from commzoo.comms.network.senders import SendAll, Sender, Turn
 
 type Array = np.ndarray
@@ -54,7 +54,8 @@ def perfect_carrier(mail: Inboxes) -> Carrier:
 class Round:
     """Without a `sender`, agents send all that they know.
 
-    In its methods, `places` [rows, 2] says where the agents are, and `agents` [rows] which of the sender's.
+    In its methods, `places` [rows, 2] says where the agents are, `agents` [rows] which of the sender's they
+    are, and `steps` [rows] how many steps each has begun.
     """
 
     def __init__(self, coder: Coder, merge: Merge, sender: Sender | None = None) -> None:
@@ -67,27 +68,24 @@ class Round:
         rounds: int = 1,
         places: Array | None = None,
         agents: Array | None = None,
+        steps: Array | None = None,
     ) -> Outcome:
         """What agents know after so many `rounds`."""
         agents = np.arange(len(known.sizes)) if agents is None else agents
+        steps = np.zeros(len(agents), np.int64) if steps is None else steps
         bytes_sent, dropped, heard = np.zeros(len(agents), np.int64), np.zeros(len(agents), np.int64), None
         for number in range(rounds):
-            messages, lengths = self.speak(known, number, places, agents)
+            said = self.said(known, number, places, agents)
+            messages, lengths = self.coder.transmit(said, Moment(steps, number))
+            if not self.sender.always_speaks:
+                lengths[said.sizes == 0] = 0
             bytes_sent += lengths
-            for delivery in carrier(Broadcast(self.coder.carried(messages, number), lengths, number)):
-                heard, merged = self.listen(known, delivery, places)
+            for delivery in carrier(Broadcast(messages, lengths, number)):
+                heard = self.coder.decode(delivery.messages, delivery.delay)
+                merged = self.merge(known, heard, delivery.inboxes, places)
                 known, dropped = merged.sets, np.maximum(dropped, merged.dropped)
         return Outcome(known, bytes_sent, dropped, heard)
 
-    def speak(self, known: Sets, number: int, places: Array | None, agents: Array) -> tuple[Messages, Array]:
-        """The first half of round `number`: each agent's message, and its length in bytes."""
-        said = self.sender.said(Turn(known, self.coder.codec, number, agents, places))
-        lengths = self.coder.lengths[said.sizes]
-        if not self.sender.always_speaks:
-            lengths[said.sizes == 0] = 0
-        return self.coder.encode(said), lengths
-
-    def listen(self, known: Sets, delivery: Delivery, places: Array | None) -> tuple[Sets, Merged]:
-        """The second half: the decoded messages, and what agents know with them."""
-        heard = self.coder.decode(delivery.messages, delivery.delay)
-        return heard, self.merge(known, heard, delivery.inboxes, places)
+    def said(self, known: Sets, number: int, places: Array | None, agents: Array) -> Sets:
+        """What the sender chooses to say in round `number`."""
+        return self.sender.said(Turn(known, self.coder.codec, number, agents, places))

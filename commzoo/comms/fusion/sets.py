@@ -11,17 +11,21 @@ from commzoo.envs.engine.jit import njit
 
 type Array = np.ndarray
 
-AGE, HOPS, SENSORS, SENDER = range(TAGS := 4)
-"""An object's tags: steps since it was sensed, links crossed, the bit set of the sensors behind it, and,
-where it is an agent's whole observation, that agent."""
+AGE, HOPS, SENSORS, SENDER, ERROR = range(TAGS := 5)
+"""An object's tags: steps since it was sensed; links crossed; the bit set of the sensors behind it; where
+it is an agent's whole observation, that agent; and how far coding has moved it, as an index of `ERRORS`."""
 MAX_TAG = 255  # age and hops each travel as one byte
 SENSOR_BITS = 16  # agent i sets bit i mod 16; a shared bit can only prevent an average, never repeat one
+CODES_AN_OCTAVE, UNIT_ERROR = 4, 80  # the latter is the code of an error of 1
+ERRORS = np.r_[0, 2 ** ((np.arange(1, MAX_TAG + 1) - UNIT_ERROR) / CODES_AN_OCTAVE)].astype(np.float32)
+"""Bounds on the Euclidean distance from a copy to what was sensed, each column in its coder's `unit`."""
 
 
 class Sets(NamedTuple):
     """One set for each row, filled from the front and zero behind, in a codec's local coordinates.
 
-    Everything in a round reads and writes the three arrays. Only while gradients must pass through
+    An object's values are those of its last sighting. Where objects move, `velocities` holds what the agent
+    has worked out of each one's velocity; that never travels. Only while gradients must pass through
     the round does `tracked` hold the objects once more, as the tensor that autograd follows.
     """
 
@@ -29,6 +33,7 @@ class Sets(NamedTuple):
     sizes: Array  # int64 [rows]
     tags: Array  # uint16 [rows, n, TAGS]
     tracked: Tensor | None = None
+    velocities: Array | None = None  # float32 [rows, n, width + 2]: see `kernels.following`
 
     @classmethod
     def untagged(cls, objects: Array, sizes: Array) -> Sets:
@@ -53,18 +58,28 @@ class Sets(NamedTuple):
 
     def take(self, rows: Array) -> Sets:
         """A copy of these `rows`, without gradients."""
-        return Sets(self.objects[rows], self.sizes[rows], self.tags[rows])
+        velocities = None if self.velocities is None else self.velocities[rows]
+        return Sets(self.objects[rows], self.sizes[rows], self.tags[rows], None, velocities)
 
     def replaced(self, rows: Array, others: Sets) -> Sets:
         """A copy in which `rows` are `others`, without gradients."""
         objects, sizes, tags = self.objects.copy(), self.sizes.copy(), self.tags.copy()
         objects[rows], sizes[rows], tags[rows] = others.objects, others.sizes, others.tags
-        return Sets(objects, sizes, tags)
+        velocities = None
+        if self.velocities is not None or others.velocities is not None:
+            blank = np.zeros((*objects.shape[:2], objects.shape[2] + 2), np.float32)
+            velocities = blank if self.velocities is None else self.velocities.copy()
+            velocities[rows] = 0 if others.velocities is None else others.velocities
+        return Sets(objects, sizes, tags, None, velocities)
 
     def where(self, keep: Array) -> Sets:
         """A copy, without gradients, of the slots that `keep` [rows, n] marks, whatever `sizes` says."""
         objects, keep = np.ascontiguousarray(self.objects), np.ascontiguousarray(keep, bool)
-        return Sets(*_compact(objects, self.tags, keep))
+        velocities = None if self.velocities is None else _compact(self.velocities, self.tags, keep)[0]
+        return Sets(*_compact(objects, self.tags, keep), None, velocities)
+
+    def older(self, steps: int) -> Sets:
+        return self._replace(tags=raised(self.tags, AGE, steps))
 
 
 @njit(cache=True, nogil=True)
@@ -91,3 +106,11 @@ def raised(tags: Array, column: int, amount: int) -> Array:
     for i in range(len(flat)):
         flat[i, column] = min(flat[i, column] + amount, MAX_TAG)
     return result
+
+
+@njit(cache=True, nogil=True)
+def error_code(error: float) -> int:
+    """The first entry of `ERRORS` that is not below `error`, but for rounding."""
+    if not error > 0:
+        return 0
+    return int(min(max(np.ceil(CODES_AN_OCTAVE * np.log2(error) - 1e-3) + UNIT_ERROR, 1), MAX_TAG))

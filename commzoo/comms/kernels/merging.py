@@ -2,15 +2,20 @@
 
 import numpy as np
 
-from commzoo.comms.fusion.sets import AGE, HOPS, SENSORS, TAGS
+from commzoo.comms.fusion.sets import AGE, ERROR, ERRORS, HOPS, SENSORS, TAGS
+from commzoo.comms.kernels.assignment import assign
+from commzoo.comms.kernels.following import DECAY, DOUBT, GAIN, LEAD, MOST_FOLLOWED
 from commzoo.comms.kernels.simd import below, load, lowest_bit, magnitude
 from commzoo.envs.engine.jit import njit
 
 type Array = np.ndarray
 
+_RADIUS, _STATIC, _UNIT, _DRIFT = range(4)  # the rows of `Tolerance.columns`
 _ROOM = 1024  # objects that an agent collects before it sheds the least wanted; it bounds a link's cost
 _BLOCK = 16  # objects that one instruction compares with a newcomer
 _COMMON_WIDTH = 6  # that of the shipped schemes
+_SIGMAS = 5.0  # about how many deviations of a gap make up a tolerance
+_STRANGER = 0.6  # the cost at which two copies are as likely to be two objects
 
 
 def unrolled(width: int) -> tuple[int, ...]:
@@ -19,7 +24,7 @@ def unrolled(width: int) -> tuple[int, ...]:
 
 
 @njit(cache=True, nogil=True)
-def _shed(x: Array, tags: Array, origin: Array, size: int, keep: int, place: Array) -> None:
+def _shed(x: Array, tags: Array, moving: Array, origin: Array, size: int, keep: int, place: Array) -> None:
     """Move the `keep` most wanted of the first `size` entries to the front, in their present order."""
     cost = np.zeros(size)
     for i in range(size):
@@ -33,6 +38,8 @@ def _shed(x: Array, tags: Array, origin: Array, size: int, keep: int, place: Arr
             x[c, slot] = x[c, i]
         for t in range(TAGS):
             tags[slot, t] = tags[i, t]
+        for c in range(moving.shape[1]):
+            moving[slot, c] = moving[i, c]
 
 
 @njit(cache=True)
@@ -45,9 +52,56 @@ def _bit_count(bits: int) -> int:
 
 
 @njit(cache=True, inline="always")
-def _standing(age: int, weight: int, hops: int) -> int:
-    """The copy with the lower one wins. One number, because comparing three in turn is three branches."""
-    return (age << 32) - (weight << 16) + hops
+def _standing(age: int, weight: int, error: int, hops: int) -> int:
+    """The copy with the lower one wins. One number, because comparing four in turn is four branches."""
+    return (age << 48) - (weight << 32) + (error << 16) + hops
+
+
+@njit(cache=True)
+def _squared_limit(radius: float, static: float, coding: float, hops: float) -> float:
+    return radius * radius + hops * static * static + coding * (coding + np.float32(2) * (radius + static))
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _weigh(
+    x: Array,
+    tags: Array,
+    moving: Array,
+    sent: Array,
+    sent_tags: Array,
+    sent_moving: Array,
+    columns: Array,
+    forecast: Array,
+    first: Array,
+    candidate: Array,
+    benefit: Array,
+) -> None:
+    """The `benefit` of taking each object of one message for each of its candidates.
+
+    It falls with the pair's negative log likelihood, and stays above 0, since any candidate beats none.
+    """
+    width = len(x)
+    for j in range(len(sent)):
+        for edge in range(first[j], first[j + 1]):
+            k = candidate[edge]
+            later = tags[k, AGE] - np.int64(sent_tags[j, AGE])
+            hops = np.float32(tags[k, HOPS] + sent_tags[j, HOPS])
+            error = ERRORS[tags[k, ERROR]] + ERRORS[sent_tags[j, ERROR]]
+            moves = len(forecast) > 0 and later != 0
+            velocity = sent_moving[j] if moves and len(sent_moving) and not moving[k, width] else moving[k]
+            cost, vagueness = 0.0, 1.0
+            for c in range(width):
+                coding = error * columns[_UNIT, c]
+                spread = _squared_limit(columns[_RADIUS, c], columns[_STATIC, c], coding, hops)
+                gap, doubt = sent[j, c] - x[c, k], 0.0
+                if moves:
+                    followed = int(velocity[width])
+                    gap -= np.sign(later) * velocity[c] * forecast[followed, abs(later), LEAD, c]
+                    doubt = _SIGMAS**2 * forecast[followed, abs(later), DOUBT, c]
+                vagueness *= 1 + doubt / spread
+                cost += gap * gap / (spread + doubt)
+            cost += min(np.log(vagueness) / _SIGMAS**2, _STRANGER / 2)
+            benefit[edge] = max(_STRANGER - cost, 0) + 0.02 / (1 + cost)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -55,93 +109,154 @@ def merge_sets(
     held: Array,
     held_count: Array,
     held_tags: Array,
+    held_moving: Array,
     sent: Array,
     sent_count: Array,
     sent_tags: Array,
+    sent_moving: Array,
     start: Array,
     source: Array,
-    precision: Array,
-    drift: Array,
-    reach: Array,
+    columns: Array,
+    forecast: Array,
     place: Array,
     fixed_width: tuple[int, ...],
     out: Array,
     out_count: Array,
     out_tags: Array,
+    out_moving: Array,
     index: Array,
     dropped: Array,
 ) -> None:
-    """Fill the last five arguments; `fusion.merge.merge` says what they mean, and states the rules.
+    """Fill the last six arguments; `fusion.merge.merge` says what they mean, and states the rules.
 
-    Indices that come from data are unsigned, which spares each use the test for a negative one.
+    Those named `moving` are `Sets.velocities`, or empty. Indices that come from data are unsigned, which
+    spares each use the test for a negative one.
     """
     rows, capacity, width = len(out), out.shape[1], len(fixed_width) if len(fixed_width) else out.shape[2]
-    room = _ROOM + max(capacity, held.shape[1]) + sent.shape[1]
+    room, following = _ROOM + max(capacity, held.shape[1]) + sent.shape[1], len(forecast) > 0
     x = np.empty((width, room + _BLOCK), np.float32)  # by column, so that a block is one load
     tags, origin = np.empty((room, TAGS), np.int64), np.empty(room, np.int64)
-    matched_by, last = np.full(room, -1), precision.shape[1] - 1
+    moving = np.empty((room, width + 2 if following else 0), np.float32)
+    first, partner = np.zeros(sent.shape[1] + 1, np.int64), np.empty(sent.shape[1], np.int64)
+    candidate, benefit = np.empty(sent.shape[1] * room, np.int32), np.empty(sent.shape[1] * room, np.float32)
+    wanted_by, static = np.full(room, -1), columns[_STATIC].any()
+    precision = 1 / np.square(columns[_RADIUS])
+    radius_0, static_0, unit_0, drift_0 = columns[0, 0], columns[1, 0], columns[2, 0], columns[3, 0]
 
     for row in range(rows):
-        size, oldest, furthest = held_count[row], np.int64(0), np.int64(0)
+        size, oldest, furthest, coarsest = held_count[row], np.int64(0), np.int64(0), np.int64(0)
         for i in range(size):
             origin[i] = row * held.shape[1] + i
             for c in range(width):
                 x[c, i] = held[row, i, c]
             for t in range(TAGS):
                 tags[i, t] = held_tags[row, i, t]
+            for c in range(moving.shape[1]):
+                moving[i, c] = held_moving[row, i, c] if len(held_moving) else 0
             oldest, furthest = max(oldest, tags[i, AGE]), max(furthest, tags[i, HOPS])
+            coarsest = max(coarsest, tags[i, ERROR])
 
         for message in range(start[row], start[row + 1]):
             m = np.uint64(source[message])
-            if size + sent_count[m] > room:
-                _shed(x, tags, origin, size, capacity, place[row])
+            count = sent_count[m]
+            if size + count > room:
+                _shed(x, tags, moving, origin, size, capacity, place[row])
                 dropped[row] = max(dropped[row], size - capacity)
                 size = capacity
-            before, n = size, np.uint64(min(max(size, sent_count[m]), len(precision) - 1))
-            for j in range(sent_count[m]):
-                age, hops = np.int64(sent_tags[m, j, AGE]), np.int64(sent_tags[m, j, HOPS])
-                sensors = np.int64(sent_tags[m, j, SENSORS])
-                oldest, furthest = max(oldest, age), max(furthest, hops)
 
-                # Only objects that are close in the first column get the full test.
-                gate = reach[n, np.uint64(min(hops + furthest, last))] + drift[0] * np.float32(oldest)
-                best, least = np.uint64(size), np.float32(1)
-                for block in range(0, before, _BLOCK):
+            # Find each object's candidates. Only those that are close in the first column get the full test.
+            for j in range(count):
+                oldest, furthest = max(oldest, sent_tags[m, j, AGE]), max(furthest, sent_tags[m, j, HOPS])
+                coarsest = max(coarsest, sent_tags[m, j, ERROR])
+            exact, gate = coarsest == 0 and not static, radius_0
+            if not exact:
+                widest = np.float32(2) * ERRORS[coarsest] * unit_0
+                gate = np.sqrt(_squared_limit(radius_0, static_0, widest, np.float32(2 * furthest)))
+            gate = np.float32(1.001) * (gate + drift_0 * np.float32(oldest))
+            edges, contested = np.uint64(0), False
+            for j in range(count):
+                age, found = np.int64(sent_tags[m, j, AGE]), -1
+                for block in range(0, size, _BLOCK):
                     close = below(magnitude(load(x, (0, block), _BLOCK) - sent[m, j, 0]), gate)
-                    close &= (1 << min(before - block, _BLOCK)) - 1
+                    close &= (1 << min(size - block, _BLOCK)) - 1
                     while close:
                         k = np.uint64(block + lowest_bit(close))
                         close &= close - 1
                         steps, cost = np.float32(abs(tags[k, AGE] - age)), np.float32(0)
-                        h = np.uint64(min(tags[k, HOPS] + hops, last))
-                        for c in range(width):
-                            gap = max(abs(x[c, k] - sent[m, j, c]) - drift[c] * steps, np.float32(0))
-                            cost += precision[n, h, c] * gap * gap
-                        if (cost < least) & (matched_by[k] != message):
-                            best, least = k, cost
+                        if exact:
+                            for c in range(width):
+                                gap = abs(x[c, k] - sent[m, j, c]) - columns[_DRIFT, c] * steps
+                                cost += precision[c] * max(gap, np.float32(0)) ** 2
+                        else:
+                            hops = np.float32(tags[k, HOPS] + sent_tags[m, j, HOPS])
+                            error = ERRORS[np.uint64(tags[k, ERROR])] + ERRORS[sent_tags[m, j, ERROR]]
+                            for c in range(width):
+                                gap = abs(x[c, k] - sent[m, j, c]) - columns[_DRIFT, c] * steps
+                                cost += max(gap, np.float32(0)) ** 2 / _squared_limit(
+                                    columns[_RADIUS, c], columns[_STATIC, c], error * columns[_UNIT, c], hops
+                                )
+                        if cost < 1:
+                            contested |= (found >= 0) | (wanted_by[k] == message)
+                            candidate[edges], wanted_by[k], found = k, message, np.int64(k)
+                            edges += np.uint64(1)
+                partner[j], first[j + 1] = found, edges
+            if contested:
+                theirs_moving = sent_moving[m] if len(sent_moving) else moving[:0]
+                ours, message_parts = (x, tags, moving), (sent[m, :count], sent_tags[m], theirs_moving)
+                _weigh(*ours, *message_parts, columns, forecast, first, candidate, benefit)
+                assign(first, candidate, benefit, count, size, partner)
 
-                if least == 1:
+            for j in range(count):
+                age, hops = np.int64(sent_tags[m, j, AGE]), np.int64(sent_tags[m, j, HOPS])
+                sensors, coding = np.int64(sent_tags[m, j, SENSORS]), np.int64(sent_tags[m, j, ERROR])
+                if partner[j] < 0:
+                    k = np.uint64(size)
                     size += 1
+                    for c in range(moving.shape[1]):
+                        moving[k, c] = sent_moving[m, j, c] if len(sent_moving) else 0
                 else:
-                    matched_by[best] = message
-                    theirs, mine = max(_bit_count(sensors), 1), max(_bit_count(tags[best, SENSORS]), 1)
-                    if (age == tags[best, AGE]) & (sensors != 0) & (sensors & tags[best, SENSORS] == 0):
-                        share = np.float32(theirs / (theirs + mine))
+                    k = np.uint64(partner[j])
+                    later = tags[k, AGE] - age
+                    theirs, mine = max(_bit_count(sensors), 1), max(_bit_count(tags[k, SENSORS]), 1)
+                    averaged = (later == 0) & (sensors & tags[k, SENSORS] == 0)
+                    averaged &= (sensors != 0) & (tags[k, SENSORS] != 0)
+                    wins = _standing(age, theirs, coding, hops) < _standing(
+                        tags[k, AGE], mine, tags[k, ERROR], tags[k, HOPS]
+                    )
+                    share = np.float32(theirs / (theirs + mine)) if averaged else np.float32(wins)
+
+                    if following and later == 0:  # a better value of the last sighting corrects its surprise
+                        followed, apart = int(max(moving[k, width] - 1, 0)), int(moving[k, width + 1])
+                        for c in range(width if share else 0):
+                            change = share * (sent[m, j, c] - x[c, k])
+                            moving[k, c] += forecast[followed, apart, GAIN, c] * change
+                    elif following and (later > 0 or moving[k, width] == 0):  # from the older to the newer
+                        if later < 0 and len(sent_moving):
+                            for c in range(width + 1):
+                                moving[k, c] = sent_moving[m, j, c]
+                        followed, apart = int(moving[k, width]), abs(later)
                         for c in range(width):
-                            x[c, best] += share * (sent[m, j, c] - x[c, best])
-                        tags[best, HOPS] = max(hops, tags[best, HOPS])
-                        tags[best, SENSORS] |= sensors
+                            moved = np.sign(later) * (sent[m, j, c] - x[c, k])
+                            surprise = moved - moving[k, c] * forecast[followed, apart, LEAD, c]
+                            moving[k, c] *= forecast[followed, apart, DECAY, c]
+                            moving[k, c] += forecast[followed, apart, GAIN, c] * surprise
+                        moving[k, width], moving[k, width + 1] = min(followed + 1, MOST_FOLLOWED), apart
+
+                    if averaged:
+                        for c in range(width):
+                            x[c, k] += share * (sent[m, j, c] - x[c, k])
+                        tags[k, HOPS], tags[k, ERROR] = max(hops, tags[k, HOPS]), max(coding, tags[k, ERROR])
+                        tags[k, SENSORS] |= sensors
+                    if averaged or not wins:
                         continue
-                    if _standing(age, theirs, hops) >= _standing(tags[best, AGE], mine, tags[best, HOPS]):
-                        continue
-                origin[best] = rows * held.shape[1] + source[message] * sent.shape[1] + j
+                origin[k] = rows * held.shape[1] + source[message] * sent.shape[1] + j
                 for t in range(TAGS):
-                    tags[best, t] = sent_tags[m, j, t]
+                    tags[k, t] = sent_tags[m, j, t]
                 for c in range(width):
-                    x[c, best] = sent[m, j, c]
+                    x[c, k] = sent[m, j, c]
 
         if size > capacity:
-            _shed(x, tags, origin, size, capacity, place[row])
+            _shed(x, tags, moving, origin, size, capacity, place[row])
             dropped[row] = max(dropped[row], size - capacity)
         out_count[row] = min(size, capacity)
         for i in range(capacity):
@@ -151,3 +266,5 @@ def merge_sets(
                 out[row, i, c] = x[c, i]
             for t in range(TAGS):
                 out_tags[row, i, t] = tags[i, t]
+            for c in range(moving.shape[1]):
+                out_moving[row, i, c] = moving[i, c]

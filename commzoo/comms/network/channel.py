@@ -62,7 +62,9 @@ class Channel(Options):
     noise: NonNegative = 0.0
     """Standard deviation added to each number of a message, apart for each receiver."""
     budget: Count | None = None
-    """Most bytes in a message, with its header and tags."""
+    """Most bytes in a message, with its header and tags. The most useful objects that fit are sent."""
+    precision: list[NonNegative] | None = None
+    """The largest error that a message may give a value: one for all columns, or one for each."""
 
     @property
     def perfect(self) -> bool:

@@ -12,9 +12,9 @@ from commzoo.comms.arrays import as_array
 from commzoo.comms.fusion.knowledge import Knowledge, Messaging
 from commzoo.comms.fusion.merge import Inboxes, inboxes
 from commzoo.comms.fusion.round import Broadcast, Carrier, Delivery, perfect_carrier
-from commzoo.comms.fusion.sets import TAGS, Sets
+from commzoo.comms.fusion.sets import ERROR, HOPS, TAGS, Sets, error_code
 from commzoo.comms.network.channel import Traffic
-from commzoo.comms.network.coder import Messages
+from commzoo.comms.network.coder import Coder, Messages
 from commzoo.comms.network.senders import sender_class
 from commzoo.comms.scheme import Scheme
 from commzoo.envs.rng import next_episode, streams
@@ -24,6 +24,7 @@ from commzoo.stateful import Stateful
 
 type Array = np.ndarray
 INFO_KEYS = ("bytes_sent", "dropped", "clipped")
+_WATCHED = 8  # agents whose sightings teach the team how objects move, where nothing else does
 
 
 def bytes_needed(scheme: Scheme, messaging: Messaging) -> tuple[int, int]:
@@ -31,6 +32,8 @@ def bytes_needed(scheme: Scheme, messaging: Messaging) -> tuple[int, int]:
     codec, channel = scheme.codec, messaging.channel
     objects = codec.capacity * (4 * codec.width + 2 * TAGS)
     message, on_their_way = 4 * codec.latent + 2 * TAGS * codec.capacity, channel.delay * messaging.rounds
+    if messaging.memory or channel.delay:
+        objects += 4 * codec.capacity * (codec.width + 2)  # velocities
     agent = 5 * objects + (3 + on_their_way) * message
     link = 48 + 16 * on_their_way + (2 * (objects + message) if channel.distorts else 0)
     return agent, link if messaging.rounds else 0
@@ -48,12 +51,23 @@ class _InFlight(NamedTuple):
         return [self.rows, *self.messages, self.links, self.tick]
 
     @classmethod
-    def from_list(cls, saved: list[Any]) -> _InFlight:
+    def from_list(cls, saved: list[Any], coder: Coder) -> _InFlight:
         rows, z, sizes, tags, links, tick = saved
-        return cls(rows, Messages(z, sizes, tags), links, tick)
+        messages = Messages(z, sizes, _all_tags(tags, coder, 1))
+        return cls(rows, messages if tags.shape[2] == TAGS else coder.of_latents(messages), links, tick)
 
     def without(self, receivers: Array) -> _InFlight:
         return self._replace(links=self.links[:, ~np.isin(self.links[1], receivers)])
+
+
+def _all_tags(tags: Array, coder: Coder, unsent_hops: int = 0) -> Array:
+    """Version 0.1.0 kept no error. Where a coder loses anything, each link is allowed one `unit` of it."""
+    if tags.shape[2] == TAGS:
+        return tags
+    tags = np.pad(tags, [(0, 0), (0, 0), (0, TAGS - tags.shape[2])])
+    if coder.measures:
+        tags[..., ERROR] = np.vectorize(error_code, [int])(tags[..., HOPS] + float(unsent_hops))
+    return tags
 
 
 type _SentInStep = list[list[_InFlight]]
@@ -74,20 +88,24 @@ class Network(Stateful):
         self.codec, self.messaging, self.channel = self.knowledge.codec, messaging, messaging.channel
         self.team_size, self.size = team_size, n_teams * team_size
         self.sender = sender_class(messaging.send)(self.size)
-        self.round = self.knowledge.round(self.sender)
+        self.sensor, self.coder = sensor, self.knowledge.wire
         self.seed(None)
 
     def seed(self, seed: int | None) -> None:
         """Restart the channel's random numbers, and forget everything."""
         self.streams = streams(seed, self.size, purpose=2)[:, 0].copy()
-        self.ticks = np.zeros(self.size, np.int64)
+        self.ticks, self.steps = np.zeros((2, self.size), np.int64)
+        self.knowledge.forget_motion()
         self.clear(np.arange(self.size))
 
     def clear(self, rows: Array) -> None:
         """Start a new episode for these whole teams: nothing remembered, and nothing on its way."""
         used = rows[self.ticks[rows] > 0]
         self.streams[used], self.ticks[used] = next_episode(self.streams[used]), 0
+        self.steps[rows] = 0
         self.sender.reset(rows)
+        if self.knowledge.watcher and rows[0] < _WATCHED:  # no object is followed into another episode
+            self.knowledge.watcher.advance()
         empty = Sets.empty(len(rows), self.codec.capacity, self.codec.width)
         if len(rows) == self.size:
             self.known = empty
@@ -100,19 +118,30 @@ class Network(Stateful):
                 sent[:] = [each.without(rows) for each in sent]
 
     def state_dict(self) -> dict[str, Any]:
+        watcher = self.knowledge.watcher
         return super().state_dict() | {
+            "steps": self.steps,
+            "velocities": self.known.velocities,
+            "watcher": watcher and watcher.state_dict(),
             "known": [self.known.objects, self.known.sizes, self.known.tags],
             "posts": [[[each.as_list() for each in sent] for sent in step] for step in self._in_flight],
             "sender": self.sender.state_dict(),
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Version 0.1.0 saved the objects as a tensor, and had no sender."""
+        """Version 0.1.0 saved the objects as a tensor, and only the streams, ticks and posts beside them."""
         super().load_state_dict(state)
         objects, sizes, tags = state["known"]
-        self.known = Sets(as_array(objects), sizes, tags)
+        self.known = Sets(
+            as_array(objects), sizes, _all_tags(tags, self.coder), None, state.get("velocities")
+        )
+        self.steps = state.get("steps", self.steps)
+        if self.knowledge.watcher and state.get("watcher"):
+            self.knowledge.watcher.load_state_dict(state["watcher"])
+            self.knowledge.learn(loaded=True)
         self._in_flight = deque(
-            [[_InFlight.from_list(each) for each in sent] for sent in step] for step in state["posts"]
+            [[_InFlight.from_list(each, self.coder) for each in sent] for sent in step]
+            for step in state["posts"]
         )
         self.sender.load_state_dict(state.get("sender", {}))
 
@@ -125,26 +154,41 @@ class Network(Stateful):
         places: Array | None,
         rows: Array | None = None,
         radios: Array | None = None,
+        own: Array | None = None,
     ) -> tuple[Sets, dict[str, Array]]:
-        """One step of sensing and talking. Returns what each agent knows, and its INFO_KEYS.
+        """One step of sensing and talking. Returns what each agent knows of now, and its INFO_KEYS.
 
         Takes the objects that each agent senses [rows, n, width], its place [rows, 2] if there is a
         frame, and the links, numbered as those arrays are. With `rows`, just cleared, the arrays hold
         only those agents, which join the step that the others have already taken. `radios` [rows, 2]
-        tells the channel where the agents are, if `places` does not.
+        tells the channel where the agents are, if `places` does not. With each agent's `own` `self`,
+        it can tell which objects it should have sensed.
         """
         rows = np.arange(self.size) if rows is None else rows
         joining = len(rows) < self.size
         sensed, clipped = self.knowledge.sensed(objects, mask, rows % self.team_size)
-        begun = self.knowledge.begin_step(sensed, self.known.take(rows) if joining else self.known, places)
+        self.steps[rows] += 1
+        self._watch(sensed, rows)
+        viewpoints = self.sensor.viewpoints(own) if own is not None and self.knowledge.sensing else None
+        before = self.known.take(rows) if joining else self.known
+        begun = self.knowledge.begin_step(sensed, before, places, viewpoints)
         if self.shuffled:
             links = np.stack([(links[0] + self.team_size) % len(rows), links[1]])
         carrier = self._carrier(rows, links, places if radios is None else radios)
-        outcome = self.round.run(begun.sets, carrier, self.messaging.rounds, places, rows)
+        round_ = self.knowledge.round(self.sender, viewpoints)
+        outcome = round_.run(begun.sets, carrier, self.messaging.rounds, places, rows, self.steps[rows])
         if self.messaging.memory:
             self.known = self.known.replaced(rows, outcome.known) if joining else outcome.known
         dropped = np.maximum(begun.dropped, outcome.dropped)
-        return outcome.known, dict(zip(INFO_KEYS, (outcome.bytes_sent, dropped, clipped), strict=True))
+        known = outcome.known._replace(objects=self.knowledge.now(outcome.known), velocities=None)
+        return known, dict(zip(INFO_KEYS, (outcome.bytes_sent, dropped, clipped), strict=True))
+
+    def _watch(self, sensed: Sets, rows: Array) -> None:
+        if watcher := self.knowledge.watcher:
+            watcher.advance(len(rows) == self.size)
+            for i, row in enumerate(rows[rows < _WATCHED].tolist()):
+                watcher.see(row, sensed.objects[i, : sensed.sizes[i]])
+            self.knowledge.learn()
 
     def surviving(self, rows: Array, links: Array, lengths: Array, places: Array | None) -> Array:
         """Let the agents in `rows` send one message each. Gives the `links` on which one arrives.
@@ -204,6 +248,6 @@ class Network(Stateful):
             return Delivery(sent.messages, Inboxes(start, source), self.channel.delay)
         # Every receiver gets a copy of its own.
         links = np.stack([senders, np.repeat(listening, np.diff(start))])
-        noise = self.channel.static(self.streams, links, sent.tick, self.codec.latent)
-        copies = self.round.coder.noisy_copies(sent.messages, source, noise)
+        noise = self.channel.static(self.streams, links, sent.tick, self.coder.numbers)
+        copies = self.coder.noisy_copies(sent.messages, source, noise)
         return Delivery(copies, Inboxes(start, np.arange(len(source))), self.channel.delay)

@@ -1,117 +1,82 @@
-"""Messages as bytes. docs/formats.md lays the format out."""
+"""Messages as bytes: the header that every coder's messages have. docs/formats.md lays the format out."""
 
-import struct
 import zlib
+from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from commzoo import storage
-from commzoo.comms.arrays import to_numpy
-from commzoo.comms.fusion.sets import AGE, HOPS, SENDER, SENSORS, TAGS
-from commzoo.comms.network.coder import Coder, Messages
-from commzoo.comms.quantiser import Quantiser
+from commzoo.comms.fusion.sets import Sets
+from commzoo.comms.network.coder import Coder, Messages, Moment
 from commzoo.comms.scheme import Scheme
 from commzoo.errors import UsageError
 
 type Array = np.ndarray
-VERSION = 1
-_HEADER = struct.Struct("<IH")  # CRC-32; then 4 bits of version above 12 of count
-HEADER_BYTES = _HEADER.size
-_TAGS = {AGE: ("age", "u1"), HOPS: ("hops", "u1"), SENSORS: ("sensors", "<u2"), SENDER: ("sender", "<u2")}
+VERSION = 2
+HEADER_BYTES = 6
+STEP_BITS = 10
 
 
-class Wire(Coder):
-    """The coder that makes a team's bytes. Tags cost bytes, so only those in `columns` travel.
+class Body(NamedTuple):
+    """What a coder makes of one set."""
 
-    If the latent as float32 would overrun `budget`, it is quantised.
+    size: int  # its number of objects
+    note: int  # a few bits that ride in the header
+    payload: bytes
+
+
+class Wire(Coder, ABC):
+    """A coder whose messages are bytes. A subclass writes `body` and `parsed`, and agrees in `transmit`.
+
+    `settings` is all that both ends must share beside the scheme. The checksum starts from it, so it costs
+    no bytes. The checksum takes the header's bits that the step, the count and the note leave.
     """
 
-    def __init__(self, scheme: Scheme, budget: int | None, columns: list[int]) -> None:
-        super().__init__(scheme.codec)
-        codec, self._columns = scheme.codec, columns
-        self._tag = np.dtype([_TAGS[column] for column in self._columns])
-        overhead = _HEADER.size + self._tag.itemsize * np.arange(codec.capacity + 1)
-        self.lengths = overhead + 4 * codec.latent
-        self.quantiser = None
-        if budget is not None and budget < self.lengths[-1]:
-            self.quantiser = Quantiser(codec, budget - overhead)
-            self.lengths = overhead + self.quantiser.used
-        # The checksum starts from all that both ends must share, which so costs no bytes.
-        shared = (storage.checksum(scheme.state_dict()), self.lengths.tolist(), self._columns)
+    def __init__(self, scheme: Scheme, settings: object, note_bits: int, error: Array | None = None) -> None:
+        super().__init__(scheme.codec, error)
+        self._size_bits = scheme.codec.capacity.bit_length()
+        self._field_bits = STEP_BITS + self._size_bits + note_bits
+        shared = (VERSION, storage.checksum(scheme.state_dict()), settings)
         self._identity = zlib.crc32(repr(shared).encode())
 
-    def error(self, noise: float) -> Array:
-        """[capacity + 1, width]: by count, the RMS error that one link adds to each column."""
-        variance = to_numpy(self.codec.error) ** 2 + (noise * to_numpy(self.codec.scale)) ** 2
-        if self.quantiser:
-            variance = variance + self.quantiser.error**2
-        return np.sqrt(variance)
+    @abstractmethod
+    def body(self, sets: Sets, moment: Moment) -> Body:
+        """Code the one set in `sets`."""
 
-    def carried(self, messages: Messages, round_number: int) -> Messages:
-        """What `read(write(...), round_number)` gives for every row, without making the bytes of any."""
-        z = messages.z
-        if self.quantiser:
-            z = self._latents(self._payloads(z, messages.sizes), messages.sizes)
-        return Messages(z, messages.sizes, self._assumed(messages.tags, round_number))
+    @abstractmethod
+    def parsed(self, body: Body, round_number: int) -> Messages:
+        """The message that `transmit` gives for the same set. A body that no set gives is refused."""
 
-    def write(self, messages: Messages, row: int = 0) -> bytes:
-        z, size = messages.z[row : row + 1], int(messages.sizes[row])
-        tags = np.zeros(size, self._tag)
-        for column in self._columns:
-            tags[_TAGS[column][0]] = messages.tags[row, :size, column]
-        if self.quantiser:
-            payload = self._payloads(z, np.array([size]))[0, : self.quantiser.used[size]]
-        else:
-            payload = to_numpy(z).astype("<f4")
-        body = _HEADER.pack(0, VERSION << 12 | size)[4:] + tags.tobytes() + payload.tobytes()
-        return struct.pack("<I", zlib.crc32(body, self._identity)) + body
+    def write(self, sets: Sets, moment: Moment) -> bytes:
+        """The bytes of the one set in `sets`."""
+        size, note, payload = self.body(sets, moment)
+        fields = (note << self._size_bits | size) << STEP_BITS | int(moment.steps[0]) % 2**STEP_BITS
+        return self._header(fields, payload) + payload
 
-    def read(self, data: bytes, round_number: int) -> Messages:
-        """One message from its bytes, received in this round of a step, counted from 0."""
-        size = self._checked_size(data)
-        tags = np.zeros((1, self.codec.capacity, TAGS), np.uint16)
-        for column in self._columns:
-            tags[0, :size, column] = np.frombuffer(data, self._tag, size, _HEADER.size)[_TAGS[column][0]]
-        payload = data[_HEADER.size + size * self._tag.itemsize :]
-        if self.quantiser:
-            padded = bytearray(payload.ljust(self.quantiser.longest, b"\0"))
-            z = self._latents(np.array([padded], np.uint8), np.array([size]))
-        else:
-            z = torch.from_numpy(np.frombuffer(payload, "<f4").astype(np.float32))[None]
-        return Messages(self.codec.checked_latents(z), np.array([size]), self._assumed(tags, round_number))
-
-    def _payloads(self, z: Tensor, sizes: Array) -> Array:
-        assert self.quantiser
-        return self.quantiser.pack(self.codec.signal(z, self.counts(sizes)), sizes)
-
-    def _latents(self, payloads: Array, sizes: Array) -> Tensor:
-        assert self.quantiser
-        signal = self.quantiser.unpack(payloads, sizes)
-        return self.codec.from_signal(signal, self.counts(sizes))
-
-    def _checked_size(self, data: bytes) -> int:
-        if len(data) < _HEADER.size:
+    def read(self, data: bytes, round_number: int) -> tuple[Messages, int]:
+        """A message that arrives in this round, and the step that it was made in, modulo 2^STEP_BITS."""
+        if len(data) < HEADER_BYTES:
             raise UsageError(f"the message is truncated: {len(data)} bytes do not hold its header")
-        checksum, word = _HEADER.unpack_from(data)
-        version, size = divmod(word, 1 << 12)
-        if version != VERSION:
-            raise UsageError(f"the message has wire version {version}, and this commzoo reads {VERSION}")
-        if size > self.codec.capacity or len(data) != self.lengths[size]:
+        header, payload = data[:HEADER_BYTES], data[HEADER_BYTES:]
+        fields = int.from_bytes(header, "little") % 2**self._field_bits
+        rest, step = divmod(fields, 2**STEP_BITS)
+        note, size = divmod(rest, 2**self._size_bits)
+        if header != self._header(fields, payload) or size > self.codec.capacity:
             raise UsageError(
-                f"{len(data)} bytes for {size} objects: the message is truncated, "
-                "or from another scheme or other settings"
+                "wrong checksum: the message is truncated or damaged, or from another scheme, other "
+                "settings or another version of commzoo"
             )
-        if checksum != zlib.crc32(data[4:], self._identity):
-            raise UsageError(
-                "wrong checksum: the message is damaged, or from another scheme or other settings"
-            )
-        return size
+        return self.parsed(Body(size, note, payload), round_number), step
 
-    def _assumed(self, tags: Array, round_number: int) -> Array:
-        """Where hops do not travel, a receiver assumes that a copy has crossed one link in each round."""
-        if HOPS not in self._columns:
-            tags = tags.copy()
-            tags[..., HOPS] = round_number
-        return tags
+    def _header(self, fields: int, payload: bytes) -> bytes:
+        checksum = zlib.crc32(payload, zlib.crc32(fields.to_bytes(4, "little"), self._identity))
+        return (checksum << self._field_bits | fields).to_bytes(8, "little")[:HEADER_BYTES]
+
+
+def malformed() -> UsageError:
+    return UsageError("the message is damaged: its length does not fit its contents")
+
+
+def too_small(budget: int, needed: int) -> UsageError:
+    return UsageError(f"the byte budget is too small: one object takes {needed} bytes or more, not {budget}")

@@ -58,7 +58,7 @@ class FusedWorlds(KnowledgeWorlds):
         if fresh:
             self.network.clear(rows)
         known, info = self.network.step(
-            objects, mask, links, self.sensor.centre(own), rows, self._radios(view, worlds)
+            objects, mask, links, self.sensor.centre(own), rows, self._radios(view, worlds), own
         )
         if view.present is not None:
             info = {key: values * self._rows(view.present, worlds) for key, values in info.items()}

@@ -80,7 +80,7 @@ class CommunicatingEnv(BaseParallelWrapper):
         places = sensed.places[0] if layout.placed else centre
         batch = getattr(self.env.unwrapped, "batch", None)
         links = in_reach(network.channel, links, places, batch.walls() if isinstance(batch, Worlds) else None)
-        known, info = network.step(objects, mask, links, centre, radios=places)
+        known, info = network.step(objects, mask, links, centre, radios=places, own=own)
         flat = latent_observations(
             network.codec, sensor.frame, own, network.knowledge.objects(known), known.mask
         )

@@ -183,11 +183,10 @@ def set_env(place, agents=4):
     return Crowd(agents, space, lambda agent, t: {"self": place(0), "objects": [place(t)], "mask": [True]})
 
 
-def test_memory_needs_to_know_how_a_third_partys_objects_move(scheme):
+@pytest.mark.parametrize("drift", [None, 0.02])
+def test_memory_follows_a_third_partys_objects_whether_or_not_it_says_how_they_move(scheme, drift):
     env = set_env(lambda t: np.full(6, 0.02 * t))
-    with pytest.raises(UsageError, match="object_drift"):
-        comms.wrap(env, scheme, memory=20)
-    env.object_drift = 0.02
+    env.object_drift = drift
     wrapped = comms.wrap(env, scheme, memory=20)
     wrapped.reset(seed=0)
     for _ in range(10):

@@ -33,7 +33,7 @@ class Wide(Counter):
 def test_sensing_scripts_and_pictures_take_any_width(width):
     worlds = batch(Wide, 1, width=width)
     view = worlds.reset(0)
-    assert worlds.sensor.width == len(worlds.sensor.noise) == len(worlds.sensor.drift) == width
+    assert worlds.sensor.width == len(worlds.sensor.noise) == len(worlds.task.object_drift()) == width
     assert_same(view.obs["objects"][0, 1], np.add.outer([0, 1], range(width)) / 16)
     assert_in_spaces(worlds, view)
     assert ScriptedPolicy(worlds.task)(view.obs, np.ones(1, bool)).tolist() == [[2, 2, 2]]

@@ -1,0 +1,1 @@
+"""Six sensors watch a recorded crowd: fusion through `Node`, against a plain tracker."""
