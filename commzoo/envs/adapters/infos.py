@@ -1,6 +1,6 @@
 """What adapters tell of each agent beside its observation: counts, presence, masks and figures."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,14 @@ def endings(step: Step) -> tuple[Array, Array]:
     return terminated, (own.truncated.ravel() | truncated) & ~terminated
 
 
+def ending_of(step: Step, agent: int) -> tuple[bool, bool]:
+    """`endings` of one agent, in a batch of one world."""
+    if step.own_turns is None:
+        return step.terminated.item(), step.truncated.item()
+    terminated, truncated = endings(step)
+    return terminated.item(agent), truncated.item(agent)
+
+
 def figures_of_world(step: Step, world: int = 0) -> dict[str, float]:
     """What the env reports of the episode that `step` ended in `world`, if it did."""
     return {
@@ -47,10 +55,15 @@ def figures_of_world(step: Step, world: int = 0) -> dict[str, float]:
 
 
 def info_rows(info: Mapping[str, Array], count: int) -> list[dict[str, Any]]:
-    """`agent_info` as one dict for each of `count` agents. Single numbers become Python's."""
+    """`agent_info` as one dict for each of `count` agents."""
     rows: list[dict[str, Any]] = [{} for _ in range(count)]
+    fill_rows(rows, info)
+    return rows
+
+
+def fill_rows(rows: Collection[dict[str, Any]], info: Mapping[str, Array]) -> None:
+    """Add each agent's part of `info` to its dict. Single numbers become Python's."""
     for key, values in info.items():
-        column = values.ravel().tolist() if values.ndim == 2 else values.reshape(count, -1).copy()
+        column = values.ravel().tolist() if values.ndim == 2 else values.reshape(len(rows), -1).copy()
         for row, value in zip(rows, column, strict=True):
             row[key] = value
-    return rows

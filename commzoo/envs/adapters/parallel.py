@@ -9,8 +9,8 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from commzoo.envs import flat_actions
-from commzoo.envs.adapters.infos import agent_info, figures_of_world, info_rows
-from commzoo.envs.adapters.rows import declared, require_batch, reset_with
+from commzoo.envs.adapters.infos import agent_info, figures_of_world, fill_rows
+from commzoo.envs.adapters.rows import Declared, require_batch, reset_with
 from commzoo.envs.adapters.team_actions import TeamActions
 from commzoo.envs.engine.actions import NOT_RUNNING
 from commzoo.envs.render.screen import Screen
@@ -35,9 +35,10 @@ class TaskEnv(ParallelEnv):
         self.possible_agents = [f"agent_{index}" for index in range(worlds.n_agents)]
         self.agents: list[str] = []
         self.state_space = worlds.state_space
-        self._seen = _observation_space(worlds)
+        seen = _observation_space(worlds)
+        self._declared = Declared(seen)
         # Each agent has its own copy, because a space carries the random state of its `sample`.
-        self.observation_spaces = {agent: deepcopy(self._seen) for agent in self.possible_agents}
+        self.observation_spaces = {agent: deepcopy(seen) for agent in self.possible_agents}
         self.action_spaces = dict(zip(self.possible_agents, map(deepcopy, worlds.action_spaces), strict=True))
         self._actions = TeamActions(worlds)
         self._batch_checks = worlds.checks_actions and worlds.action_space.shape is not None
@@ -75,8 +76,8 @@ class TaskEnv(ParallelEnv):
 
     def checked_action(self, agent: str, action: Any) -> Any:
         """A copy of `action`, or a UsageError if `agent` cannot take it now."""
-        row = self._actions.row(self.possible_agents.index(agent), action, self._info)
-        return None if action is None else flat_actions.from_row(self.action_spaces[agent], row)
+        self._actions.row(self.possible_agents.index(agent), action, self._info)
+        return action if isinstance(action, int | np.generic) else deepcopy(action)
 
     def snapshot(self) -> Snapshot:
         """A copy of this moment of the episode, random numbers included."""
@@ -131,7 +132,7 @@ class TaskEnv(ParallelEnv):
         if isinstance(view.obs, np.ndarray):
             return dict(zip(agents, view.obs[0], strict=True))
         observations: dict[str, Any] = {agent: {} for agent in agents}
-        for key, values in declared(self._seen, view.obs).items():
+        for key, values in self._declared(view.obs).items():
             for index, agent in enumerate(agents):
                 observations[agent][key] = values[0, index]
         return observations
@@ -143,17 +144,12 @@ class TaskEnv(ParallelEnv):
             nobody = np.zeros_like(info["present"])
             info["agent_terminated"] = step.turns.terminated if step else nobody
             info["agent_truncated"] = step.turns.truncated if step else nobody
-        infos = dict(zip(self.possible_agents, info_rows(info, len(self.possible_agents)), strict=True))
+        figures = self._no_figures if self.agents or not step else self._no_figures | figures_of_world(step)
+        infos = {agent: figures.copy() for agent in self.possible_agents}
+        fill_rows(infos.values(), info)
         if "action_mask" in info:
             for agent, own in infos.items():
                 own["action_mask"] = flat_actions.nested_mask(self.action_spaces[agent], own["action_mask"])
-        if (
-            figures := self._no_figures
-            if self.agents or not step
-            else self._no_figures | figures_of_world(step)
-        ):
-            for own in infos.values():
-                own.update(figures)
         return infos
 
 

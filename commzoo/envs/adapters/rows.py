@@ -22,16 +22,20 @@ def reset_with(worlds: Worlds, seed: int | None, options: Mapping[str, Any] | No
     return worlds.start_from(options["start"], seed) if options and "start" in options else worlds.reset(seed)
 
 
-def declared(space: spaces.Space, obs: Any) -> Any:
-    """The parts of a batch's `obs` that `space` declares, in its precision. A view may hold more."""
-    if not isinstance(space, spaces.Dict):
+class Declared:
+    """Cuts a batch's `obs` to the parts that `space` declares, in its precision. A view may hold more."""
+
+    def __init__(self, space: spaces.Space) -> None:
+        self._parts = space.spaces if isinstance(space, spaces.Dict) else {}
+        self._dtypes = {key: self._parts[key].dtype for key in ("self", "action_mask") if key in self._parts}
+
+    def __call__(self, obs: Any) -> Any:
+        if len(obs) > len(self._parts) > 0:
+            obs = {key: obs[key] for key in self._parts}
+        for key, dtype in self._dtypes.items():
+            if obs[key].dtype != dtype:
+                obs = obs | {key: obs[key].astype(dtype)}
         return obs
-    parts = {key: array for key, array in obs.items() if key in space.spaces}
-    if "self" in parts:
-        parts["self"] = parts["self"].astype(space.spaces["self"].dtype, copy=False)
-    if "action_mask" in parts:
-        parts["action_mask"] = parts["action_mask"].astype(np.int8)  # as `Space.sample` takes it
-    return parts
 
 
 def stacked(arrays: Any) -> Any:

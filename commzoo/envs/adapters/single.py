@@ -10,8 +10,8 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
 from commzoo.envs import flat_actions
-from commzoo.envs.adapters.infos import agent_info, endings, figures_of_world
-from commzoo.envs.adapters.rows import declared, require_batch, reset_with, row_of
+from commzoo.envs.adapters.infos import agent_info, ending_of, figures_of_world
+from commzoo.envs.adapters.rows import Declared, require_batch, reset_with, row_of
 from commzoo.envs.adapters.team_actions import TeamActions
 from commzoo.envs.engine.actions import NOT_RUNNING
 from commzoo.envs.policies import Policy, RandomPolicy, ScriptedPolicy
@@ -82,6 +82,7 @@ class SoloEnv(gymnasium.Env):
         self.metadata, self.render_mode = self._screen.metadata, render_mode
         self.observation_space = deepcopy(worlds.observation_space)
         self.action_space = deepcopy(worlds.action_spaces[self.agent])
+        self._declared = Declared(worlds.observation_space)
         self._actions = TeamActions(worlds)
         self._info: dict[str, np.ndarray] = {}
         self._running = self._fresh = False
@@ -117,7 +118,7 @@ class SoloEnv(gymnasium.Env):
         while True:
             step = self._advance(rows)
             rows, reward = {}, reward + step.reward.item(self.agent)
-            terminated, truncated = (flags.item(self.agent) for flags in endings(step))
+            terminated, truncated = ending_of(step, self.agent)
             if terminated or truncated or self._is_present():
                 break
         self._running = not (terminated or truncated)
@@ -156,4 +157,4 @@ class SoloEnv(gymnasium.Env):
         info: dict[str, Any] = {key: values.item(self.agent) for key, values in view.info.items()}
         if "action_mask" in self._info:
             info["action_mask"] = flat_actions.nested_mask(self.action_space, self.action_masks())
-        return row_of(declared(self.observation_space, view.obs), (0, self.agent)), info
+        return row_of(self._declared(view.obs), (0, self.agent)), info

@@ -38,7 +38,7 @@ class TeamActions:
 
     def joined(self, rows: Mapping[int, Array], others: Any = None) -> Array:
         """The batch's actions: `rows` by agent, and for all other agents those of the batch `others`."""
-        actions = self._idle.copy() if others is None else self._flat(others).astype(np.float64)
+        actions = (self._idle if others is None else self._flat(others)).astype(np.float64)
         for agent, row in rows.items():
             actions[0, agent, : len(row)] = row
         return actions.reshape(self._shape)

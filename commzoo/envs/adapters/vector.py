@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space
 
 from commzoo.envs import flat_actions
 from commzoo.envs.adapters.infos import agent_info, endings
-from commzoo.envs.adapters.rows import declared, require_batch, reset_with, row_of, stacked
+from commzoo.envs.adapters.rows import Declared, require_batch, reset_with, row_of, stacked
 from commzoo.envs.engine.actions import ActionCheck, rows_of
 from commzoo.envs.render.screen import Screen
 from commzoo.envs.tally import figure_name
@@ -45,6 +45,7 @@ class AgentVectorEnv(VectorEnv):
         self.single_action_space = deepcopy(worlds.action_space)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self._declared = Declared(worlds.observation_space)
         self._check = ActionCheck(worlds.action_space, (worlds.n_worlds, worlds.n_agents))
         self.agent_info: dict[str, Array] = {}
         """That of the present moment."""
@@ -89,7 +90,7 @@ class AgentVectorEnv(VectorEnv):
         return step
 
     def observations(self, view: View) -> Any:
-        return stacked(declared(self.batch.observation_space, view.obs))
+        return stacked(self._declared(view.obs))
 
     def action_masks(self) -> Array:
         """bool [envs, alternatives]: the allowed actions, flat as in `flat_actions`."""

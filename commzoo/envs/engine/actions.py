@@ -66,16 +66,17 @@ def _numbers(values: Any, shape: tuple[int, ...], name: str) -> Array:
 
 def rows_of(space: spaces.Space, action: Any, shape: tuple[int, ...], name: str) -> Array:
     """A member of `space` whose arrays all start with the axes `shape`, as flat rows [*shape, k]."""
+    if space.shape is not None:
+        return numbers_shaped(action, shape + space.shape, name).reshape(*shape, -1)
     if isinstance(space, spaces.Dict):
         if not hasattr(action, "keys") or action.keys() != space.spaces.keys():
             raise UsageError(f"{name} must be a dict with the keys {', '.join(map(repr, space))}")
         rows = [rows_of(part, action[key], shape, f"{key!r} in {name}") for key, part in space.items()]
-    elif isinstance(space, spaces.Tuple):
+    else:
+        assert isinstance(space, spaces.Tuple)
         if not isinstance(action, tuple | list) or len(action) != len(space):
             raise UsageError(f"{name} must be a tuple of {len(space)} parts")
         rows = [rows_of(part, action[k], shape, f"part {k} of {name}") for k, part in enumerate(space)]
-    else:
-        return numbers_shaped(action, (*shape, *(space.shape or ())), name).reshape(*shape, -1)
     return np.concatenate(rows, axis=-1)
 
 
@@ -86,10 +87,12 @@ class ActionCheck:
         parts = list(flat_actions.parts(space))
         columns = [column for part in parts for column in _columns(part)]
         self.space, self.width, self.shape = space, len(columns), shape
-        self.given_shape = shape if isinstance(space, spaces.Discrete) else (*shape, self.width)
+        self._rows_shape, self._is_discrete = (*shape, self.width), isinstance(space, spaces.Discrete)
+        self.given_shape = shape if self._is_discrete else self._rows_shape
         """How a batch takes these actions."""
         self._limits = np.array(columns, np.float64)
         low, high, whole, alternatives = self._limits.T
+        self._discrete_range = range(int(low[0]), int(high[0]) + 1) if self._is_discrete else range(0)
         too_large = (whole * np.maximum(-low, high) > _EXACT_IN_FLOAT32).any()
         self.dtype = np.float64 if too_large or any(p.dtype == np.float64 for p in parts) else np.float32
         """Of the rows: float32 unless that would round an action."""
@@ -120,10 +123,14 @@ class ActionCheck:
             self.space.shape is None or given.shape != (*self.shape, *self.space.shape)
         ):
             raise UsageError(f"{name} must have shape {self.given_shape}, not {given.shape}")
-        return given.reshape(*self.shape, self.width)
+        return given.reshape(self._rows_shape)
 
     def of_agent(self, agent: str, action: Any, mask: Array | None = None) -> Array:
         """One agent's action, a member of the space, as a checked row [k] of its own."""
+        if (
+            type(action) in (int, np.int64) and int(action) in self._discrete_range and mask is None
+        ):  # the quick way
+            return np.array([action])
         row = rows_of(self.space, action, (), f"the action of {agent}")
         if self._first_outside(row, np.empty(self.width, self.dtype)) >= 0:
             raise self._outside(agent, row)

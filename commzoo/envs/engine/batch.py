@@ -71,18 +71,19 @@ class Batch(Worlds):
         self.clock = zeros(dtype=np.int64)
         self._first = zeros(side, side, dtype=np.int32)
         self._following = zeros(task.object_count, dtype=np.int32)
-        self._stored = Stored(
+        stored = Stored(
             numbers_of(task),
             np.array(task.object_bounds(), np.float32),
             side_for(task.n_agents, task.arena, task.radio_range),
             *(self.agents, self.objects, self.hidden, self.grids, self.rngs, self.clock),
             *(self._first, self._following),
         )
+        self._stored = tuple(stored)
         self._check = ActionCheck(self.action_space, (n_worlds, task.n_agents))
         self._check_values = None if is_shipped(type(task)) else ValueCheck(task)
-        self._most_links = n_worlds * self.n_agents**2
-        if not memory.fits(self._most_links * LINK_BYTES):
-            self._most_links = memory.free_bytes() // LINK_BYTES
+        self._most_links = self.n_agents**2  # in a world, on average
+        if not memory.fits(n_worlds * self._most_links * LINK_BYTES):
+            self._most_links = memory.free_bytes() // LINK_BYTES // n_worlds
         self._started = False
         self._chosen_start: dict[str, np.ndarray] = {}
         self._comes_and_goes = task.overrides("is_present") or task.overrides("is_new")
@@ -142,7 +143,7 @@ class Batch(Worlds):
         if ended.all():  # nothing to keep
             return self._restart(ended, self._outputs())
         arrays = (final.obs["self"], final.obs["objects"], final.obs["mask"], final.ids, final.state)
-        view = self._restart(ended, Outputs(*(array.copy() for array in arrays)))
+        view = self._restart(ended, tuple(array.copy() for array in arrays))
         # The other worlds keep their links: asking `hears` again could draw from their random streams.
         kept = final.links.compress(~ended.repeat(self.n_agents)[final.links[1]], axis=1)
         links = np.concatenate([kept, view.links], axis=1)
@@ -187,7 +188,7 @@ class Batch(Worlds):
 
     def _outputs(self) -> Outputs:
         own, objects, rows, state = self._shapes
-        return Outputs(
+        return (
             np.empty(own, np.float32),
             np.empty(objects, np.float32),
             np.empty(rows, bool),
@@ -234,13 +235,9 @@ class Batch(Worlds):
 
     def _run(self, mode: int, actions: np.ndarray, outcome: tuple, outputs: Outputs) -> View:
         kernel = kernel_for(type(self._task), self.sensor.width)
-
-        def run_part(start: int, stop: int) -> np.ndarray:
-            most = self._most_links * (stop - start) // self.n_worlds
-            return kernel(start, stop, mode, actions, outcome, tuple(self._stored), tuple(outputs), most)
-
+        arguments = (mode, actions, outcome, self._stored, outputs, self._most_links)
         try:
-            parts = in_parts(run_part, self.n_worlds, self._parts)
+            parts = in_parts(lambda start, stop: kernel(start, stop, *arguments), self.n_worlds, self._parts)
         except MemoryError:
             self._started = False
             raise UsageError(

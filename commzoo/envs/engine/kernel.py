@@ -34,14 +34,7 @@ class Stored(NamedTuple):
     following: Array
 
 
-class Outputs(NamedTuple):
-    """The arrays of a `View`."""
-
-    own: Array
-    objects: Array
-    mask: Array
-    ids: Array
-    state: Array
+type Outputs = tuple[Array, ...]  # those of a `View`: `self`, objects, mask, ids and state
 
 
 @njit(inline="always")
@@ -97,6 +90,7 @@ def _scratch(n_agents: int, n_objects: int, radio_side: int) -> tuple[Array, ...
     return (
         np.arange(n_objects).astype(np.uint32),
         np.empty(pairs, np.uint32),
+        np.empty(pairs, np.uint32),
         np.empty(pairs, np.float32),
         np.empty((radio_side, radio_side), np.int32),
         np.empty(n_agents, np.int32),
@@ -122,7 +116,7 @@ def kernel_for(kind: type[Task], object_width: int) -> Callable[..., Array]:
         actions: Array,
         outcome: tuple[Array, Array, Array],
         arrays: tuple[Any, ...],
-        outputs: tuple[Array, Array, Array, Array, Array],
+        outputs: Outputs,
         most_links: int,
     ) -> Array:
         """Step worlds `start` to `stop` or, in another `mode`, treat those that `outcome` marks as ended.
@@ -137,8 +131,8 @@ def kernel_for(kind: type[Task], object_width: int) -> Callable[..., Array]:
 
         scratch = _scratch(n_agents, stored.objects.shape[1], stored.radio_side)
         candidates = borrowed(scratch[0])
-        pairs = Pairs(borrowed(scratch[1]), borrowed(scratch[2]))
-        radio = Cells(borrowed(scratch[3]), borrowed(scratch[4]), borrowed(scratch[5]), task.arena)
+        pairs = Pairs(borrowed(scratch[1]), borrowed(scratch[2]), borrowed(scratch[3]))
+        radio = Cells(borrowed(scratch[4]), borrowed(scratch[5]), borrowed(scratch[6]), task.arena)
         links, n_links = np.empty((2, (stop - start) * n_agents * min(n_agents, 8)), np.int64), 0
         room, blanked = borrowed(links), start
 
@@ -175,7 +169,7 @@ def kernel_for(kind: type[Task], object_width: int) -> Callable[..., Array]:
                 served, n_links = link(task, world, radio, pairs, served, w * n_agents, room, n_links)
                 if served == n_agents:
                     break
-                if n_links > most_links:
+                if n_links > most_links * (stop - start):
                     raise MemoryError
                 links = _enlarged(links)
                 room = borrowed(links)

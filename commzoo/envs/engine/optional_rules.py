@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from commzoo.envs.engine.compiler import compile_loop, rule
-from commzoo.envs.engine.kernel import Stored, borrowed_from, world_in
+from commzoo.envs.engine.kernel import borrowed_from, world_in
 from commzoo.envs.task import Task
 
 type Array = np.ndarray
@@ -52,13 +52,14 @@ def _loop_for(kind: type[Task]) -> Callable[..., None]:
     return compile_loop(ask, kind)
 
 
-def ask_rules(task: Task, stored: Stored, mask_size: int, terminated: Array, truncated: Array) -> Answers:
-    shape = stored.agents.shape[:2]
+def ask_rules(task: Task, stored: tuple, mask_size: int, terminated: Array, truncated: Array) -> Answers:
+    """`stored` is a `Stored`, as a plain tuple."""
+    shape = (len(terminated), task.n_agents)
     answers = Answers(
         np.ones(shape, bool),
         np.zeros(shape, bool),
         np.ones((*shape, mask_size), bool),
         np.full((shape[0], len(task.figure_names)), np.nan),
     )
-    _loop_for(type(task))(tuple(stored), terminated, truncated, tuple(answers))
+    _loop_for(type(task))(stored, terminated, truncated, tuple(answers))
     return answers

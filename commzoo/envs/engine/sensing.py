@@ -25,7 +25,8 @@ _POINT_BITS = 20  # enough for MAX_OBJECTS, and leaves 12 for the agent
 class Pairs(NamedTuple):
     """Room for a list of agents, each paired with a point: an object, or another agent."""
 
-    codes: Array  # uint32
+    near: Array  # uint32: those in range
+    codes: Array  # uint32: those of them that are sensed. Filtering in place would make loads wait for stores
     gaps: Array  # float32, squared
 
 
@@ -60,7 +61,7 @@ def _in_range(
 @njit
 def _keep_nearest(agents: Array, objects: Array, pairs: Pairs, count: int, keep: int) -> None:
     """Move the `keep` nearest of the first `count` pairs to the front."""
-    codes, gaps = pairs
+    _, codes, gaps = pairs
     for k in range(count):
         i, j = _pair(codes[k])
         gaps[k] = gap_squared(agents, i, objects, j)
@@ -97,16 +98,16 @@ def sensing_for(kind: type[Task], width: int) -> Callable[..., None]:
         task: Any, world: World, pairs: Pairs, bounds: Array, sensed: Array, mask: Array, ids: Array
     ) -> None:
         """Write what each agent senses into the first of its rows, which arrive blank."""
-        agents, objects, codes, rows = world.agents, world.objects, pairs.codes, mask.shape[1]
+        agents, objects, rows, (near, codes, _) = world.agents, world.objects, mask.shape[1], pairs
         crowded = len(objects) > rows  # then each agent needs its own list, to cut to the nearest
         file_points(world.cells, objects)
         stop = 0
         while stop < len(agents):
             start, stop = stop, min(stop + (1 if crowded else TOGETHER), len(agents))
             count = 0
-            for k in range(_in_range(agents, start, stop, objects, world.cells, task.sense_range, codes)):
-                i, j = _pair(codes[k])
-                codes[_index(count)] = codes[k]
+            for k in range(_in_range(agents, start, stop, objects, world.cells, task.sense_range, near)):
+                i, j = _pair(near[k])
+                codes[_index(count)] = near[k]
                 count += bool(sees(task, world, i, j))
             if crowded and count > rows:
                 _keep_nearest(agents, objects, pairs, count, rows)
@@ -175,11 +176,11 @@ def linking_for(kind: type[Task]) -> Callable[..., tuple[int, int]]:
         file_points(radio, agents)
         while start < len(agents):
             stop = min(start + TOGETHER, len(agents))
-            found = _in_range(agents, start, stop, agents, radio, task.radio_range, pairs.codes)
+            found = _in_range(agents, start, stop, agents, radio, task.radio_range, pairs.near)
             if count + found > links.shape[1]:
                 break
             for k in range(found):
-                i, j = _pair(pairs.codes[k])
+                i, j = _pair(pairs.near[k])
                 links[0, _index(count)], links[1, _index(count)] = offset + j, offset + i
                 count += i != j and bool(hears(task, world, j, i))
             start = stop

@@ -290,6 +290,6 @@ def test_inherited_rules_are_checked_too():
 def test_the_tests_run_our_own_tasks_with_checks():
     worlds = batch("Forage-v0", 2)
     worlds.reset(0)
-    worlds._stored.numbers["n_agents"] += 1
+    worlds._stored[0]["n_agents"] += 1
     with pytest.raises(UsageError, match="Forage used an index outside its array"):
         worlds.reset(0)
