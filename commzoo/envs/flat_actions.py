@@ -16,6 +16,7 @@ type Array = np.ndarray
 
 
 def parts(space: spaces.Space) -> Iterator[spaces.Discrete | spaces.Box]:
+    """The discrete choices and Boxes that `space` is made of, in the order of a row."""
     match space:
         case spaces.Discrete() | spaces.Box():
             yield space
@@ -40,10 +41,12 @@ def real_bounds(box: spaces.Box) -> tuple[Array, Array]:
 
 
 def row_size(space: spaces.Space) -> int:
+    """How many numbers an action has."""
     return sum(part.low.size if isinstance(part, spaces.Box) else 1 for part in parts(space))
 
 
 def mask_size(space: spaces.Space) -> int:
+    """How many flags an action mask has."""
     return sum(int(part.n) for part in parts(space) if isinstance(part, spaces.Discrete))
 
 
@@ -100,6 +103,7 @@ def from_row(space: spaces.Space, row: Array) -> Any:
 
 
 def to_row(space: spaces.Space, action: Any) -> Array:
+    """A member of `space` as a row. It undoes `from_row`."""
     if isinstance(space, spaces.Dict):
         return np.concatenate([to_row(each, action[key]) for key, each in space.items()])
     if isinstance(space, spaces.Tuple):

@@ -49,4 +49,4 @@ class TurnEnv(parallel_to_aec_wrapper):
     def restore(self, snapshot: Snapshot) -> None:
         inner, turn = Snapshot.opened(self, snapshot)
         self.env.restore(inner)
-        vars(self).update({"_skip_agent_selection": None} | turn)
+        self.__dict__.update({"_skip_agent_selection": None} | turn)

@@ -145,7 +145,7 @@ class TaskEnv(ParallelEnv):
             info["agent_terminated"] = step.turns.terminated if step else nobody
             info["agent_truncated"] = step.turns.truncated if step else nobody
         figures = self._no_figures if self.agents or not step else self._no_figures | figures_of_world(step)
-        infos = {agent: figures.copy() for agent in self.possible_agents}
+        infos: dict[str, dict] = {agent: figures.copy() for agent in self.possible_agents}
         fill_rows(infos.values(), info)
         if "action_mask" in info:
             for agent, own in infos.items():

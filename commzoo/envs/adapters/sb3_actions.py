@@ -13,6 +13,7 @@ _REACH = 1e4  # of a Box past a missing bound, since the algorithms refuse infin
 
 
 def is_taken_as_it_is(space: spaces.Space) -> bool:
+    """Whether SB3's algorithms take `space` with no help."""
     match space:
         case spaces.Discrete():
             return bool(space.start == 0)

@@ -65,7 +65,7 @@ class AgentVectorEnv(VectorEnv):
         step = self.step_rows(rows_of(self.batch.action_space, actions, (self.num_envs,), "actions"))
         terminated, truncated = endings(step)
         ended = terminated | truncated
-        info = _masked(self.agent_info, np.ones(self.num_envs, bool))
+        info: dict[str, Any] = _masked(self.agent_info, np.ones(self.num_envs, bool))
         if self.statistics:
             info |= self.episodes(step, ended)
         if ended.any():

@@ -61,7 +61,7 @@ class Player:
         if isinstance(env, CommunicatingEnv) or (bare and not isinstance(bare.batch, Batch)):
             raise UsageError("give the env as it is made: the team brings its own communication")
         as_made = bare is not None and _spaces(parallel) == _spaces(bare)
-        bounds = bare.task.object_bounds() if bare and as_made else None
+        bounds = bare.batch.task.object_bounds() if bare and as_made else None
         trained = Trained(run, env_given=True, given_bounds=bounds, **changes)
         self._watched = _Watched(parallel, geometry_named(trained.config.links, trained.config.places))
         self._worlds = trained.config.communicating(
