@@ -116,8 +116,10 @@ class Task(Options, ABC):
     @property
     def view_size(self) -> int:
         """Rows for objects in an observation."""
-        has_false_alarms = getattr(self, "false_alarms", 0) > 0
-        return self.max_objects if has_false_alarms else min(self.max_objects, self.object_count)
+        return self.max_objects if self.has_false_alarms() else min(self.max_objects, self.object_count)
+
+    def has_false_alarms(self) -> bool:
+        return self.overrides("false_alarm") and getattr(self, "false_alarms", 0) > 0
 
     def inlined_files(self) -> dict[str, str]:
         """The options that name a file, with its content instead. A run keeps these, so it can be moved."""

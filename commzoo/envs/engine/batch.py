@@ -86,6 +86,7 @@ class Batch(Worlds):
             self._most_links = memory.free_bytes() // LINK_BYTES // n_worlds
         self._started = False
         self._chosen_start: dict[str, np.ndarray] = {}
+        self._has_false_alarms = task.has_false_alarms()
         self._comes_and_goes = task.overrides("is_present") or task.overrides("is_new")
         self._present: np.ndarray | None = None  # the batch's own copies, which the next actions must obey
         self._action_mask: np.ndarray | None = None
@@ -234,7 +235,7 @@ class Batch(Worlds):
         return self._with_presence_and_mask(view)
 
     def _run(self, mode: int, actions: np.ndarray, outcome: tuple, outputs: Outputs) -> View:
-        kernel = kernel_for(type(self._task), self.sensor.width)
+        kernel = kernel_for(type(self._task), self.sensor.width, self._has_false_alarms)
         arguments = (mode, actions, outcome, self._stored, outputs, self._most_links)
         try:
             parts = in_parts(lambda start, stop: kernel(start, stop, *arguments), self.n_worlds, self._parts)

@@ -14,12 +14,14 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.codegen import RuntimeLinker
 from numba.core.sigutils import normalize_signature
 from numba.extending import is_jitted
 
 from commzoo.envs.engine.fingerprint import fingerprint
 
 KEPT_VERSIONS = 64  # of one function for one signature; the step loop has one for each task class
+_RECURSIVE_CALL = RuntimeLinker.PREFIX.encode()
 
 
 def njit(function: Callable[..., Any] | None = None, /, *, cache: bool = False, **options: Any) -> Any:
@@ -44,6 +46,8 @@ class _Cache(FunctionCache):
         context.refresh()
         self._names[signature] = name = self._name_for(signature, context)
         try:
+            if _RECURSIVE_CALL in Path(self.cache_path, name).read_bytes():
+                return None  # Numba links such a call only as it compiles, so the stored code would crash
             return self._impl.rebuild(context, self._cache_file._load_data(name))
         except Exception:  # missing or damaged, so it is compiled and written again
             return None

@@ -104,10 +104,13 @@ def _keep_alive(owners: tuple[Array, ...]) -> None:
 
 
 @cache
-def kernel_for(kind: type[Task], object_width: int) -> Callable[..., Array]:
-    """The loop for one task class. Options are data, so it is compiled once for all of their values."""
+def kernel_for(kind: type[Task], object_width: int, false_alarms: bool) -> Callable[..., Array]:
+    """The loop for one task class. Options are data, so it is compiled once for all of their values.
+
+    Only false alarms get a loop of their own, because their code slows one that never runs it.
+    """
     reset, step = rule(kind, "reset"), rule(kind, "step")
-    sense, link = sensing_for(kind, object_width), linking_for(kind)
+    sense, link = sensing_for(kind, object_width, false_alarms), linking_for(kind)
 
     def advance(
         start: int,

@@ -90,7 +90,7 @@ def _pair_rules(kind: type[Task]) -> tuple[Any, Any]:
     return inlined(present_and_sees), inlined(present_and_hears)
 
 
-def sensing_for(kind: type[Task], width: int) -> Callable[..., None]:
+def sensing_for(kind: type[Task], width: int, false_alarms: bool) -> Callable[..., None]:
     """An object's `width` is a constant here, so that the compiler unrolls the loops over its columns."""
     (sees, _), measure = _pair_rules(kind), rule(kind, "measure")
 
@@ -125,7 +125,7 @@ def sensing_for(kind: type[Task], width: int) -> Callable[..., None]:
                     for c in range(width):
                         seen[c] = min(max(seen[c], bounds[0, c]), bounds[1, c])
 
-    return inlined(_with_false_alarms(kind, inlined(sense)) if kind.overrides("false_alarm") else sense)
+    return inlined(_with_false_alarms(kind, inlined(sense)) if false_alarms else sense)
 
 
 def _with_false_alarms(kind: type[Task], sense: Callable[..., None]) -> Callable[..., None]:
@@ -135,7 +135,7 @@ def _with_false_alarms(kind: type[Task], sense: Callable[..., None]) -> Callable
         task: Any, world: World, pairs: Pairs, bounds: Array, sensed: Array, mask: Array, ids: Array
     ) -> None:
         sense(task, world, pairs, bounds, sensed, mask, ids)
-        for i in range(len(mask) if task.false_alarms > 0 else 0):
+        for i in range(len(mask)):
             count = mask[i].sum()
             for _ in range(poisson(world.rng, task.false_alarms) if is_present(task, world, i) else 0):
                 if count == mask.shape[1]:

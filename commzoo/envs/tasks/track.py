@@ -112,9 +112,8 @@ class Track(OpenTask):
         return False
 
     def sees(self, world: World, agent: int, obj: int) -> bool:
-        if self.miss_rate > 0 and random(world.rng) < self.miss_rate:
-            return False
-        return gap_squared(world.agents, agent, world.objects, obj) >= self.blind_range**2
+        in_field = gap_squared(world.agents, agent, world.objects, obj) >= self.blind_range**2
+        return in_field & (self.miss_rate == 0 or random(world.rng) >= self.miss_rate)
 
     def false_alarm(self, world: World, agent: int, sensed: np.ndarray) -> bool:
         """It lies anywhere in the sensor's field, and looks like a target. One outside the arena is lost."""

@@ -144,7 +144,7 @@ from commzoo.comms.network import channel
 from commzoo.envs.engine.fingerprint import fingerprint
 from commzoo.envs.engine.kernel import kernel_for
 from commzoo.envs.tasks.rescue import Rescue
-print(*map(fingerprint, [channel._arrives, kernel_for(Rescue, 6), lambda a: simd.load(a, (0,), 8)]))
+print(*map(fingerprint, [channel._arrives, kernel_for(Rescue, 6, False), lambda a: simd.load(a, (0,), 8)]))
 """
     before = run(tmp_path, code).split()
     assert run(tmp_path, code).split() == before
@@ -155,6 +155,21 @@ print(*map(fingerprint, [channel._arrives, kernel_for(Rescue, 6), lambda a: simd
     ]:
         (package / file).write_text((package / file).read_text().replace(old, new))
     assert not set(run(tmp_path, code).split()) & set(before)
+
+
+def test_a_recursive_helper_runs_again_in_a_later_process(tmp_path):
+    (tmp_path / "deep.py").write_text("""
+from commzoo.envs.engine.jit import njit
+
+@njit
+def fibonacci(n):
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+@njit(cache=True)
+def rule(n):
+    return fibonacci(n)
+""")
+    assert [run(tmp_path, "import deep; print(deep.rule(10))").strip() for _ in range(2)] == ["55"] * 2
 
 
 def adding(step):
