@@ -17,9 +17,12 @@ def _assigned(a: Array, b: Array, gate: float) -> tuple[Array, Array]:
 
 class Tracker:
     """Sends only its own readings. It joins a step's readings by optimal assignment within `join`, and
-    assigns the result, within `follow`, to tracks that move on at their velocity, smoothed by `gain`."""
+    assigns the result, within `follow`, to tracks that move on at their velocity, smoothed by `gain`.
 
-    def __init__(self, memory: int, join: float = 0.5, follow: float = 0.8, gain: float = 0.4) -> None:
+    The defaults are the best of a grid of 36, with memory 1, on the frames that are not reported.
+    """
+
+    def __init__(self, memory: int, join: float = 0.6, follow: float = 0.9, gain: float = 0.4) -> None:
         self.memory, self.join, self.follow, self.gain = memory, join, follow, gain
         self._tracks = np.empty((0, 6))  # x, y, vx, vy, age, times followed
         self._own = self._joined = np.empty((0, 2))

@@ -82,19 +82,36 @@ def motion_of(links: Links, scale: Array, noise: Array) -> Motion:
     """The motion that `links` show, beyond what the sensor's `noise` explains. With none, nothing moves."""
     moves, linked = links.moves(), links.before >= 0
     count, twice = max(linked.sum(), 1), linked & linked[links.before]
-    variance, jitter = np.square(moves).sum(0) / count, 2 * np.square(noise)
+    variance = np.square(moves).sum(0) / count
+    jitter = 2 * _noise_variance(links, variance, noise)
     largest = np.abs(moves).max(0, initial=0) - 5 * np.sqrt(jitter)
     moving = (largest > _STILL * scale) | (variance > jitter * (1 + 6 / count**0.5) + (_STILL * scale) ** 2)
     step = np.sqrt(np.maximum(variance - jitter, 0)) * moving
     drift = (1.25 + 2 / count**0.5) * np.maximum(largest, 2 * step) * moving
-    if count < _FEW:  # a position that has gone one way may yet turn
-        drift[:2] = (drift / scale)[:2].max() * scale[:2]
+    # A position that has mostly gone one way may yet turn.
+    if count < _FEW or moving[:2].all():
+        drift[:2] = np.maximum(drift[:2], (drift / scale)[:2].max() * scale[:2])
     persistence = Motion.bounded_by(drift).persistence * moving
     if twice.any():
         now, then = moves[twice], moves[links.before[twice]]
         power = (np.square(now) + np.square(then)).mean(0) / 2 - jitter
         persistence = ((now * then).mean(0) + jitter / 2) / np.maximum(power, 1e-30) * moving
     return Motion(drift, step, persistence.clip(0, MOST_PERSISTENCE))
+
+
+def _noise_variance(links: Links, variance: Array, noise: Array) -> Array:
+    """That of `noise`, unless the frames are plainly cleaner, as a recording may be.
+
+    Noise adds 2r to the `variance` v of the moves, and -r to their covariance c1 one step apart. Motion
+    alone has c1^2 = c2 v, so r solves (c1 + r)^2 = c2 (v - 2r).
+    """
+    moves, before = links.moves(), links.before
+    thrice = (before >= 0) & (before[before] >= 0) & (before[before[before]] >= 0)
+    if thrice.sum() < _FEW:
+        return np.square(noise)
+    one, two = ((moves[thrice] * moves[then[thrice]]).mean(0) for then in (before, before[before]))
+    found = np.sqrt(np.maximum(two * (two + 2 * one + variance), 0)) - one - two
+    return np.where(found < np.square(noise) / 2, np.maximum(found, 0), np.square(noise))
 
 
 def _consecutive(sequences: Sequence[Frames], width: int) -> Iterator[tuple[slice, slice]]:

@@ -38,16 +38,22 @@ def whole_length(codec: Codec, tags: list[int]) -> int:
     return int(_Layout(codec, None, list({AGE, HOPS, *tags})).lengths[-1])
 
 
+def _record(tags: list[int]) -> np.dtype:
+    return np.dtype([(str(tag), _TYPES[tag]) for tag in tags])
+
+
 class _Layout:
     """Bytes in a message that has these `tags`, and how many objects it may hold."""
 
     def __init__(self, codec: Codec, budget: int | None, tags: list[int]) -> None:
         counts = np.arange(codec.capacity + 1)
         self.tags, self.most, self.quantiser = tags, codec.capacity, None
+        self.record = _record(tags)
         self.lengths = HEADER_BYTES + self.record.itemsize * counts + 4 * codec.latent
         if budget is None or budget >= self.lengths[-1]:
             return
         self.tags = [tag for tag in tags if tag != ERROR]  # one in the header serves all objects
+        self.record = _record(self.tags)
         overhead, least = HEADER_BYTES + self.record.itemsize * counts, least_payload(counts)
         if budget < overhead[1] + least[1]:
             raise too_small(budget, overhead[1] + least[1])
@@ -55,10 +61,6 @@ class _Layout:
         self.lengths = overhead + self.quantiser.used
         blur = np.sqrt(np.square(self.quantiser.error / codec.units().scale).mean(1))
         self.most = int(counts[(overhead + least <= budget) & ((blur <= _BLURRED) | (counts == 1))].max())
-
-    @property
-    def record(self) -> np.dtype:
-        return np.dtype([(str(tag), _TYPES[tag]) for tag in self.tags])
 
 
 class LatentWire(Wire):
