@@ -64,7 +64,7 @@ class Node:
         """Forget every object, and count steps from the start."""
         self._known = Sets.empty(1, self._codec.capacity, self._codec.width)
         self._sender.reset(_ONE_AGENT)
-        self._knowledge.forget_motion()
+        self._knowledge.restart_watcher()
         self._places: Array | None = None
         self._viewpoints: Array | None = None
         self._step = self._rounds_spoken = 0
@@ -92,7 +92,7 @@ class Node:
             watcher.advance()
             watcher.see(0, sensed.objects[0, : sensed.sizes[0]])
             if self._knowledge.memory:
-                self._knowledge.learn()
+                self._knowledge.learn(self._known)
         self._keep(self._knowledge.begin_step(sensed, self._known, places, self._viewpoints))
 
     @torch.no_grad()
@@ -140,7 +140,7 @@ class Node:
             youngest = int(ages.min())
             watcher.see(0, heard.objects[0, :size][(ages == youngest) & (hops == hops.min())], youngest)
             if ages.any() or self._known.tags[0, :, AGE].any():
-                self._knowledge.learn()
+                self._knowledge.learn(self._known)
 
     def known(self) -> Array:
         """[n, width], as predicted for this step: float64 if the scheme's data lies far from zero."""

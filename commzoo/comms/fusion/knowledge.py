@@ -1,9 +1,10 @@
 """The rules by which an agent comes to know objects, shared by the batch's network and a lone node."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -113,16 +114,18 @@ class Knowledge:
         self.watcher = Watcher(scale, self.noise)
         return self.watcher.motion
 
-    def learn(self, loaded: bool = False) -> None:
-        """Take up the `watcher`'s motion, if it has fitted a new one or has just been `loaded`."""
-        if self.watcher and (loaded or self.watcher.learn()):
+    def learn(self, known: Sets) -> None:
+        """Let the `watcher` fit its motion again, if it sees a need in what agents know."""
+        if self.watcher and self.watcher.learn(int(known.sizes.max())):
             self.tolerance = self._tolerance(motion=self.watcher.motion)
 
-    def forget_motion(self) -> None:
-        """Start a `watcher` anew."""
+    def restart_watcher(self, state: Mapping[str, Any] | None = None) -> None:
+        """Make the `watcher`, if there is one, forget all, or take up a saved `state`."""
         if self.watcher:
             self.watcher = Watcher(self.units.scale.astype(float), self.noise)
-            self.learn(loaded=True)
+            if state:
+                self.watcher.load_state_dict(state)
+            self.tolerance = self._tolerance(motion=self.watcher.motion)
 
     def sensed(self, objects: Array, mask: Array, identities: Array) -> tuple[Sets, Array]:
         """Sensed objects [rows, n, width] as sets, and how many values [rows] were clipped to the range."""

@@ -88,11 +88,15 @@ def motion_of(links: Links, scale: Array, noise: Array) -> Motion:
     moving = (largest > _STILL * scale) | (variance > jitter * (1 + 6 / count**0.5) + (_STILL * scale) ** 2)
     step = np.sqrt(np.maximum(variance - jitter, 0)) * moving
     drift = (1.25 + 2 / count**0.5) * np.maximum(largest, 2 * step) * moving
-    # A position that has mostly gone one way may yet turn.
-    if count < _FEW or moving[:2].all():
-        drift[:2] = np.maximum(drift[:2], (drift / scale)[:2].max() * scale[:2])
+    fastest = drift / scale
+    if count < _FEW:  # other objects may go other ways
+        drift = fastest.max() * scale * moving
+    if count < _FEW or moving[:2].all():  # and a position may turn
+        drift[:2] = np.maximum(drift[:2], fastest[:2].max() * scale[:2])
+    drift = np.maximum(drift, np.sqrt(3 * jitter / count**0.5))  # so slow a movement hides in the noise
     persistence = Motion.bounded_by(drift).persistence * moving
     if twice.any():
+        jitter = 0.95 * jitter  # a little too much would make any walk look straight
         now, then = moves[twice], moves[links.before[twice]]
         power = (np.square(now) + np.square(then)).mean(0) / 2 - jitter
         persistence = ((now * then).mean(0) + jitter / 2) / np.maximum(power, 1e-30) * moving

@@ -22,7 +22,7 @@ class Watcher:
         self.motion = Motion.bounded_by(_FIRST_DRIFT * scale)
         self.steps = 0
         self._frames: dict[int, dict[int, Array]] = {}  # by step, then by sensor
-        self._fitted_at, self._fits, self._news = 0, 0, False
+        self._fitted_at, self._fits, self._held, self._news = 0, 0, 0, False
 
     def advance(self, steps: int = 1) -> None:
         self.steps += steps
@@ -35,27 +35,32 @@ class Watcher:
         if len(objects) and len(known) < _FULLEST:
             frames[sensor], self._news = np.concatenate([known, objects]), True
 
-    def learn(self) -> bool:
-        """Fit `motion` again if that is due. Says whether it has changed."""
-        if not self._news or self.steps - self._fitted_at < min(self._fits**2 // 64, _WINDOW):
+    def learn(self, held: int) -> bool:
+        """Fit `motion` again if that is due. Says whether it has changed.
+
+        It is due at once if more objects are `held` than at the last fit, as they are when one outruns it.
+        """
+        due = held > self._held or self.steps - self._fitted_at >= min(self._fits**2 // 32, _WINDOW)
+        if not (due and self._news):
             return False
         nothing = np.empty((0, len(self._scale)))
         steps = [self._frames.get(step, {}) for step in range(min(self._frames, default=0), self.steps + 1)]
         sensors = sorted({sensor for frames in steps for sensor in frames})
         sequences = [[frames.get(sensor, nothing) for frames in steps] for sensor in sensors]
-        links, self._fitted_at, self._news = link(sequences, self._scale, self._noise), self.steps, False
+        links, first_in_step = link(sequences, self._scale, self._noise), self.steps > self._fitted_at
+        self._fitted_at, self._held, self._news = self.steps, held, False
         if not (links.before >= 0).any():
             return False
-        self.motion, self._fits = motion_of(links, self._scale, self._noise), self._fits + 1
+        self.motion, self._fits = motion_of(links, self._scale, self._noise), self._fits + first_in_step
         return True
 
     def state_dict(self) -> dict[str, Any]:
-        counts = [self.steps, self._fitted_at, self._fits, self._news]
+        counts = [self.steps, self._fitted_at, self._fits, self._held, self._news]
         frames = [[step, *frame] for step, frames in self._frames.items() for frame in frames.items()]
         return {"counts": counts, "frames": frames, "motion": list(self.motion)}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.steps, self._fitted_at, self._fits, self._news = state["counts"]
+        self.steps, self._fitted_at, self._fits, self._held, self._news = state["counts"]
         self.motion, self._frames = Motion(*state["motion"]), {}
         for step, sensor, objects in state["frames"]:
             self._frames.setdefault(step, {})[sensor] = objects

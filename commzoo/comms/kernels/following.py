@@ -16,6 +16,23 @@ from commzoo.envs.engine.jit import njit
 type Array = np.ndarray
 LEAD, DECAY, GAIN, DOUBT = range(4)
 MOST_FOLLOWED = 3  # by then the filter has settled
+SIGMAS = 5.0  # about how many deviations of a gap make up a tolerance
+_ASTRAY = 0.5  # of a squared tolerance: after such a surprise the object has turned, or is another
+
+
+@njit(cache=True, nogil=True)
+def follow(velocities: Array, k: int, moved: Array, limit: Array, steps: int, forecast: Array) -> None:
+    """Update row `k` for an object that has `moved` in so many `steps`, or that seems to, within `limit`."""
+    width, astray = len(moved), False
+    followed = int(velocities[k, width])
+    for c in range(width):
+        surprise = moved[c] - velocities[k, c] * forecast[followed, steps, LEAD, c]
+        astray |= surprise**2 > _ASTRAY * (limit[c] ** 2 + SIGMAS**2 * forecast[followed, steps, DOUBT, c])
+        velocities[k, c] *= forecast[followed, steps, DECAY, c]
+        velocities[k, c] += forecast[followed, steps, GAIN, c] * surprise
+    velocities[k, width], velocities[k, width + 1] = min(followed + 1, MOST_FOLLOWED), steps
+    for c in range(width + 2 if astray else 0):
+        velocities[k, c] = 0
 
 
 @njit(cache=True, nogil=True)

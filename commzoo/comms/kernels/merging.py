@@ -4,7 +4,7 @@ import numpy as np
 
 from commzoo.comms.fusion.sets import AGE, ERROR, ERRORS, HOPS, SENSORS, TAGS
 from commzoo.comms.kernels.assignment import assign
-from commzoo.comms.kernels.following import DECAY, DOUBT, GAIN, LEAD, MOST_FOLLOWED
+from commzoo.comms.kernels.following import DOUBT, GAIN, LEAD, SIGMAS, follow
 from commzoo.comms.kernels.simd import below, load, lowest_bit, magnitude
 from commzoo.envs.engine.jit import njit
 
@@ -14,8 +14,8 @@ _RADIUS, _STATIC, _UNIT, _DRIFT = range(4)  # the rows of `Tolerance.columns`
 _ROOM = 1024  # objects that an agent collects before it sheds the least wanted; it bounds a link's cost
 _BLOCK = 16  # objects that one instruction compares with a newcomer
 _COMMON_WIDTH = 6  # that of the shipped schemes
-_SIGMAS = 5.0  # about how many deviations of a gap make up a tolerance
 _STRANGER = 0.6  # the cost at which two copies are as likely to be two objects
+_JUMP = 0.1  # the most that a change costs in a column beyond the position, since such columns may jump
 
 
 def unrolled(width: int) -> tuple[int, ...]:
@@ -97,10 +97,13 @@ def _weigh(
                 if moves:
                     followed = int(velocity[width])
                     gap -= np.sign(later) * velocity[c] * forecast[followed, abs(later), LEAD, c]
-                    doubt = _SIGMAS**2 * forecast[followed, abs(later), DOUBT, c]
-                vagueness *= 1 + doubt / spread
-                cost += gap * gap / (spread + doubt)
-            cost += min(np.log(vagueness) / _SIGMAS**2, _STRANGER / 2)
+                    doubt = SIGMAS**2 * forecast[followed, abs(later), DOUBT, c]
+                if c < 2 or not doubt:
+                    vagueness *= 1 + doubt / spread
+                    cost += gap * gap / (spread + doubt)
+                else:
+                    cost += min(gap * gap / (spread + doubt), _JUMP)
+            cost += min(np.log(vagueness) / SIGMAS**2, _STRANGER / 2)
             benefit[edge] = max(_STRANGER - cost, 0) + 0.02 / (1 + cost)
 
 
@@ -140,6 +143,7 @@ def merge_sets(
     first, partner = np.zeros(sent.shape[1] + 1, np.int64), np.empty(sent.shape[1], np.int64)
     candidate, benefit = np.empty(sent.shape[1] * room, np.int32), np.empty(sent.shape[1] * room, np.float32)
     wanted_by, static = np.full(room, -1), columns[_STATIC].any()
+    moved, limit = np.empty(width, np.float32), np.empty(width, np.float32)
     precision = 1 / np.square(columns[_RADIUS])
     radius_0, static_0, unit_0, drift_0 = columns[0, 0], columns[1, 0], columns[2, 0], columns[3, 0]
 
@@ -225,22 +229,18 @@ def merge_sets(
                     )
                     share = np.float32(theirs / (theirs + mine)) if averaged else np.float32(wins)
 
-                    if following and later == 0:  # a better value of the last sighting corrects its surprise
-                        followed, apart = int(max(moving[k, width] - 1, 0)), int(moving[k, width + 1])
-                        for c in range(width if share else 0):
-                            change = share * (sent[m, j, c] - x[c, k])
-                            moving[k, c] += forecast[followed, apart, GAIN, c] * change
-                    elif following and (later > 0 or moving[k, width] == 0):  # from the older to the newer
-                        if later < 0 and len(sent_moving):
-                            for c in range(width + 1):
-                                moving[k, c] = sent_moving[m, j, c]
-                        followed, apart = int(moving[k, width]), abs(later)
+                    if following and later == 0:
+                        for c in range(width if share else 0):  # a better sighting corrects its own surprise
+                            gain = forecast[int(max(moving[k, width] - 1, 0)), int(moving[k, width + 1]), GAIN, c]
+                            moving[k, c] += gain * share * (sent[m, j, c] - x[c, k])
+                    elif following and (later > 0 or moving[k, width] == 0):
+                        for c in range(width + 1 if later < 0 and len(sent_moving) else 0):
+                            moving[k, c] = sent_moving[m, j, c]
+                        error = ERRORS[np.uint64(tags[k, ERROR])] + ERRORS[np.uint64(coding)]
                         for c in range(width):
-                            moved = np.sign(later) * (sent[m, j, c] - x[c, k])
-                            surprise = moved - moving[k, c] * forecast[followed, apart, LEAD, c]
-                            moving[k, c] *= forecast[followed, apart, DECAY, c]
-                            moving[k, c] += forecast[followed, apart, GAIN, c] * surprise
-                        moving[k, width], moving[k, width + 1] = min(followed + 1, MOST_FOLLOWED), apart
+                            moved[c] = np.sign(later) * (sent[m, j, c] - x[c, k])
+                            limit[c] = columns[_RADIUS, c] + error * columns[_UNIT, c]
+                        follow(moving, k, moved, limit, abs(later), forecast)
 
                     if averaged:
                         for c in range(width):

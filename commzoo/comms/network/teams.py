@@ -95,7 +95,7 @@ class Network(Stateful):
         """Restart the channel's random numbers, and forget everything."""
         self.streams = streams(seed, self.size, purpose=2)[:, 0].copy()
         self.ticks, self.steps = np.zeros((2, self.size), np.int64)
-        self.knowledge.forget_motion()
+        self.knowledge.restart_watcher()
         self.clear(np.arange(self.size))
 
     def clear(self, rows: Array) -> None:
@@ -136,9 +136,7 @@ class Network(Stateful):
             as_array(objects), sizes, _all_tags(tags, self.coder), None, state.get("velocities")
         )
         self.steps = state.get("steps", self.steps)
-        if self.knowledge.watcher and state.get("watcher"):
-            self.knowledge.watcher.load_state_dict(state["watcher"])
-            self.knowledge.learn(loaded=True)
+        self.knowledge.restart_watcher(state.get("watcher"))
         self._in_flight = deque(
             [[_InFlight.from_list(each, self.coder) for each in sent] for sent in step]
             for step in state["posts"]
@@ -188,7 +186,7 @@ class Network(Stateful):
             watcher.advance(len(rows) == self.size)
             for i, row in enumerate(rows[rows < _WATCHED].tolist()):
                 watcher.see(row, sensed.objects[i, : sensed.sizes[i]])
-            self.knowledge.learn()
+            self.knowledge.learn(self.known)
 
     def surviving(self, rows: Array, links: Array, lengths: Array, places: Array | None) -> Array:
         """Let the agents in `rows` send one message each. Gives the `links` on which one arrives.
