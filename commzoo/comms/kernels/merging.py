@@ -231,7 +231,9 @@ def merge_sets(
 
                     if following and later == 0:
                         for c in range(width if share else 0):  # a better sighting corrects its own surprise
-                            gain = forecast[int(max(moving[k, width] - 1, 0)), int(moving[k, width + 1]), GAIN, c]
+                            gain = forecast[
+                                int(max(moving[k, width] - 1, 0)), int(moving[k, width + 1]), GAIN, c
+                            ]
                             moving[k, c] += gain * share * (sent[m, j, c] - x[c, k])
                     elif following and (later > 0 or moving[k, width] == 0):
                         for c in range(width + 1 if later < 0 and len(sent_moving) else 0):
