@@ -225,6 +225,8 @@ def refuse_code(names: Mapping[str, str | None], typed: Container[str]) -> None:
 
 def imported[T](name: str, base: type[T]) -> type[T]:
     """The subclass of `base` that a user's `module:Name` stands for."""
+    if not names_code(name):  # a dotted name would import too, unseen by `refuse_code`
+        raise UsageError(f"{name!r} must have the form module:Name")
     try:
         found = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:

@@ -22,8 +22,6 @@ class Stateful:
 def _state_of(part: Any) -> Any:
     if hasattr(part, "state_dict"):
         return part.state_dict()
-    if isinstance(part, dict):
-        return {name: _state_of(each) for name, each in part.items()}
     return [_state_of(each) for each in part] if isinstance(part, list | tuple) else part
 
 
@@ -31,18 +29,7 @@ def _restored(part: Any, state: Any) -> Any:
     if hasattr(part, "load_state_dict"):
         part.load_state_dict(state)
         return part
-    if getattr(part, "requires_grad", False):  # an optimiser may hold this very tensor
-        part.detach().copy_(state)
-        return part
-    if hasattr(part, "to") and hasattr(state, "to"):
-        return state.to(part.device)
-    if isinstance(part, dict):
-        return {name: _restored(part.get(name), each) for name, each in state.items()}
-    if isinstance(part, tuple):
+    if isinstance(part, list | tuple):
         parts = [_restored(*pair) for pair in zip(part, state, strict=True)]
-        return getattr(part, "_make", tuple)(parts)
-    if isinstance(part, list) and any(hasattr(each, "load_state_dict") for each in part):
-        return [_restored(*pair) for pair in zip(part, state, strict=True)]
-    if isinstance(part, list):  # it may have grown, as a replay buffer does
-        return [_restored(part[k] if k < len(part) else None, each) for k, each in enumerate(state)]
+        return getattr(part, "_make", type(part))(parts)
     return state

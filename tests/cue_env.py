@@ -1,8 +1,13 @@
-"""An env of somebody else's whose observations come in odd units."""
+"""Envs whose observations come in odd units."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
+
+from commzoo.envs.rng import uniform
+from commzoo.envs.task import Task, TeamSize
 
 
 class Cue(ParallelEnv):
@@ -43,3 +48,31 @@ class Cue(ParallelEnv):
         seen, over = self.observe(), self.t == 6
         self.agents = [] if over else self.agents
         return seen, rewards, dict.fromkeys(seen, False), dict.fromkeys(seen, over), {a: {} for a in seen}
+
+
+@dataclass(frozen=True, kw_only=True)
+class CueTask(Task):
+    """The cue is a column of the one object."""
+
+    n_agents: TeamSize = 2
+    unit: float = 1.0
+    offset: float = 0.0
+    object_count = 1
+
+    def agent_bounds(self):
+        return [-1, -1], [1, 1]
+
+    def object_bounds(self):
+        return [-1, -1, self.offset, 0, 0, 0], [1, 1, self.offset + self.unit, 0, 0, 0]
+
+    def action_space(self):
+        return spaces.Discrete(2)
+
+    def reset(self, world):
+        world.objects[0, 2] = self.offset + self.unit * (uniform(world.rng, 0.0, 1.0) > 0.5)
+
+    def step(self, world, actions, reward):
+        for i in range(self.n_agents):
+            reward[i] += (actions[i, 0] > 0) == (world.objects[0, 2] > self.offset + self.unit / 2)
+        world.objects[0, 2] = self.offset + self.unit * (uniform(world.rng, 0.0, 1.0) > 0.5)
+        return False

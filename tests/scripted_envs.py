@@ -1,14 +1,16 @@
 """Envs of somebody else's whose every step a test decides."""
 
 import os
+import random
 import signal
 from pathlib import Path
 from typing import ClassVar
 
 import gymnasium
 import numpy as np
+import torch
 from gymnasium import spaces
-from pettingzoo import ParallelEnv
+from pettingzoo import AECEnv, ParallelEnv
 
 from commzoo.envs import flat_actions
 
@@ -181,3 +183,53 @@ def three_apart(env):
 
 def backwards(env):
     return [[1], [0]]
+
+
+class Careless(Base):
+    """It draws from every global generator, and seeds none."""
+
+    def pay(self, agent, action):
+        return np.random.random() + random.random() + torch.rand(()).item()
+
+
+class Patient(Base):
+    """Agent a names the bit, waits while b moves for longer than a rollout lasts, and is paid at the end."""
+
+    def step(self, actions):
+        self.right = actions["a"] == self.bit if self.t == 0 else self.right
+        self.t += 1
+        over = self.t == 7
+        self.agents, flags = [] if over else ["b"], dict.fromkeys("ab", over)
+        return {"b": np.float32([0])}, {"a": 2.0 * self.right * over}, flags, dict.fromkeys("ab", False), {}
+
+
+class Relay(AECEnv):
+    """Turn-based. Agent a sees a bit and moves first. Then b is to name it."""
+
+    metadata: ClassVar = {"name": "relay"}
+    possible_agents: ClassVar = ["a", "b"]
+
+    def observation_space(self, agent):
+        return Base.seen
+
+    def action_space(self, agent):
+        return Base.moves
+
+    def observe(self, agent):
+        return np.float32([self.bit * (agent == "a")])
+
+    def reset(self, seed=None, options=None):
+        self.bit, self.agents, self.agent_selection = np.random.default_rng(seed).integers(2), ["a", "b"], "a"
+        self.rewards, self._cumulative_rewards = dict.fromkeys("ab", 0), dict.fromkeys("ab", 0)
+        self.terminations, self.truncations = dict.fromkeys("ab", False), dict.fromkeys("ab", False)
+        self.infos = {"a": {}, "b": {}}
+
+    def step(self, action):
+        if self.terminations[self.agent_selection]:
+            return self._was_dead_step(action)
+        if self.agent_selection == "b":
+            self.rewards, self.terminations = (
+                dict.fromkeys("ab", float(action == self.bit)),
+                dict.fromkeys("ab", True),
+            )
+        self.agent_selection = "b"

@@ -98,9 +98,9 @@ class Normaliser(Moments):
             self._migrate(state, prefix)
         super()._load_from_state_dict(state, prefix, *others)
 
-    def _migrate(self, state: dict[str, Tensor], prefix: str) -> None:
-        """Version 1 added 0.01 to every variance, and did not clip."""
-        mean, variance = state[prefix + "mean"], state[prefix + "variance"].double() + 0.01
+    def _migrate(self, state: dict[str, Tensor], prefix: str, added: float = 0.01) -> None:
+        """Version 1 `added` something to every variance, and did not clip."""
+        mean, variance = state[prefix + "mean"], state[prefix + "variance"].double() + added
         scale = variance.sqrt()
         changed = {"variance": variance, "gain": 1 / scale, "low": mean - scale, "high": mean + scale}
         changed["limit"] = torch.tensor(torch.inf)
@@ -153,9 +153,9 @@ class Whitener(Normaliser):
         folded = (self._blocks(weight) @ self.whitening).transpose(0, 1).flatten(1)
         return nn.functional.linear(self(rows), folded[:, : rows.shape[1]])
 
-    def _migrate(self, state: dict[str, Tensor], prefix: str) -> None:
+    def _migrate(self, state: dict[str, Tensor], prefix: str, added: float = 0.003) -> None:
         """Its `whitening` was for rows that are centred, but not scaled."""
-        super()._migrate(state, prefix)
+        super()._migrate(state, prefix, added)
         whitening, gain = state[prefix + "whitening"], state[prefix + "gain"]
         if whitening.shape == self.whitening.shape and gain.shape == self.gain.shape:
             state[prefix + "whitening"] = whitening * self._blocks(1 / gain[None])

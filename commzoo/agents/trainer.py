@@ -1,5 +1,6 @@
 """Training as a sequence of updates, which can be stopped after any of them and taken up again."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import Any
@@ -46,6 +47,8 @@ class Stage(Stateful):
         self.per_update = self.rollout * worlds.n_worlds * worlds.n_agents * ranks.rank_count()
         self.total = -(-steps // self.per_update) * self.per_update
         state_size = worlds.state_space.shape[0] if algorithm.central else 0
+        if inspect.isabstract(algorithm):
+            raise UsageError(f"{algorithm.__name__} must define `update`")
         with seeded(self._seed(_Draws.WEIGHTS)):
             self.algorithm = algorithm(team, options, state_size)
         team.reseed(self._seed(_Draws.ACTIONS))
@@ -92,9 +95,10 @@ class Stage(Stateful):
         return super().state_dict() | {"rollouts": self.collector.state_dict() if playing else None}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        super().load_state_dict(
-            {"algorithm": state, **state}
-        )  # version 1 has PPO's entries among the stage's
+        if "algorithm" not in state:  # version 1 has PPO's critics and optimisers among the stage's entries
+            stored = {name: state[name] for name in ("critics", "optimisers")}
+            state = {**state, "algorithm": self.algorithm.state_dict() | stored}
+        super().load_state_dict(state)
         if state["rollouts"] is None:
             self.collector.restart(self._seed(_Draws.WORLDS))
         else:

@@ -33,12 +33,14 @@ class View(NamedTuple):
     info: Mapping[str, np.ndarray] = {}
     """Numbers [worlds, agents] that a wrapper reports, under the same keys at every step."""
     present: np.ndarray | None = None
-    """bool [worlds, agents]: who acts next, or has just ended. Only they send and receive. None means all."""
+    """bool [worlds, agents]: who is there to send and receive, as all are who act next. None means all."""
     action_mask: np.ndarray | None = None
     """bool [worlds, agents, alternatives]: the allowed actions, as in `flat_actions`. None means all.
     Where `obs` is a dict, it holds this too, for policies."""
     places: np.ndarray | None = None
     """[worlds, agents, 2]: where the agents stand, if `self` does not start with that."""
+    waiting: np.ndarray | None = None
+    """bool [worlds, agents]: whose episode goes on, but who does not act next. None means nobody."""
 
 
 class Turns(NamedTuple):

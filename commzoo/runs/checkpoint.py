@@ -45,7 +45,9 @@ def _flattened(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
                 raise UsageError(f"{name.partition('/')[2]} holds NaN")
             kind, value = "tensor", value.numpy(force=True)
         if value.dtype.kind not in "biuf":
-            raise TypeError(f"{name} cannot be saved: it is an array of {value.dtype}")
+            raise UsageError(
+                f"{name.partition('/')[2]} cannot be kept in a checkpoint: it holds {value.dtype}"
+            )
         while name in arrays:  # the keys 1 and "1", or a key with a slash, may spell one name twice
             name += "'"
         arrays[name] = np.asarray(value)
@@ -61,7 +63,9 @@ def _flattened(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
         return ["list" if isinstance(value, list) else "tuple", parts]
     if value is None or isinstance(value, int | float | str):
         return value
-    raise TypeError(f"{name} cannot be saved: it is a {type(value).__name__}")
+    raise UsageError(
+        f"{name.partition('/')[2]} cannot be kept in a checkpoint: it is a {type(value).__name__}"
+    )
 
 
 def _rebuilt(tree: Any, arrays: Mapping[str, np.ndarray]) -> Any:

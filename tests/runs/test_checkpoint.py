@@ -55,5 +55,5 @@ def test_a_newer_or_a_foreign_file_is_named_as_such():
 
 @pytest.mark.parametrize("value", [object(), np.array(["text"]), {1}])
 def test_what_would_need_a_pickle_is_refused(value):
-    with pytest.raises(TypeError, match="part cannot be saved"):
+    with pytest.raises(UsageError, match="part cannot be kept"):
         Checkpoint([{"part": value}]).encode()

@@ -1,19 +1,21 @@
 """What every algorithm is, and the gradient step that they share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections import deque, namedtuple
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Annotated, Any, ClassVar
 
 import torch
 from torch import Tensor
 
 from commzoo import ranks
-from commzoo.agents.algorithms.experience import Experience
+from commzoo.agents.algorithms.experience import Experience, Pending
+from commzoo.agents.models.networks import Observed
 from commzoo.agents.team import Team
 from commzoo.errors import UsageError
 from commzoo.options import Between, Fraction, Options
-from commzoo.stateful import Stateful
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,12 +26,12 @@ class AlgorithmOptions(Options):
     discount: Fraction = 0.95
 
 
-class Algorithm(Stateful, ABC):
+class Algorithm(ABC):
     """Improves `team.actors` from the experience that they collect.
 
     Every attribute that a subclass sets is kept in checkpoints, so each must be set in `__init__`. It may
-    be a module, an optimiser, a tensor, an array, a plain value, or a list of those. Draws from torch's
-    global generator are seeded anew for each update.
+    be a module, an optimiser, a tensor, an array, a plain value, an `Experience`, or a container of those.
+    Draws from torch's global generator are seeded anew for each update.
     """
 
     Options: ClassVar[type[AlgorithmOptions]] = AlgorithmOptions
@@ -40,8 +42,16 @@ class Algorithm(Stateful, ABC):
         self.team, self.options, self.state_size = team, options, state_size
 
     @property
-    def kept(self) -> tuple[str, ...]:  # type: ignore[override]
+    def kept(self) -> tuple[str, ...]:
         return tuple(name for name in vars(self) if name not in ("team", "options", "state_size"))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: _packed(getattr(self, name)) for name in self.kept}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        device = self.team.actors[0].device
+        for name in self.kept:
+            setattr(self, name, _unpacked(getattr(self, name), state[name], device))
 
     @abstractmethod
     def update(self, experiences: Sequence[Experience], remaining: float) -> dict[str, float]:
@@ -60,3 +70,46 @@ class Algorithm(Stateful, ABC):
         if not torch.nn.utils.clip_grad_norm_(weights, max_norm, foreach=True).isfinite():
             raise UsageError("the loss is not finite: look for NaN in the env, or lower the learning rate")
         optimiser.step()
+
+
+_RECORD, _DEQUE = "commzoo:record", "commzoo:deque"
+_KNOWN_RECORDS = {kind.__name__: kind for kind in (Experience, Observed, Pending)}
+
+
+def _packed(part: Any) -> Any:
+    """In the dicts, lists and tuples that a checkpoint holds."""
+    if hasattr(part, "state_dict"):
+        return part.state_dict()
+    if hasattr(part, "_fields"):
+        return {_RECORD: type(part).__name__, "fields": _packed(part._asdict())}
+    if isinstance(part, deque):
+        return {_DEQUE: part.maxlen, "entries": _packed(list(part))}
+    if isinstance(part, dict):
+        return {name: _packed(each) for name, each in part.items()}
+    return type(part)(map(_packed, part)) if isinstance(part, list | tuple) else part
+
+
+def _unpacked(part: Any, state: Any, device: torch.device) -> Any:
+    """`part` is what a new algorithm has in this place, if anything. Loading imports no class."""
+    if hasattr(part, "load_state_dict"):
+        part.load_state_dict(state)
+        return part
+    if isinstance(state, Tensor):
+        if getattr(part, "requires_grad", False):  # an optimiser may hold this very tensor
+            part.detach().copy_(state)
+            return part
+        return state.to(getattr(part, "device", device))
+    if isinstance(state, list | tuple):
+        parts = part if isinstance(part, list | tuple) else ()
+        pairs = zip_longest(parts[: len(state)], state)
+        return type(state)(_unpacked(*pair, device) for pair in pairs)
+    if not isinstance(state, dict):
+        return state
+    if _DEQUE in state:
+        return deque(_unpacked(None, state["entries"], device), state[_DEQUE])
+    if _RECORD in state:
+        fields = _unpacked(part._asdict() if hasattr(part, "_fields") else None, state["fields"], device)
+        known = type(part) if hasattr(part, "_fields") else _KNOWN_RECORDS.get(state[_RECORD])
+        return (known or namedtuple(state[_RECORD], fields))(**fields)
+    named = part if isinstance(part, dict) else {}
+    return {name: _unpacked(named.get(name), each, device) for name, each in state.items()}

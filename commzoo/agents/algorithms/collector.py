@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from commzoo.agents.algorithms.experience import Experience
+from commzoo.agents.algorithms.experience import Experience, Pending
 from commzoo.agents.models.networks import Observed
 from commzoo.agents.team import Move, Observations, Team
 from commzoo.envs.tally import Tally, figure_name
@@ -28,7 +29,7 @@ class _Moment(NamedTuple):
     """Some worlds at one time, as each actor observes them."""
 
     observed: list[Observed]
-    features: list[torch.Tensor]
+    features: list[Tensor]
     state: Array
 
 
@@ -54,6 +55,8 @@ class Collector(Stateful):
         view = self.worlds.reset(seed)
         self.obs, self.state, self.fresh = view.obs, view.state, np.ones(self.worlds.n_worlds, bool)
         self.tally = Tally(self.worlds.n_worlds, self.worlds.n_agents)
+        self._waiting = view.waiting
+        self._last_actions: dict[int, tuple[Tensor, Tensor]] = {}  # by group, with the steps since
 
     @torch.no_grad()
     def collect(self, steps: int) -> Rollout:
@@ -61,7 +64,7 @@ class Collector(Stateful):
         moves, moments, finals, outcomes = [], [], [], []
         # The team that follows each step and world, counted through `moments` and then `finals`.
         successors = np.arange(n_worlds, (steps + 1) * n_worlds).reshape(steps, n_worlds)
-        n_teams = (steps + 1) * n_worlds
+        n_teams, waiting = (steps + 1) * n_worlds, [self._waiting]
         for t in range(steps):
             move = self.team.act(self.obs, self.fresh)
             step = self.worlds.step(move.actions)
@@ -75,12 +78,19 @@ class Collector(Stateful):
                 successors[t, cut] = n_teams + np.arange(len(cut))
                 n_teams += len(cut)
             self.obs, self.state, self.fresh = step.obs, step.state, step.ended
+            waiting.append(step.view.waiting)
             self._report(step, reported)
 
         moments += [self._peek(self.obs, self.state, self.fresh, slice(None)), *finals]
         outcome = _Outcome(*map(np.stack, zip(*outcomes, strict=True)))
         groups = range(len(self.team.actors))
         experiences = [self._experience(k, moves, moments, outcome, successors) for k in groups]
+        self._waiting = waiting[-1]
+        if any(each is not None for each in waiting):
+            waits = np.stack([np.zeros_like(outcome.chose[0]) if each is None else each for each in waiting])
+            experiences = [
+                each._replace(pending=self._pending(k, each, waits)) for k, each in enumerate(experiences)
+            ]
         numbers = {name: np.concatenate(values) for name, values in reported.items()}
         return Rollout(experiences, {name: float(each.mean()) for name, each in numbers.items() if len(each)})
 
@@ -103,12 +113,27 @@ class Collector(Stateful):
         for name, values in step.figures.items():
             reported[figure_name(name)].append(values[np.isfinite(values)])
 
+    def _pending(self, k: int, experience: Experience, waiting: Array) -> Pending:
+        """`waiting` is [steps + 1, worlds, agents]. A wait may have begun in an earlier rollout."""
+        none_yet = torch.zeros_like(experience.actions[0]), torch.zeros_like(experience.rewards[0])
+        history = [self._last_actions.get(k, none_yet)]
+        for chose, chosen in zip(experience.chose, experience.actions, strict=True):
+            actions, waited = history[-1]
+            history.append((torch.where(chose[..., None], chosen, actions), waited.masked_fill(chose, 0) + 1))
+        self._last_actions[k] = history[-1]
+        waits = torch.tensor(waiting[:, :, self.team.actors[k].members], device=experience.chose.device)
+        columns = (each.flatten(0, 2) for each in (waits, *map(torch.stack, zip(*history, strict=True))))
+        rows = len(experience.features)  # nobody waits in a final observation
+        return Pending(
+            *(torch.cat([each, each.new_zeros(rows - len(each), *each.shape[1:])]) for each in columns)
+        )
+
     def _experience(
         self, k: int, moves: Sequence[Move], moments: Sequence[_Moment], outcome: _Outcome, successors: Array
     ) -> Experience:
         actor, decisions = self.team.actors[k], [move.decisions[k] for move in moves]
 
-        def of_group(values: Array) -> torch.Tensor:
+        def of_group(values: Array) -> Tensor:
             return torch.tensor(np.ascontiguousarray(values[:, :, actor.members]), device=actor.device)
 
         rewards, terminated, truncated, chose = map(of_group, outcome)

@@ -8,6 +8,14 @@ from torch import Tensor
 from commzoo.agents.models.networks import Observed
 
 
+class Pending(NamedTuple):
+    """For each row of `Experience.observed`: the agent's last action, while it waits for its next turn."""
+
+    waiting: Tensor  # bool [rows]
+    actions: Tensor  # [rows, k]
+    waited: Tensor  # [rows]: steps since that action
+
+
 class Experience(NamedTuple):
     """One group's part of a rollout. Unless it says otherwise, a field is [steps, worlds, members].
 
@@ -33,6 +41,8 @@ class Experience(NamedTuple):
     chose: Tensor
     """Whether the action was a choice that reached the world. It was not if the agent was away, or carried
     on with an earlier choice, which then earns this step's reward too."""
+    pending: Pending | None = None
+    """None in most envs, where nobody waits."""
 
     def acted_on(self) -> Observed:
         """The first rows of `observed`: one for each of the actions."""

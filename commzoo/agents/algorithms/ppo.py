@@ -10,11 +10,13 @@ from torch import Tensor
 from commzoo import ranks
 from commzoo.agents.algorithms.algorithm import Algorithm, AlgorithmOptions
 from commzoo.agents.algorithms.experience import Experience
+from commzoo.agents.algorithms.waiting import WaitingCritic, waiting_features
 from commzoo.agents.models.networks import Actor, Critic
 from commzoo.agents.team import Team
 from commzoo.options import Between, Count, Fraction, NonNegative
 
 _ROWS_AT_ONCE = 8192  # through a critic; more would leave the CPU's cache
+_WAITING_RATE, _WAITING_STEPS = 3e-3, 8  # of a waiting critic, which learns on all its rows at once
 _METRICS = ("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction")
 
 
@@ -111,33 +113,59 @@ class PPO(Algorithm):
     def __init__(self, team: Team, options: PPOOptions, state_size: int) -> None:
         super().__init__(team, options, state_size)
         critics = [Critic(actor.size, actor.hidden, state_size).to(actor.device) for actor in team.actors]
-        self.critics = torch.nn.ModuleList(critics)
+        self.critics: Any = torch.nn.ModuleList(critics)
         self.optimisers = [_Adam(*pair, options) for pair in zip(team.actors, critics, strict=True)]
+        self.waiting_critics = [WaitingCritic(actor).to(actor.device) for actor in team.actors]
+        self.waiting_optimisers = [
+            torch.optim.Adam(each.parameters(), _WAITING_RATE) for each in self.waiting_critics
+        ]
 
     def update(self, experiences: Sequence[Experience], remaining: float) -> dict[str, float]:
         groups = []
-        for actor, critic, optimiser, experience in zip(
-            self.team.actors, self.critics, self.optimisers, experiences, strict=True
-        ):
-            assert isinstance(critic, Critic)
-            optimiser.anneal(remaining)
+        for k, experience in enumerate(experiences):
+            self.optimisers[k].anneal(remaining)
+            values = self._values(k, experience)
+            returns = lambda_returns(experience, values, self.options.discount, self.options.trace).flatten()
+            self._learn_waiting(k, experience, returns)
             if ranks.summed(experience.chose.sum()):
-                groups.append(self._learn(actor, critic, optimiser, experience))
+                groups.append(self._learn(k, experience, values[: len(returns)], returns))
         return (
             {name: sum(each[name] for each in groups) / len(groups) for name in groups[0]} if groups else {}
         )
 
-    def _learn(
-        self, actor: Actor, critic: Critic, optimiser: _Adam, experience: Experience
-    ) -> dict[str, float]:
+    @torch.no_grad()
+    def _values(self, k: int, experience: Experience) -> Tensor:
+        """Of group k, for each row of `experience.observed`."""
+        critic, members = self.critics[k], experience.chose.shape[2]
+        if not critic.states.seen:
+            critic.states.observe(experience.states)
+        teams = max(_ROWS_AT_ONCE // members, 1)
+        parts = zip(experience.features.split(teams * members), experience.states.split(teams), strict=True)
+        values = torch.cat([critic(features, states) for features, states in parts])
+        if experience.pending is not None:
+            rows = experience.pending.waiting.nonzero()[:, 0]
+            features = waiting_features(self.team.actors[k], experience, rows)
+            values[rows] = self.waiting_critics[k](features, features[:, :0])
+        return values
+
+    def _learn_waiting(self, k: int, experience: Experience, returns: Tensor) -> None:
+        critic, rows = self.waiting_critics[k], torch.zeros(0, dtype=torch.int64, device=returns.device)
+        features = returns.new_zeros(0, critic.mlp[0].in_features)
+        if experience.pending is not None:
+            rows = experience.pending.waiting[: len(returns)].nonzero()[:, 0]
+            features = waiting_features(self.team.actors[k], experience, rows)
+        if ranks.summed(rows.new_tensor(len(rows))):
+            critic.values.observe(returns[rows, None])
+            for _ in range(_WAITING_STEPS):
+                errors = critic.error(features, features[:, :0], returns[rows])
+                self.descend(self.waiting_optimisers[k], errors.square().sum() / max(len(rows), 1))
+
+    def _learn(self, k: int, experience: Experience, values: Tensor, returns: Tensor) -> dict[str, float]:
+        actor, critic, optimiser = self.team.actors[k], self.critics[k], self.optimisers[k]
         options, members = self.options, experience.chose.shape[2]
         chose, actions = experience.chose.flatten(), experience.actions.flatten(0, 2)
         old_log_probs, states = experience.log_probs.flatten(), experience.states[: len(chose) // members]
-        if not critic.states.seen:
-            critic.states.observe(states)
-        values = _values(critic, experience)
-        returns = lambda_returns(experience, values, options.discount, options.trace).flatten()
-        advantages = returns - values[: len(chose)]
+        advantages = returns - values
         used = chose if chose.any() else ~chose  # a rank without choices must still keep step with the others
         variance = returns[used].var(correction=0)
         explained_variance = 1 - advantages[used].var(correction=0) / variance if variance else 0
@@ -189,12 +217,3 @@ class MAPPO(PPO):
     """PPO whose critic also sees the world's state (Yu and others, 2022)."""
 
     central: ClassVar[bool] = True
-
-
-@torch.no_grad()
-def _values(critic: Critic, experience: Experience) -> Tensor:
-    """For each row of `experience.observed`."""
-    members = experience.chose.shape[2]
-    teams = max(_ROWS_AT_ONCE // members, 1)
-    parts = zip(experience.features.split(teams * members), experience.states.split(teams), strict=True)
-    return torch.cat([critic(features, states) for features, states in parts])

@@ -166,6 +166,14 @@ class Head(nn.Module):
         state.setdefault(prefix + "met_masks", torch.tensor(False))  # version 1 knew none
         super()._load_from_state_dict(state, prefix, *others)
 
+    def encoded(self, actions: Tensor) -> Tensor:
+        """[rows, size], for a network to read: each choice as a one-hot code, then the continuous numbers."""
+        choices, numbers = actions.tensor_split([self.n_choices], dim=1)
+        chosen = self.slots[torch.arange(self.n_choices, device=actions.device), choices.long()]
+        return torch.cat(
+            [actions.new_zeros(len(actions), self.n_logits).scatter(1, chosen, 1), numbers], dim=1
+        )
+
     def to_env(self, actions: Tensor) -> np.ndarray:
         """As `flat_actions` lays them out, [rows, k]; or [rows] for a Discrete space."""
         kept = actions.numpy(force=True)

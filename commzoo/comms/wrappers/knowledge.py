@@ -33,7 +33,11 @@ class KnowledgeWorlds(ObservationWrapper):
         super().__init__(inner)
         self.units = units = units or Units.plain(self.sensor.width)
         own, reach = self.own_space, np.maximum(BOUND, np.abs(units.origin) + np.abs(units.bounds).max(0))
-        self.own_space = spaces.Box(own.low, own.high, dtype=units.dtype) if units.far else own
+        self.own_space = (
+            spaces.Box(own.low.astype(units.dtype), own.high.astype(units.dtype), dtype=units.dtype)
+            if units.far
+            else own
+        )
         bound = np.tile(reach.astype(units.dtype), (capacity, 1))
         self.observation_space = spaces.Dict(
             {

@@ -1,7 +1,8 @@
 """Gymnasium's envs with Tuple spaces, and turn-based envs, as ParallelEnvs."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -12,11 +13,24 @@ from pettingzoo.utils import aec_to_parallel
 
 from commzoo.errors import UsageError
 
+
+def _foragers(env: Any) -> Any:
+    return [player.position for player in env.players]
+
+
+def _robots(env: Any) -> Any:
+    return [(agent.x, agent.y) for agent in env.agents]
+
+
 # Where the agents stand, by the package that an env comes from.
-_PLACES: dict[str, Callable[[Any], Any]] = {
-    "lbforaging": lambda env: [player.position for player in env.players],
-    "rware": lambda env: [(agent.x, agent.y) for agent in env.agents],
-}
+_PLACES: dict[str, Callable[[Any], Any]] = {"lbforaging": _foragers, "rware": _robots}
+
+
+def _declare_as(adapter: ParallelEnv, env: Any) -> None:
+    """Let `adapter` declare of itself what `env` does."""
+    for name in "links", "state", "state_space", "object_frame", "object_noise", "object_drift":
+        if hasattr(env, name):
+            setattr(adapter, name, getattr(env, name))
 
 
 def package_of(env: object) -> str:
@@ -58,16 +72,9 @@ class TupleEnv(ParallelEnv):
         self.observation_spaces = dict(zip(self.possible_agents, seen, strict=True))
         self.action_spaces = dict(zip(self.possible_agents, moves, strict=True))
         self.agents: list[str] = []
-        bare = env.unwrapped
-        for name in "links", "places":
-            if callable(getattr(bare, name, None)):
-                setattr(self, name, getattr(bare, name))
-        if package_of(bare) in _PLACES:
-            self.places = self._known_places
-
-    def _known_places(self) -> Any:
-        bare = self.adapted_from.unwrapped
-        return _PLACES[package_of(bare)](bare)
+        _declare_as(self, env.unwrapped)
+        if package_of(env.unwrapped) in _PLACES:
+            self.known_places = partial(_PLACES[package_of(env.unwrapped)], env.unwrapped)
 
     def observation_space(self, agent: str) -> spaces.Space:
         return self.observation_spaces[agent]
@@ -123,6 +130,13 @@ class TurnBasedEnv(ParallelEnv):
         self.observation_space, self.action_space = env.observation_space, env.action_space
         self.render, self.close = env.render, env.close
         self.agents: list[Any] = []
+        _declare_as(self, env.unwrapped)
+
+    def onlookers(self, movers: Container[Any]) -> dict[Any, Any]:
+        """The observations of the players who wait for their turn. They talk too."""
+        env = self.adapted_from
+        playing = (agent for agent in env.agents if not (env.terminations[agent] or env.truncations[agent]))
+        return {agent: env.observe(agent) for agent in playing if agent not in movers}
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
         self.adapted_from.reset(seed=seed, options=options)

@@ -55,8 +55,16 @@ class LaidOutWorlds(Worlds):
             states = obs["self"].reshape(self.n_worlds, -1)
         state = np.zeros((self.n_worlds, 0), np.float32) if states is None else states.astype(np.float32)
         places = sensed.places.copy() if self.layout.placed else None
+        waiting = sensed.waiting.copy() if sensed.waiting.any() else None
         return View(
-            obs, links, state, ids, present=sensed.present.copy(), action_mask=action_mask, places=places
+            obs,
+            links,
+            state,
+            ids,
+            present=sensed.present.copy(),
+            action_mask=action_mask,
+            places=places,
+            waiting=waiting,
         )
 
 

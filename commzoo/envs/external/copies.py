@@ -12,6 +12,7 @@ from pettingzoo import ParallelEnv
 
 from commzoo import memory
 from commzoo.envs import flat_actions
+from commzoo.envs.external import global_draws
 from commzoo.envs.external.adapted import as_parallel_env
 from commzoo.envs.external.follower import Follower, Geometry, layout_of
 from commzoo.envs.external.layout import Sensed
@@ -82,6 +83,7 @@ class Copies:
         for index in self._while_they_fit(count):
             env = self._another() if index else self.first
             self.followers.append(Follower(env, self.layout, self._geometry, self._sensed, index))
+        self._draws = [global_draws.GlobalDraws() for _ in range(count)]
         self._links: list[Array | None] = [None] * count
         self._states = np.zeros((count, self.state_size), np.float32)
 
@@ -91,8 +93,9 @@ class Copies:
     def reset(self, chosen: Sequence[int], seeds: Sequence[int]) -> Moment:
         """The first call must choose all."""
         indices = chosen if self._started else self._while_they_fit(len(chosen))  # many envs grow at a reset
-        with blaming_the_env("reset"):
+        with blaming_the_env("reset"), global_draws.borrowed():
             for index, seed in zip(indices, seeds, strict=True):
+                self._draws[index].begin_episode(seed)
                 self.followers[index].reset(seed)
                 self._note(index)
         self._started = True
@@ -103,9 +106,10 @@ class Copies:
         rows, action_spaces, shape = self.layout.rows, self.layout.action_spaces, actions.shape[:2]
         rewards, (acted, terminated, truncated) = np.zeros(shape), np.zeros((3, *shape), bool)
         figures = []
-        with blaming_the_env("step"):
+        with blaming_the_env("step"), global_draws.borrowed():
             for index, (follower, team) in enumerate(zip(self.followers, actions, strict=True)):
                 chosen = {a: flat_actions.from_row(action_spaces[a], team[rows[a]]) for a in follower.listed}
+                self._draws[index].take_over()
                 _, paid, *_ = follower.step(chosen)
                 for agent, reward in paid.items():
                     if agent in rows:

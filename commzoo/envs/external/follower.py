@@ -24,7 +24,7 @@ type OfEnv = Callable[[Any], Any]
 
 
 class Geometry(NamedTuple):
-    """A user's functions of the env. Each takes the place of the env's own method of that name."""
+    """A user's functions of the env. Each takes the place of what the env itself tells."""
 
     links: OfEnv | None = None
     """Gives [2, edges]: senders and receivers, as indices into the possible agents."""
@@ -34,7 +34,7 @@ class Geometry(NamedTuple):
     def bound_to(self, env: ParallelEnv, name: str) -> Callable[[], Any] | None:
         if (given := getattr(self, name)) is not None:
             return partial(given, as_it_was_made(env))
-        own = getattr(env.unwrapped, name, None)
+        own = getattr(env.unwrapped, "known_places" if name == "places" else name, None)
         return own if callable(own) else None
 
 
@@ -78,6 +78,7 @@ class Follower:
     ) -> None:
         self.env, self.layout = env, layout
         self._links, self._places = geometry.bound_to(env, "links"), geometry.bound_to(env, "places")
+        self._onlookers = getattr(env.unwrapped, "onlookers", None)
         self.sensed, self._index = sensed or layout.blank(1), index
         self.listed: list[Any] = []
         """The agents that the env expects actions for. None are left when the episode is over."""
@@ -185,6 +186,14 @@ class Follower:
             present[rows[agent]] = agent in observations
         for agent in infos.keys() & rows.keys() if self._lists_the_absent else ():
             present[rows[agent]] &= infos[agent].get("present", True)
+        waiting = sensed.waiting[w]
+        waiting.fill(False)
+        if len(self._open) > len(acting):
+            waiting[[rows[agent] for agent in self._open.keys() - acting]] = True
+        if self._onlookers:
+            onlookers = self._onlookers(acting)
+            present[[rows[agent] for agent in onlookers]] = True
+            observations = {**onlookers, **observations}
         if self.masks:
             self.masks = {}
             sensed.action_mask[w] = True

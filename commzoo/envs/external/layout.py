@@ -21,6 +21,7 @@ class Sensed(NamedTuple):
     objects: Array  # float64 [.., n, width], or n = 0 where the one object is `own`
     mask: Array  # bool [.., n]
     present: Array  # bool
+    waiting: Array  # bool
     action_mask: Array  # bool [.., alternatives]
     places: Array  # float64 [.., 2], or [.., 0] if the env has none
 
@@ -104,6 +105,7 @@ class Layout:
             objects=np.zeros((*shape, slots, self.sensor.width)),
             mask=np.zeros((*shape, slots), bool),
             present=np.zeros(shape, bool),
+            waiting=np.zeros(shape, bool),
             action_mask=np.ones((*shape, max(self.mask_sizes.values())), bool),
             places=np.zeros((*shape, 2 * self.placed)),
         )

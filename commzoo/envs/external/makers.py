@@ -131,7 +131,7 @@ class VmasMaker(Maker):
             with warnings.catch_warnings():
                 warnings.filterwarnings("error", "Scenario kwargs")  # VMAS only warns of a misspelt option
                 env = self._vmas.make_env(self.scenario, n_worlds, seed=0, **self.options)
-        except (TypeError, ValueError, AssertionError, UserWarning) as error:
+        except (TypeError, ValueError, AssertionError, RuntimeError, UserWarning) as error:
             raise UsageError(f"cannot make {self.name!r}: {error}") from error
         return VmasWorlds(env, with_state, self.geometry)
 

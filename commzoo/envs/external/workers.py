@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 
 import psutil
 
+from commzoo.envs.external import global_draws
 from commzoo.envs.external.copies import Copies
 from commzoo.errors import UsageError, one_line
 
@@ -79,6 +80,7 @@ def _serve(connection: Connection, build: Callable[[], Copies]) -> NoReturn:
     try:
         for inherited in _connections:
             inherited.close()
+        global_draws.scramble()
         # These reach the whole process group, but the parent needs its workers to end its update.
         for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2:
             signal.signal(number, lambda *_: None)

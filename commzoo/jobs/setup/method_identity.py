@@ -20,6 +20,8 @@ def resolved_options(trained: Trained) -> dict[str, Any]:
     config, strategy = trained.config, trained.config.strategy
     env = {"env": env_name(config.env), "env_options": changed_options(config.env, config.env_options)}
     options = experiment(config.as_dict() | env)
+    if config.ppo.epochs is None:  # it is filled in for every algorithm that reads it
+        options = {name: value for name, value in options.items() if not name.startswith("ppo.")}
     if takes_default_scheme(config.maker()):
         options |= {name: DEFAULT_SCHEME for name in ("comms", "compared_with") if options[name] == "auto"}
     if (name := options[strategy.scheme_option]) not in ("auto", *shipped()):

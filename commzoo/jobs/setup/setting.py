@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from commzoo.comms.codecs import Codec
+from commzoo.comms.codecs.units import LIMIT
 from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.scheme import Scheme, load, shipped
 from commzoo.comms.wrappers.knowledge import KnowledgeWorlds
@@ -22,7 +24,7 @@ from commzoo.pretrain.data import from_maker
 from commzoo.pretrain.recipe import Pretraining, Recipe
 
 DEFAULT_SCHEME = "pisa-96"  # what `auto` means on a task
-_DEFAULT_WIDTH = 6  # of that scheme's objects
+_DEFAULT_WIDTH, _LEAST_EXTENT = 6, 0.01  # of that scheme's objects, and of a column that varies
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,8 +40,8 @@ class Setting(Messaging):
     """The same for its agents' positions, [agents, 2]. They join each observation, and give --channel.range
     its meaning."""
     comms: str = "auto"
-    """A shipped scheme or a scheme's folder. `auto` is pisa-96 for a task, and a scheme fitted on the spot
-    for any other env. Controls: `none` (no messages), `ideal` (the whole team's view), `raw` (sort-and-pad)
+    """A shipped scheme or a scheme's folder. `auto` is pisa-96 where that suits the env, and else a scheme
+    fitted on the spot. Controls: `none` (no messages), `ideal` (the whole team's view), `raw` (sort-and-pad)
     and `untrained`. Learned from reward: `commnet`, `attention`, or module:Name of your own `Talk`."""
     send: str = "all"
     """What agents say in each round: `all` that they know, or module:Name of your own `Sender`."""
@@ -96,7 +98,12 @@ class Replaying(Setting):
 
 
 def takes_default_scheme(env: Maker) -> bool:
-    return env.task is not None and env.task.object_width == _DEFAULT_WIDTH
+    """Whether a task's objects lie within that scheme's range, and vary by more than it resolves."""
+    if env.object_bounds is None:
+        return False
+    low, high = np.array(env.object_bounds, float)
+    varies = (high == low) | (high - low >= _LEAST_EXTENT)
+    return len(low) == _DEFAULT_WIDTH and max(-low.min(), high.max()) <= LIMIT and varies.all()
 
 
 def fitted_to(env: Maker, seed: int) -> Scheme:

@@ -155,13 +155,14 @@ def _thinned(curve: np.ndarray) -> np.ndarray:
 
 
 def _varying(entries: Sequence[Entry], names: Iterable[str]) -> list[str]:
-    """The options in which runs differ, other than by their defaults."""
-    return [
-        name
-        for name in names
-        if len({repr(entry.options.get(name)) for entry in entries}) > 1
-        and any(entry.options.get(name) != entry.defaults.get(name) for entry in entries)
-    ]
+    """The options in which the runs that have them differ, other than by their defaults."""
+
+    def varies(name: str) -> bool:
+        having = [entry for entry in entries if name in entry.options]
+        values = {repr(entry.options[name]) for entry in having}
+        return len(values) > 1 and any(entry.options[name] != entry.defaults.get(name) for entry in having)
+
+    return list(filter(varies, names))
 
 
 def _content_names(entries: Sequence[Entry], option: str) -> dict[Content, str]:
@@ -179,7 +180,9 @@ def _method_name(entry: Entry, contents: Mapping[str, Mapping[Content, str]]) ->
     """`contents` has an entry for each option that tells methods apart."""
     words = []
     for option, names in contents.items():
-        value = entry.options.get(option)
+        if option not in entry.options:  # it belongs to another algorithm
+            continue
+        value = entry.options[option]
         text = _short(names[value] if isinstance(value, Content) else value)
         words.append(text if option == "comms" else f"{option}={text}")
     return " ".join(words) or "all runs"

@@ -1,6 +1,7 @@
 """An algorithm and a reader from a user's own file get all that commzoo's own do."""
 
 import shutil
+from collections import deque
 from copy import deepcopy
 from pathlib import Path
 
@@ -48,13 +49,16 @@ class Hoarder(Algorithm):
 
     def __init__(self, team, options, state_size):
         super().__init__(team, options, state_size)
-        self.level, self.replay, self.updates = torch.zeros(1, requires_grad=True), [], 0
+        self.level, self.replay, self.updates = torch.zeros(1, requires_grad=True), deque(maxlen=5), 0
         self.optimisers = {"level": torch.optim.Adam([self.level], 0.1)}
 
     def update(self, experiences, remaining):
-        self.replay.append(experiences[0].actions.sum() + torch.rand(()))
+        self.replay.append(experiences[0])
+        total = sum(
+            each.actions.sum() + each.acted_on().inputs.own[:, 0].sum() for each in self.replay
+        ) + torch.rand(())
         self.updates += 1
-        self.descend(self.optimisers["level"], (self.level - sum(self.replay)).square().sum(), max_norm=1e9)
+        self.descend(self.optimisers["level"], (self.level - total).square().sum(), max_norm=1e9)
         return {"level": self.level.item(), "updates": self.updates}
 
 
@@ -77,7 +81,7 @@ def test_the_commands_take_it_and_only_a_resume_needs_it_named_again(commzoo_com
     assert commzoo_command("eval mine --episodes 2")["episodes"] == 2
     commzoo_command(f"train {SMALL} --out ppo")
     (methods,) = commzoo_command("report mine ppo --episodes 2 --animations 0")["scores"].values()
-    assert len(methods) == 2 and any(AGENT in name for name in methods)
+    assert methods.keys() == {f"pisa-96 agent={AGENT}", "pisa-96 agent=ppo"}
     Path(shutil.copytree("mine", "stopped"), "result.json").unlink()
     assert f"add --agent {AGENT}" in commzoo_command("train --resume stopped")
     assert (
@@ -92,6 +96,8 @@ def test_the_commands_take_it_and_only_a_resume_needs_it_named_again(commzoo_com
         (f"--agent {AGENT} --agent-options entropi=1", "did you mean 'entropy'"),
         ("--agent-options learning_rate=0.1", "as --ppo.learning-rate"),
         ("--agent json:JSONDecoder", "not a subclass"),
+        ("--agent commzoo.agents.algorithms:Algorithm", "must define `update`"),
+        ("--codec json.JSONDecoder --comms pisa-96", "form module:Name"),
         ("--agent mapo", "did you mean 'mappo'"),
         ("--hidden 8 --ppo.hidden 9", "another name for hidden"),
     ],

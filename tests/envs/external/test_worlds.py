@@ -77,6 +77,30 @@ def test_an_agent_that_waits_keeps_its_rewards_and_says_nothing():
     assert steps[0].present.tolist() == [[False, True]] and not steps[0].links.size and steps[-1].terminated
 
 
+def test_a_reward_that_comes_after_the_rollouts_end_reaches_the_action_that_earned_it(train, commzoo_command):
+    train("Patient", "--steps 12000 --ppo.rollout 4 --ppo.epochs 2")
+    assert commzoo_command("eval run --env scripted_envs:Patient --episodes 32 --greedy")["mean_return"] == 1
+
+
+def test_players_talk_while_they_wait_for_their_turn(train):
+    assert train("Relay", "--steps 4000")["last_return"] > 0.9
+    env = envs.Relay()
+    team = commzoo.load_team("run", env, greedy=True)
+    for seed in range(6):
+        env.reset(seed=seed), team.reset()
+        for agent in "ab":
+            env.step(team.act({agent: env.observe(agent)})[agent])
+        assert env.rewards == {"a": 1, "b": 1}
+
+
+def test_envs_that_use_global_generators_differ_and_leave_the_callers_alone():
+    np.random.seed(0)
+    with ExternalWorlds(envs.Careless, 6, workers=3) as worlds:
+        rewards = [step.reward for step in steps_of(worlds, 8)]
+    assert len(np.unique(rewards)) == 8 * 6 * 2
+    assert np.random.random() == np.random.RandomState(0).random()
+
+
 @pytest.mark.parametrize("listed", [False, True])
 def test_an_agent_that_comes_back_acts_and_talks_again(listed):
     steps = steps_of(ExternalWorlds(partial(envs.Respawning, listed), 1), 6)
@@ -113,7 +137,7 @@ def test_links_and_places_from_the_command_line_decide_who_hears(train, commzoo_
     assert env.step(team.act(env.reset(seed=0)[0]))[1] == 1
 
 
-@pytest.mark.parametrize("kind", [envs.Masked, envs.Respawning, envs.Reporting])
+@pytest.mark.parametrize("kind", [envs.Masked, envs.Respawning, envs.Reporting, envs.Careless])
 def test_workers_change_no_result(kind):
     with (
         ExternalWorlds(kind, 5, with_state=True) as alone,
