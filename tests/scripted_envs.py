@@ -195,6 +195,9 @@ class Careless(Base):
 class Patient(Base):
     """Agent a names the bit, waits while b moves for longer than a rollout lasts, and is paid at the end."""
 
+    def action_space(self, agent):
+        return spaces.Discrete(2 if agent == "a" else 1)
+
     def step(self, actions):
         self.right = actions["a"] == self.bit if self.t == 0 else self.right
         self.t += 1

@@ -65,10 +65,11 @@ class Normaliser(Moments):
     high: Tensor
     gain: Tensor
     limit: Tensor
+    least_scale: Tensor
 
-    def __init__(self, size: int, floor: float = 0.0) -> None:
+    def __init__(self, size: int, floor: float | Tensor = 0.0) -> None:
         super().__init__(size)
-        self.least_scale = floor
+        self.register_buffer("least_scale", torch.zeros_like(self.mean) + floor, persistent=False)
         self.register_buffer("low", torch.full_like(self.mean, torch.inf))
         self.register_buffer("high", torch.full_like(self.mean, -torch.inf))
         self.register_buffer("gain", torch.ones_like(self.mean))

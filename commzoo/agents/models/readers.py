@@ -19,7 +19,6 @@ type Array = np.ndarray
 type Inputs = tuple[Tensor, ...]  # plain or named
 EMBEDDING = 64  # numbers for each object, and so for a pooled set
 IDENTITIES = 16  # columns of a one-hot code; in a larger team, several agents share one
-_OBJECT_FLOOR = 0.2  # of the codec's scale: what it rounds or quantises must stay small
 SUMMARY = 16  # numbers that are read from a latent
 
 
@@ -103,6 +102,18 @@ class PlainReader(Reader):
         return self.normaliser(flat)
 
 
+def _floors(senses: Senses, columns: int) -> Tensor:
+    """The least scale of each column of an object's features, so that a codec's errors stay small.
+
+    It is a fifth of the codec's own scale, or of the column's declared extent if that is less but not 0.
+    """
+    floors = torch.ones(columns)
+    if (bounds := senses.sensor.bounds) is not None:
+        extents = torch.tensor(np.ptp(bounds, axis=0)) / senses.codec.scale.cpu()
+        floors[: len(extents)] = torch.where(extents > 0, extents, 1).clamp(max=1)
+    return floors / 5
+
+
 class SetInputs(NamedTuple):
     own: Tensor  # [rows, s]
     objects: Tensor  # [rows, n, columns], from `SetReader.object_features`
@@ -124,7 +135,7 @@ class SetReader(Reader):
         own_size, self.columns = senses.own_space.shape[0], senses.codec.width + 2 + further_columns
         self.columns += IDENTITIES * senses.identities
         self.normaliser, self.size = Normaliser(own_size), own_size + EMBEDDING
-        self.object_normaliser = Normaliser(self.columns, floor=_OBJECT_FLOOR)
+        self.object_normaliser = Normaliser(self.columns, _floors(senses, self.columns))
         scales = senses.codec.scale[list(senses.sensor.frame)].cpu()
         self.register_buffer("length", scales.max() if len(scales) else torch.ones(()))
         self.object_mlp = nn.Sequential(

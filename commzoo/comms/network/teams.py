@@ -34,7 +34,7 @@ def bytes_needed(scheme: Scheme, messaging: Messaging) -> tuple[int, int]:
     message, on_their_way = 4 * codec.latent + 2 * TAGS * codec.capacity, channel.delay * messaging.rounds
     if messaging.memory or channel.delay:
         objects += 4 * codec.capacity * (codec.width + 2)  # velocities
-    agent = 6 * objects + (3 + on_their_way) * message
+    agent = 8 * objects + (3 + on_their_way) * message
     link = 48 + 16 * on_their_way + (2 * (objects + message) if channel.distorts else 0)
     return agent, link if messaging.rounds else 0
 

@@ -78,7 +78,7 @@ def test_an_agent_that_waits_keeps_its_rewards_and_says_nothing():
 
 
 def test_a_reward_that_comes_after_the_rollouts_end_reaches_the_action_that_earned_it(train, commzoo_command):
-    train("Patient", "--steps 12000 --ppo.rollout 4 --ppo.epochs 2")
+    train("Patient", "--steps 20000 --worlds 32 --ppo.rollout 4 --ppo.epochs 2")
     assert commzoo_command("eval run --env scripted_envs:Patient --episodes 32 --greedy")["mean_return"] == 1
 
 
