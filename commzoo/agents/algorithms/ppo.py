@@ -150,7 +150,7 @@ class PPO(Algorithm):
 
     def _learn_waiting(self, k: int, experience: Experience, returns: Tensor) -> None:
         critic, rows = self.waiting_critics[k], torch.zeros(0, dtype=torch.int64, device=returns.device)
-        features = returns.new_zeros(0, critic.mlp[0].in_features)
+        features = returns.new_zeros(0, critic.size)
         if experience.pending is not None:
             rows = experience.pending.waiting[: len(returns)].nonzero()[:, 0]
             features = waiting_features(self.team.actors[k], experience, rows)

@@ -15,7 +15,9 @@ class WaitingCritic(Critic):
     """
 
     def __init__(self, actor: Actor) -> None:
-        super().__init__(actor.size + actor.head.size + 1, actor.hidden)
+        size = actor.size + actor.head.size + 1
+        super().__init__(size, actor.hidden)
+        self.size = size
 
 
 def waiting_features(actor: Actor, experience: Experience, rows: Tensor) -> Tensor:
