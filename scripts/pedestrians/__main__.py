@@ -30,11 +30,16 @@ from scripts.pedestrians.scene import (
     nearest_pairs,
     watch,
 )
-from scripts.pedestrians.tracker import Tracker
+from scripts.pedestrians.tracker import GRID, Tracker
 
 type Array = np.ndarray
 type Setting = tuple[str, Callable[[int], Station], int]  # a name, a maker of stations, and their width
 PAGE, SEEDS = Path("docs/network.md"), (1, 2, 3)
+
+
+class OwnReadings(comms.Sender):
+    def choose(self, turn: comms.Turn) -> Array:
+        return (turn.ages == 0) & (turn.hops == 0)
 
 
 def pretrained(frames: Sequence[Array]) -> comms.Scheme:
@@ -61,6 +66,11 @@ def settings(own: comms.Scheme) -> list[Setting]:
         ("pretrained, memory 3", partial(learned, memory=3), 2),
         ("pretrained, memory 1, budget 60", partial(learned, memory=1, budget=60), 2),
         ("pretrained, memory 1, budget 34", partial(learned, memory=1, budget=34), 2),
+        (
+            "pretrained, memory 1, sending what the tracker does",
+            partial(learned, memory=1, send=OwnReadings, precision=GRID / 2),
+            2,
+        ),
     ]
 
 
@@ -71,7 +81,7 @@ def draw(shown: dict[str, list[Frame]]) -> Figure:
         people, known, _ = max(frames, key=lambda frame: len(frame.people))
         found, real = nearest_pairs(people, known, NEAR)
         for place in PLACES:
-            axes.add_patch(Circle(place, RANGE, color="0.5", alpha=0.05, linewidth=0))
+            axes.add_patch(Circle(place, RANGE, color="0.8", fill=False, linewidth=0.7, zorder=0))
         axes.scatter(*PLACES.T, marker="^", color=["k"] + ["0.6"] * (len(PLACES) - 1), label="sensor")
         axes.scatter(*people.T, s=80, facecolors="none", edgecolors="0.4", label="person")
         axes.scatter(*known[real].T, s=14, color="C0", label="known")

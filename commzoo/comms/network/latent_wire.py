@@ -31,6 +31,7 @@ type Array = np.ndarray
 _TYPES = {AGE: "u1", HOPS: "u1", SENSORS: "<u2", SENDER: "<u2", ERROR: "u1"}
 _SHARED_BITS, _SHARED_STRIDE = 6, 2  # the header holds every second error code
 _BLURRED = 0.3  # an RMS error, in units of scale, beyond which it is better to leave objects out
+_SHARP = 0.03  # the same, beyond which a lossy codec leaves out the objects that are only remembered
 
 
 def whole_length(codec: Codec, tags: list[int]) -> int:
@@ -42,12 +43,20 @@ def _record(tags: list[int]) -> np.dtype:
     return np.dtype([(str(tag), _TYPES[tag]) for tag in tags])
 
 
+def _blur(codec: Codec, error: Array) -> Array:
+    return np.sqrt(np.square(error / codec.units().scale).mean(1))
+
+
 class _Layout:
-    """Bytes in a message that has these `tags`, and how many objects it may hold."""
+    """Bytes in a message that has these `tags`, the `most` objects in it, and how many stay `sharp`."""
 
     def __init__(self, codec: Codec, budget: int | None, tags: list[int]) -> None:
         counts = np.arange(codec.capacity + 1)
         self.tags, self.most, self.quantiser = tags, codec.capacity, None
+        blur = _blur(codec, to_numpy(codec.error))
+        self.sharp = (
+            int(counts[blur <= max(_SHARP, 1.5 * blur[1])].max()) if ERROR in tags else codec.capacity
+        )
         self.record = _record(tags)
         self.lengths = HEADER_BYTES + self.record.itemsize * counts + 4 * codec.latent
         if budget is None or budget >= self.lengths[-1]:
@@ -59,7 +68,7 @@ class _Layout:
             raise too_small(budget, overhead[1] + least[1])
         self.quantiser = Quantiser(codec, np.maximum(budget - overhead, least))
         self.lengths = overhead + self.quantiser.used
-        blur = np.sqrt(np.square(self.quantiser.error / codec.units().scale).mean(1))
+        blur = _blur(codec, self.quantiser.error)
         self.most = int(counts[(overhead + least <= budget) & ((blur <= _BLURRED) | (counts == 1))].max())
 
 
@@ -120,7 +129,10 @@ class LatentWire(Wire):
 
     def _coded(self, layout: _Layout, sets: Sets, moment: Moment) -> tuple[Messages, Array, Array]:
         """The messages as they arrive; and if they are quantised, their payloads and their shared errors."""
-        sets = self.arranged(most_useful(sets, layout.most, moment) if layout.quantiser else sets)
+        if min(layout.most, layout.sharp) < self.codec.capacity:  # old objects must not blur fresh ones
+            fresh = (sets.mask & (sets.tags[..., AGE] == 0)).sum(1)
+            sets = most_useful(sets, np.minimum(np.maximum(fresh, layout.sharp), layout.most), moment)
+        sets = self.arranged(sets)
         messages, payloads, shared = self.encode(sets), np.empty(0), np.zeros(len(sets.sizes), np.int64)
         if HOPS not in layout.tags:  # a receiver assumes that a copy has crossed one link in each round
             messages = messages._replace(tags=messages.tags.copy())

@@ -31,16 +31,16 @@ def by_usefulness(tags: Array, size: int, step: int, round_number: int) -> Array
 
 
 @njit(cache=True, nogil=True)
-def _first(tags: Array, sizes: Array, most: int, steps: Array, round_number: int) -> Array:
+def _first(tags: Array, sizes: Array, most: Array, steps: Array, round_number: int) -> Array:
     keep = np.zeros(tags.shape[:2], np.bool_)
     for row in range(len(sizes)):
-        if sizes[row] <= most:
+        if sizes[row] <= most[row]:
             keep[row, : sizes[row]] = True
         else:
-            keep[row][by_usefulness(tags[row], sizes[row], steps[row], round_number)[:most]] = True
+            keep[row][by_usefulness(tags[row], sizes[row], steps[row], round_number)[: most[row]]] = True
     return keep
 
 
-def most_useful(sets: Sets, most: int, moment: Moment) -> Sets:
-    """`sets`, each cut to at `most` so many objects."""
+def most_useful(sets: Sets, most: Array, moment: Moment) -> Sets:
+    """`sets`, each cut to its entry of `most` [rows]."""
     return sets.where(_first(sets.tags, sets.sizes, most, *moment)) if (sets.sizes > most).any() else sets

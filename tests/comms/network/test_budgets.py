@@ -85,6 +85,13 @@ def test_fresh_objects_go_before_remembered_ones():
     assert len(receiver.known()) < 5 and same_set(receiver.known()[receiver.ages() == 0], OBJECTS[:2], 0.25)
 
 
+def test_a_lossy_codec_does_not_let_remembered_objects_blur_fresh_ones():
+    sender, receiver = (comms.Node(comms.load("pisa-48"), i, memory=5, drift=0) for i in (0, 1))
+    sender.observe(OBJECTS[2:]), sender.observe(OBJECTS[:2])
+    receiver.receive(sender.message())
+    assert len(receiver.known()) == 7 and same_set(receiver.known()[receiver.ages() == 0], OBJECTS[:2], 0.02)
+
+
 def test_a_copy_is_rounded_once_however_far_it_is_relayed():
     messaging = Messaging(rounds=9, channel={"precision": 0.05})
     known, _ = Network(comms.load("pisa-96"), messaging, Sensor(6), 1, 10).step(
