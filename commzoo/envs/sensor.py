@@ -51,7 +51,7 @@ class Sensor(NamedTuple):
         return viewpoints
 
 
-def columns(name: str, values: Sequence[float] | float, width: int) -> np.ndarray:
+def columns(name: str, values: Sequence[float] | float | np.ndarray, width: int) -> np.ndarray:
     """One number for all columns or one for each, as [width]. Infinity becomes merely huge."""
     array = np.ravel(values)
     if array.dtype.kind not in "iuf" or array.size not in (1, width) or not (array >= 0).all():

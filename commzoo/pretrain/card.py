@@ -105,7 +105,7 @@ def _fusion(knowledge: Knowledge, scenes: Scenes, true: Sent) -> dict[str, float
     for row, (size, count) in enumerate(zip(held.sizes, wanted, strict=True)):
         limits = knowledge.tolerance.limit(ERRORS[held.tags[row, :size, ERROR]])
         gaps = (held.objects[row, :size, None] - truth[row, :count]) / limits[:, None]
-        found += np.count_nonzero(assigned(np.square(gaps).sum(2) < 1) >= 0)
+        found += int((assigned(np.square(gaps).sum(2) < 1) >= 0).sum())
     total = max(wanted.sum(), 1)
     return {
         "fused_count_accuracy": float((held.sizes == wanted).mean()),

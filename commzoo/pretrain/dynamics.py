@@ -101,12 +101,13 @@ def _exits(links: Links, motion: Motion) -> Exits | None:
     if not (ended & judged).any():
         return None
     low, high = heading[judged].min(0) - 3 * motion.step[:2], heading[judged].max(0) + 3 * motion.step[:2]
-    ends, arrivals = (
-        2
-        * np.pi
-        * gaussian_filter(np.histogram2d(*heading[chosen].T, _CELLS, np.c_[low, high])[0], 1, mode="constant")
-        for chosen in (judged & ended, judged)
-    )
+
+    def near_each_cell(chosen: Array) -> Array:
+        """How many of these objects, each weighted by a Gaussian that is 1 at its own cell."""
+        counts, _ = np.histogramdd(heading[chosen], _CELLS, np.c_[low, high].tolist())
+        return 2 * np.pi * gaussian_filter(counts, 1, mode="constant")
+
+    ends, arrivals = near_each_cell(judged & ended), near_each_cell(judged)
     # Objects also end where a sensor just missed them, which is as likely anywhere.
     share = ends / np.maximum(arrivals, 1e-9)
     usual = np.quantile(share, 0.5, weights=arrivals, method="inverted_cdf")

@@ -52,7 +52,7 @@ class Pretraining:
 
     def __init__(self, data: Data, recipe: Recipe) -> None:
         self.data, self.recipe, width = data, recipe, len(data.shift)
-        self.noise = columns("noise", data.noise if recipe.noise is None else recipe.noise, width)  # type: ignore[arg-type]
+        self.noise = columns("noise", data.noise if recipe.noise is None else recipe.noise, width)
         self.device = device_named(recipe.device)
         self.full = full = data.capacity * width
         name = recipe.codec

@@ -87,3 +87,12 @@ def test_the_udp_example_agrees_with_the_batch():
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("the same as the batch") == 3
+
+
+@pytest.mark.parametrize("memory", [0, 2])
+def test_a_flood_of_readings_leaves_the_nearest(memory):
+    node = comms.Node(comms.load("pisa-96"), 0, memory=memory)
+    flood = np.random.default_rng(0).standard_normal((100_000, 6))
+    for _ in range(2):
+        node.observe(flood, position=[0, 0])
+    assert same_set(node.known(), flood[np.argsort(np.square(flood[:, :2]).sum(1))[:16]])

@@ -168,7 +168,8 @@ class Knowledge:
         """What agents sense now, with what they still remember of the knowledge from the step `before`."""
         rows = len(sensed.sizes)
         if not self.memory:
-            return self.merge(sensed, sensed, Inboxes(np.zeros(rows + 1, np.int64), np.arange(0)), places)
+            nothing = Sets.empty(0, 0, self.codec.width)
+            return self.merge(sensed, nothing, Inboxes(np.zeros(rows + 1, np.int64), np.arange(0)), places)
         kept = before.where(before.mask & (before.tags[..., AGE] < self.memory)).older(1)
         return self.merge(sensed, kept, Inboxes(np.arange(rows + 1), np.arange(rows)), places, viewpoints)
 

@@ -23,7 +23,7 @@ _STILL = 1e-4  # of a column's scale: a smaller change is rounding
 _BINS = 44  # of gaps, each half an octave wide, from `_STILL` up
 _RAREST = 2e-3  # the least share of unrelated objects that is assumed in a bin
 _FEW = 50  # links, too few to judge a far gap by
-_MOST_GAPS = 2**24  # compared in one pass; later frames are left out
+_MOST_GAPS = 2**24  # compared in one pass; further frames are left out
 
 
 class Links(NamedTuple):
@@ -81,7 +81,7 @@ def link(sequences: Sequence[Frames], scale: Array, noise: Array) -> Links:
 def motion_of(links: Links, scale: Array, noise: Array) -> Motion:
     """The motion that `links` show, beyond what the sensor's `noise` explains. With none, nothing moves."""
     moves, linked = links.moves(), links.before >= 0
-    count, twice = max(linked.sum(), 1), linked & linked[links.before]
+    count, twice = max(int(linked.sum()), 1), linked & linked[links.before]
     variance = np.square(moves).sum(0) / count
     jitter = 2 * _noise_variance(links, variance, noise)
     largest = np.abs(moves).max(0, initial=0) - 5 * np.sqrt(jitter)
@@ -124,9 +124,10 @@ def _consecutive(sequences: Sequence[Frames], width: int) -> Iterator[tuple[slic
     for sequence in sequences:
         ends = np.cumsum([start, *map(len, sequence)]).tolist()
         for old, new in pairwise(slice(a, b) for a, b in pairwise(ends)):
-            if gaps < _MOST_GAPS:
+            more = (old.stop - old.start) * (new.stop - new.start) * width
+            if gaps + more <= _MOST_GAPS:
+                gaps += more
                 yield old, new
-            gaps += (old.stop - old.start) * (new.stop - new.start) * width
         start = ends[-1]
 
 

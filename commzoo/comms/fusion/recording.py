@@ -14,7 +14,7 @@ from commzoo.envs.task import Task
 from commzoo.envs.worlds import Worlds
 
 type Array = np.ndarray
-_STEPS = 50
+_STEPS, _MOST_AGENTS = 50, 512
 
 
 class Recording(NamedTuple):
@@ -43,14 +43,16 @@ class Recording(NamedTuple):
         return sequences
 
 
-def random_play(worlds: Worlds, seed: int, steps: int = _STEPS) -> Recording:
-    """Reset a bare batch, and let it act at random."""
+def random_play(worlds: Worlds, seed: int) -> Recording:
+    """Reset a bare batch, let it act at random, and record its first worlds."""
     policy, view = RandomPolicy(worlds.action_spaces, seed), worlds.reset(seed)
-    observations, fresh = [view.obs], [np.ones(worlds.n_worlds, bool)]
-    for _ in range(steps - 1):
-        step = worlds.step(policy(observations[-1], fresh[-1]))
-        observations.append(step.view.obs)
-        fresh.append(step.ended)
+    kept, ended = max(_MOST_AGENTS // worlds.n_agents, 1), np.ones(worlds.n_worlds, bool)
+    observations, fresh = [], []
+    for _ in range(_STEPS):
+        observations.append({key: values[:kept].copy() for key, values in view.obs.items()})
+        fresh.append(ended[:kept])
+        step = worlds.step(policy(view.obs, ended))
+        view, ended = step.view, step.ended
     return Recording.of(observations, fresh)
 
 

@@ -76,7 +76,8 @@ class Sets(NamedTuple):
         """A copy, without gradients, of the slots that `keep` [rows, n] marks, whatever `sizes` says."""
         objects, keep = np.ascontiguousarray(self.objects), np.ascontiguousarray(keep, bool)
         velocities = None if self.velocities is None else _compact(self.velocities, self.tags, keep)[0]
-        return Sets(*_compact(objects, self.tags, keep), None, velocities)
+        objects, sizes, tags = _compact(objects, self.tags, keep)
+        return Sets(objects, sizes, tags, None, velocities)
 
     def older(self, steps: int) -> Sets:
         return self._replace(tags=raised(self.tags, AGE, steps))

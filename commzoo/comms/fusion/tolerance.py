@@ -43,7 +43,7 @@ class Tolerance(NamedTuple):
     ) -> Tolerance:
         """From the filter's `radius` [width], and the deviations that a sensor and a link add to a column."""
         noise, static = np.broadcast_to(noise, radius.shape), np.broadcast_to(static, radius.shape)
-        reach = squared_reach(np.count_nonzero(noise + static))
+        reach = squared_reach(int(np.count_nonzero(noise + static)))
         radius = np.maximum(radius, np.sqrt(2 * reach) * noise)
         moves = motion is not None and motion.drift.any()
         columns = np.broadcast_arrays(radius, np.sqrt(reach) * static, unit, motion.drift if motion else 0)

@@ -33,7 +33,7 @@ class Watcher:
         frames = self._frames.setdefault(self.steps - age, {})
         known = frames.get(sensor, objects[:0])
         if len(objects) and len(known) < _FULLEST:
-            frames[sensor], self._news = np.concatenate([known, objects]), True
+            frames[sensor], self._news = np.concatenate([known, objects[:_FULLEST]]), True
 
     def learn(self, held: int) -> bool:
         """Fit `motion` again if that is due. Says whether it has changed.

@@ -59,7 +59,8 @@ def _standing(age: int, weight: int, error: int, hops: int) -> int:
 
 @njit(cache=True)
 def _squared_limit(radius: float, static: float, coding: float, hops: float) -> float:
-    return radius * radius + hops * static * static + coding * (coding + np.float32(2) * (radius + static))
+    """Noise adds in quadrature. An error from `coding` is a bound, and so adds to the whole."""
+    return radius * radius + hops * static * static + coding * (coding + radius + radius + static + static)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -179,7 +180,7 @@ def merge_sets(
             gate = np.float32(1.001) * (gate + drift_0 * np.float32(oldest))
             edges, contested = np.uint64(0), False
             for j in range(count):
-                age, found = np.int64(sent_tags[m, j, AGE]), -1
+                age, found = np.int64(sent_tags[m, j, AGE]), np.int64(-1)
                 for block in range(0, size, _BLOCK):
                     close = below(magnitude(load(x, (0, block), _BLOCK) - sent[m, j, 0]), gate)
                     close &= (1 << min(size - block, _BLOCK)) - 1
@@ -212,7 +213,7 @@ def merge_sets(
 
             for j in range(count):
                 age, hops = np.int64(sent_tags[m, j, AGE]), np.int64(sent_tags[m, j, HOPS])
-                sensors, coding = np.int64(sent_tags[m, j, SENSORS]), np.int64(sent_tags[m, j, ERROR])
+                sensors, code = np.int64(sent_tags[m, j, SENSORS]), np.int64(sent_tags[m, j, ERROR])
                 if partner[j] < 0:
                     k = np.uint64(size)
                     size += 1
@@ -224,7 +225,7 @@ def merge_sets(
                     theirs, mine = max(_bit_count(sensors), 1), max(_bit_count(tags[k, SENSORS]), 1)
                     averaged = (later == 0) & (sensors & tags[k, SENSORS] == 0)
                     averaged &= (sensors != 0) & (tags[k, SENSORS] != 0)
-                    wins = _standing(age, theirs, coding, hops) < _standing(
+                    wins = _standing(age, theirs, code, hops) < _standing(
                         tags[k, AGE], mine, tags[k, ERROR], tags[k, HOPS]
                     )
                     share = np.float32(theirs / (theirs + mine)) if averaged else np.float32(wins)
@@ -238,7 +239,7 @@ def merge_sets(
                     elif following and (later > 0 or moving[k, width] == 0):
                         for c in range(width + 1 if later < 0 and len(sent_moving) else 0):
                             moving[k, c] = sent_moving[m, j, c]
-                        error = ERRORS[np.uint64(tags[k, ERROR])] + ERRORS[np.uint64(coding)]
+                        error = ERRORS[np.uint64(tags[k, ERROR])] + ERRORS[np.uint64(code)]
                         for c in range(width):
                             moved[c] = np.sign(later) * (sent[m, j, c] - x[c, k])
                             limit[c] = columns[_RADIUS, c] + error * columns[_UNIT, c]
@@ -247,7 +248,7 @@ def merge_sets(
                     if averaged:
                         for c in range(width):
                             x[c, k] += share * (sent[m, j, c] - x[c, k])
-                        tags[k, HOPS], tags[k, ERROR] = max(hops, tags[k, HOPS]), max(coding, tags[k, ERROR])
+                        tags[k, HOPS], tags[k, ERROR] = max(hops, tags[k, HOPS]), max(code, tags[k, ERROR])
                         tags[k, SENSORS] |= sensors
                     if averaged or not wins:
                         continue

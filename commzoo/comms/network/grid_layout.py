@@ -53,8 +53,8 @@ def _round(
     for c in range(width):
         low, high = _NEVER << 20, -_NEVER << 20
         for i in range(len(order)):
-            point = points[i, c] = np.int64(np.rint(cells[order[i], c] * stretch))
-            low, high = min(low, point), max(high, point)
+            points[i, c] = np.rint(cells[order[i], c] * stretch)
+            low, high = min(low, points[i, c]), max(high, points[i, c])
         window[0, c], window[1, c] = low, high
         varying += (low != 0) | (high != 0)
     usual = rounding_error(level, varying)

@@ -64,7 +64,7 @@ class GridWire(Wire):
         declared = np.full((LEVELS, width), -1)
         if span is not None:
             declared = np.frexp(np.rint(span / spacing * 2.0 ** (np.arange(LEVELS)[:, None] - NEEDED)))[1]
-        least = HEADER_BYTES + (np.count_nonzero(declared[NEEDED]) + 7) // 8
+        least = HEADER_BYTES + (int(np.count_nonzero(declared[NEEDED])) + 7) // 8
         if budget is not None and budget < least:
             raise too_small(budget, least)
 

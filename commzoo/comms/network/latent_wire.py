@@ -114,7 +114,7 @@ class LatentWire(Wire):
         layout = self._aged if note & 1 else self._usual
         if size > layout.most or HEADER_BYTES + len(payload) != layout.lengths[size]:
             raise malformed()
-        records = np.frombuffer(payload, layout.record, size) if layout.tags else np.empty(0)
+        records: Array = np.frombuffer(payload, layout.record, size) if layout.tags else np.empty(0)
         tags, numbers = np.zeros((1, self.codec.capacity, TAGS), np.uint16), payload[records.nbytes :]
         tags[..., HOPS] = min(round_number, MAX_TAG)
         for tag in layout.tags:

@@ -28,8 +28,8 @@ class MessagePassingWorlds(FusedWorlds):
     """Agents observe what they sense and remember, and whom each `hears`: bool [rounds, agents]."""
 
     def __init__(self, inner: Worlds, scheme: Scheme, messaging: Messaging) -> None:
-        if messaging.channel.delay or messaging.channel.noise:
-            raise UsageError("messages that are learned from reward take no channel with delay or noise")
+        if messaging.channel.delay or messaging.channel.noise or messaging.channel.precision:
+            raise UsageError("messages that are learned from reward take no precision, delay or noise")
         super().__init__(
             inner, scheme, replace(messaging, rounds=0, channel=replace(messaging.channel, budget=None))
         )

@@ -66,8 +66,10 @@ class Learning(Model, Setting):
             raise UsageError(f"messages that learn from reward take no sender but `all`, not {self.send}")
         if self.fine_tune and named.scheme_option != "comms":
             raise UsageError(f"fine_tune needs a pretrained scheme, not {self.comms}")
-        if self.fine_tune and (self.memory or self.channel.budget or self.hierarchical):
-            raise UsageError("fine_tune takes no memory, byte budget or hierarchy")
+        if self.fine_tune and (
+            self.memory or self.channel.budget or self.channel.precision or self.hierarchical
+        ):
+            raise UsageError("fine_tune takes no memory, byte budget, precision or hierarchy")
         if self.hierarchical and not self.shared:
             raise UsageError("a hierarchy has one shared manager")
         if not self.hierarchical and self.hierarchy != HierarchyOptions():
