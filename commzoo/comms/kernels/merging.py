@@ -193,12 +193,12 @@ def merge_sets(
                                 gap = abs(x[c, k] - sent[m, j, c]) - columns[_DRIFT, c] * steps
                                 cost += precision[c] * max(gap, np.float32(0)) ** 2
                         else:
-                            hops = np.float32(tags[k, HOPS] + sent_tags[m, j, HOPS])
+                            links = np.float32(tags[k, HOPS] + sent_tags[m, j, HOPS])
                             error = ERRORS[np.uint64(tags[k, ERROR])] + ERRORS[sent_tags[m, j, ERROR]]
                             for c in range(width):
                                 gap = abs(x[c, k] - sent[m, j, c]) - columns[_DRIFT, c] * steps
                                 cost += max(gap, np.float32(0)) ** 2 / _squared_limit(
-                                    columns[_RADIUS, c], columns[_STATIC, c], error * columns[_UNIT, c], hops
+                                    columns[_RADIUS, c], columns[_STATIC, c], error * columns[_UNIT, c], links
                                 )
                         if cost < 1:
                             contested |= (found >= 0) | (wanted_by[k] == message)

@@ -136,6 +136,6 @@ def test_a_late_sighting_keeps_its_age_through_a_relay_without_memory(budget, dr
     first.observe(at(0))
     for step in range(3 if told else 0, 4):
         relay.observe([]), last.observe(at(step))
-    relay.receive(first.message(), delay=3 * told)
+    relay.receive(first.message(), delay=3 if told else None)
     last.receive(relay.message())
     assert relay.ages().tolist() == [3] and same_set(last.known(), at(3))

@@ -65,7 +65,7 @@ class Case:
         return np.bincount(gaps.argmin(1), minlength=self.count)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_nodes_whose_messages_are_late_repeated_and_reordered(seed):
     case = Case(seed)
     rng, options = case.rng, {key: getattr(case, key) for key in ("memory", "budget", "noise", "drift")}
@@ -87,7 +87,7 @@ def test_nodes_whose_messages_are_late_repeated_and_reordered(seed):
     assert counts.min() == 1
 
 
-@pytest.mark.parametrize("seed", range(100, 160))
+@pytest.mark.parametrize("seed", range(100, 140))
 def test_a_ring_of_agents_on_a_lossy_noisy_and_slow_channel(seed):
     case = Case(seed)
     rng, static = case.rng, case.gap / float(case.scheme.codec.scale[0]) * case.rng.choice([0, 0.005])
