@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import commzoo.pyg  # first: BenchMARL imports PyG, which cannot load on torch 2.16 by itself
+
+# isort: split
 import numpy as np
 import tyro
 from benchmarl.algorithms import MappoConfig
@@ -11,7 +14,6 @@ from benchmarl.experiment import Experiment, ExperimentConfig
 from benchmarl.models import MlpConfig
 from torchrl.envs import PettingZooWrapper
 
-import commzoo
 from commzoo import comms
 
 

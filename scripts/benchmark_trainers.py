@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+import commzoo.pyg  # noqa: F401 (BenchMARL imports PyG, which cannot load on torch 2.16 by itself)
 from commzoo.jobs.setup.assembly import assembly
 from commzoo.jobs.setup.learning import Learning
 from scripts.pages import rewrite
