@@ -9,7 +9,8 @@ import torch
 from commzoo.comms.arrays import real_array
 from commzoo.comms.fusion.knowledge import Knowledge, Messaging
 from commzoo.comms.fusion.merge import Inboxes, Merged
-from commzoo.comms.fusion.sets import AGE, HOPS, MAX_TAG, Sets
+from commzoo.comms.fusion.sets import AGE, HOPS, MAX_TAG, Sets, holds_old
+from commzoo.comms.fusion.watching import most_direct
 from commzoo.comms.network.channel import Channel
 from commzoo.comms.network.coder import Moment
 from commzoo.comms.network.senders import Sender, sender_class
@@ -134,12 +135,9 @@ class Node:
 
     def _watch(self, heard: Sets) -> None:
         """Learn of motion from the most direct sightings in a message, if nothing else tells of it."""
-        watcher, size = self._knowledge.watcher, heard.sizes[0]
-        if watcher and size:
-            ages, hops = heard.tags[0, :size, AGE], heard.tags[0, :size, HOPS]
-            youngest = int(ages.min())
-            watcher.see(0, heard.objects[0, :size][(ages == youngest) & (hops == hops.min())], youngest)
-            if ages.any() or self._known.tags[0, :, AGE].any():
+        if watcher := self._knowledge.watcher:
+            watcher.see(0, *most_direct(heard.objects, heard.sizes, heard.tags))
+            if holds_old(heard.sizes, heard.tags) or holds_old(self._known.sizes, self._known.tags):
                 self._knowledge.learn(self._known)
 
     def known(self) -> Array:

@@ -115,3 +115,9 @@ def error_code(error: float) -> int:
     if not error > 0:
         return 0
     return int(min(max(np.ceil(CODES_AN_OCTAVE * np.log2(error) - 1e-3) + UNIT_ERROR, 1), MAX_TAG))
+
+
+@njit(cache=True, nogil=True)
+def holds_old(sizes: Array, tags: Array) -> bool:
+    """Whether the first set has an object from before this step."""
+    return bool(tags[0, : sizes[0], AGE].any())

@@ -7,11 +7,22 @@ import numpy as np
 
 from commzoo.comms.fusion.linking import link, motion_of
 from commzoo.comms.fusion.motion import Motion
+from commzoo.comms.fusion.sets import AGE, HOPS, MAX_TAG
+from commzoo.envs.engine.jit import njit
 
 type Array = np.ndarray
 _WINDOW = 32  # steps that are kept, and the most that pass between two fits
 _FULLEST = 256  # objects in a frame, beyond which no more are added
 _FIRST_DRIFT = 0.3  # of a column's scale: a guess, until an object has been seen twice
+
+
+@njit(cache=True, nogil=True)
+def most_direct(objects: Array, sizes: Array, tags: Array) -> tuple[Array, int]:
+    """Of the first set's youngest objects, those from fewest hops away; and their age."""
+    if not sizes[0]:
+        return objects[0, :0], 0
+    ranks = tags[0, : sizes[0], AGE] * (MAX_TAG + 1) + tags[0, : sizes[0], HOPS]
+    return objects[0, : sizes[0]][ranks == ranks.min()], ranks.min() // (MAX_TAG + 1)
 
 
 class Watcher:
@@ -26,7 +37,8 @@ class Watcher:
 
     def advance(self, steps: int = 1) -> None:
         self.steps += steps
-        self._frames = {step: each for step, each in self._frames.items() if step > self.steps - _WINDOW}
+        if self.steps % _WINDOW < steps:  # only now and then, since it takes time
+            self._frames = {step: each for step, each in self._frames.items() if step > self.steps - _WINDOW}
 
     def see(self, sensor: int, objects: Array, age: int = 0) -> None:
         """Add `objects` [n, width] to what this `sensor` found `age` steps ago."""
@@ -44,7 +56,7 @@ class Watcher:
         if not (due and self._news):
             return False
         nothing = np.empty((0, len(self._scale)))
-        steps = [self._frames.get(step, {}) for step in range(min(self._frames, default=0), self.steps + 1)]
+        steps = [self._frames.get(step, {}) for step in range(self.steps + 1 - _WINDOW, self.steps + 1)]
         sensors = sorted({sensor for frames in steps for sensor in frames})
         sequences = [[frames.get(sensor, nothing) for frames in steps] for sensor in sensors]
         links, first_in_step = link(sequences, self._scale, self._noise), self.steps > self._fitted_at

@@ -19,6 +19,7 @@ from commzoo.comms.fusion.sets import (
     TAGS,
     Sets,
     error_code,
+    holds_old,
 )
 from commzoo.comms.network.coder import Messages, Moment
 from commzoo.comms.network.usefulness import most_useful
@@ -96,7 +97,7 @@ class LatentWire(Wire):
         return messages, self._usual.lengths[messages.sizes]
 
     def body(self, sets: Sets, moment: Moment) -> Body:
-        aged = bool(sets.tags[0, : sets.sizes[0], AGE].any())
+        aged = holds_old(sets.sizes, sets.tags)
         layout = self._aged if aged else self._usual
         messages, payloads, shared = self._coded(layout, sets, moment)
         size = int(messages.sizes[0])
