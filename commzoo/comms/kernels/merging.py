@@ -15,6 +15,7 @@ _ROOM = 1024  # objects that an agent collects before it sheds the least wanted;
 _BLOCK = 16  # objects that one instruction compares with a newcomer
 _COMMON_WIDTH = 6  # that of the shipped schemes
 _STRANGER = 0.6  # the cost at which two copies are as likely to be two objects
+_ANY = 0.2  # the benefit of any pair, so that one likely pair seldom displaces two unlikely ones
 _JUMP = 0.1  # the most that a change costs in a column beyond the position, since such columns may jump
 
 
@@ -105,7 +106,7 @@ def _weigh(
                 else:
                     cost += min(gap * gap / (spread + doubt), _JUMP)
             cost += min(np.log(vagueness) / SIGMAS**2, _STRANGER / 2)
-            benefit[edge] = max(_STRANGER - cost, 0) + 0.02 / (1 + cost)
+            benefit[edge] = _ANY + max(_STRANGER - cost, 0) + 0.02 / (1 + cost)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

@@ -57,6 +57,18 @@ def test_objects_that_cross_keep_their_own_velocities():
     assert same_set(node.known(), places, 0.05)
 
 
+def test_fast_objects_that_bounce_in_a_small_box_leave_no_ghosts():
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        node = comms.Node(SCHEME, 0, memory=10, drift=0.35 * PLANE)
+        places, velocities = rng.uniform(-1, 1, (4, 2)), rng.uniform(-0.2, 0.2, (4, 2))
+        for _ in range(50):
+            places += velocities
+            velocities = np.where(np.abs(places) > 1, -np.copysign(velocities, places), velocities)
+            node.observe(on_plane(*rng.permutation(places)))
+            assert len(node.known()) == 4
+
+
 def test_the_forecast_gives_the_move_and_its_variance_that_simulation_does():
     rng, keep, velocities = np.random.default_rng(0), 0.8, []
     velocity = start = 2 * rng.standard_normal(40_000)
