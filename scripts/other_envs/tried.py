@@ -17,7 +17,7 @@ from scripts.pages import Table
 
 ENVS = (
     "sisl/pursuit-v6",
-    "sisl/multiwalker-v10",
+    "classic/rps-v2",
     "butterfly/knights_archers_zombies-v11",
     "classic/tictactoe-v3",
     "classic/connect_four-v3",
