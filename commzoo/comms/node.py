@@ -24,6 +24,16 @@ type Array = np.ndarray
 type _Delay = Annotated[int, Between(0, MAX_TAG)]
 _ONE_MESSAGE = Inboxes(np.array([0, 1]), np.array([0]))
 _ONE_AGENT = np.array([0])
+_CORRECTED = {4**k for k in range(16)}  # in which of the steps that a node is behind it takes the count over
+
+
+def _checked_bounds(bounds: Any, width: int) -> Array | None:
+    if bounds is None:
+        return None
+    array = real_array("bounds", bounds).astype(float)
+    if array.shape != (2, width) or not np.isfinite(array).all() or (array[0] > array[1]).any():
+        raise UsageError(f"bounds must be {width} least and then {width} greatest values, all finite")
+    return array
 
 
 class Node:
@@ -31,10 +41,12 @@ class Node:
 
     `identity` numbers the node within its team. `noise` and `drift` describe the sensor, as in
     `Sensor`, and `send` chooses what it says, as in `Messaging`. `budget` and `precision` are a
-    `Channel`'s. All nodes of a team need the same scheme and options.
+    `Channel`'s. `bounds`, the least and the greatest value of each column, spare messages under a budget
+    from saying where their values lie. All nodes of a team need the same scheme and options.
 
     A node counts its steps, and each message says in which it was made. One that hears of a later step
-    takes that as its own, so nodes may start at different times.
+    takes that as its own, so nodes may start at different times. If that keeps happening, their steps
+    do not begin together: it then does so ever more seldom, and allows for one more step of movement.
     """
 
     def __init__(
@@ -47,11 +59,13 @@ class Node:
         precision: Sequence[float] | float | None = None,
         noise: Sequence[float] | float | None = None,
         drift: Sequence[float] | float | None = None,
+        bounds: Sequence[Sequence[float]] | None = None,
         send: type[Sender] | str = "all",
     ) -> None:
         self.identity = checked("identity", identity, Annotated[int, Between(0)])
         channel = Channel.of({"budget": budget, "precision": precision})
-        sensor = Sensor(scheme.codec.width, noise=noise, drift=drift)
+        width = scheme.codec.width
+        sensor = Sensor(width, noise=noise, drift=drift, declared_bounds=_checked_bounds(bounds, width))
         self._knowledge = Knowledge(
             scheme, Messaging(memory=memory, channel=channel, send=send), sensor, late=True
         )
@@ -68,7 +82,10 @@ class Node:
         self._knowledge.restart_watcher()
         self._places: Array | None = None
         self._viewpoints: Array | None = None
-        self._step = self._rounds_spoken = 0
+        self._senses = False
+        self._step = self._rounds_spoken = self._knowledge.skew = 0
+        self._behind = False  # whether it has heard of a later step in this one
+        self._steps_behind = 0
         self.dropped = self.clipped = 0
         """Since the last `observe`: the most objects that found no room at once, and values clipped."""
 
@@ -85,7 +102,10 @@ class Node:
             objects, np.ones(objects.shape[:2], bool), np.array([self.identity])
         )
         self._places, self._rounds_spoken, self.dropped, self.clipped = places, 0, 0, int(clipped[0])
-        self._step += 1
+        self._step, self._senses = self._step + 1, bool(sensed.sizes[0])
+        if self._behind and self._steps_behind == 1:  # it cannot tell how far apart those sightings were
+            self._knowledge.restart_watcher()
+        self._behind = False
         if self._knowledge.sensing:
             unknown = np.full((1, width - 2), np.nan)
             self._viewpoints = None if places is None else np.concatenate([places, unknown], axis=1)
@@ -123,12 +143,21 @@ class Node:
         self._keep(self._knowledge.merge(self._known, heard, _ONE_MESSAGE, self._places, self._viewpoints))
 
     def _steps_since(self, made: int) -> int:
-        """How late a message from step `made` is. If it is early, this node's count was behind."""
+        """How late a message from step `made` is. If it is early, this node's count is behind."""
         ahead = (made - self._step + 2 ** (STEP_BITS - 1)) % 2**STEP_BITS - 2 ** (STEP_BITS - 1)
-        if ahead > 0:  # what it has heard before is older than it seemed
+        if self._step + ahead < 0:  # nothing was made before the first step
+            ahead += 2**STEP_BITS
+        if ahead > 0:
+            self._steps_behind += not self._behind
+            self._behind, self._knowledge.skew = True, 1
+            # Its next `observe` may begin that very step. Counting it twice would hurry the whole team.
+            ahead -= self._steps_behind not in _CORRECTED
+        if ahead > 0:  # what it has heard is older than it seemed
             self._step += ahead
             tags = self._known.older(ahead).tags
-            self._known = self._known._replace(tags=np.where(tags[..., [HOPS]] > 0, tags, self._known.tags))
+            if self._steps_behind == 1:  # it started late, so its own sightings are as young as they seem
+                tags = np.where(tags[..., [HOPS]] > 0, tags, self._known.tags)
+            self._known = self._known._replace(tags=tags)
             if self._knowledge.watcher:
                 self._knowledge.watcher.advance(ahead)
         return max(-ahead, 0)
@@ -136,7 +165,8 @@ class Node:
     def _watch(self, heard: Sets) -> None:
         """Learn of motion from the most direct sightings in a message, if nothing else tells of it."""
         if watcher := self._knowledge.watcher:
-            watcher.see(0, *most_direct(heard.objects, heard.sizes, heard.tags))
+            if not (self._knowledge.skew and self._senses):  # else they would muddle its own frames
+                watcher.see(self._knowledge.skew, *most_direct(heard.objects, heard.sizes, heard.tags))
             if holds_old(heard.sizes, heard.tags) or holds_old(self._known.sizes, self._known.tags):
                 self._knowledge.learn(self._known)
 

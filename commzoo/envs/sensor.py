@@ -21,6 +21,8 @@ class Sensor(NamedTuple):
     """Whether each object is one agent's observation, with that agent's index as its first column."""
     task: Task | None = None
     """The task whose objects these are, which gives their bounds, and can be played to see them move."""
+    declared_bounds: np.ndarray | None = None
+    """The `bounds`, where there is no task."""
 
     @classmethod
     def of(cls, task: Task) -> Sensor:
@@ -30,7 +32,9 @@ class Sensor(NamedTuple):
     @property
     def bounds(self) -> np.ndarray | None:
         """[2, width]: the least and greatest value of each column, where they are declared."""
-        bounds = np.array(self.task.object_bounds() if self.task else [], float)
+        if not self.task:
+            return self.declared_bounds
+        bounds = np.array(self.task.object_bounds(), float)
         return bounds if bounds.shape == (2, self.width) and np.isfinite(bounds).all() else None
 
     @property

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from plain import chain, same_set
 
+import commzoo
 from commzoo import comms
 from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.network.teams import Network
@@ -96,3 +97,74 @@ def test_a_flood_of_readings_leaves_the_nearest(memory):
     for _ in range(2):
         node.observe(flood, position=[0, 0])
     assert same_set(node.known(), flood[np.argsort(np.square(flood[:, :2]).sum(1))[:16]])
+
+
+@pytest.mark.parametrize("budget", [9, 14])
+def test_nodes_with_a_tasks_bounds_get_as_much_from_a_tiny_budget_as_the_batch(budget):
+    worlds, scheme, links = commzoo.make_batch("Forage-v0", 1), comms.load("pisa-96"), chain(4, closed=True)
+    net = Network(scheme, Messaging.of({"channel": {"budget": budget}}), Sensor.of(worlds.task), 1, 4)
+    nodes = [comms.Node(scheme, i, budget=budget, bounds=worlds.task.object_bounds()) for i in range(4)]
+    for seed in range(5):
+        obs = worlds.reset(seed).obs
+        objects, mask = obs["objects"][0, :4], obs["mask"][0, :4]
+        known, info = net.step(objects, mask, links, None)
+        for node, sensed, real in zip(nodes, objects, mask, strict=True):
+            node.observe(sensed[real])
+        sent = np.zeros(4, int)
+        for _ in range(3):
+            messages = [node.message() for node in nodes]
+            sent += [len(message) for message in messages]
+            for sender, receiver in sorted(links.T.tolist(), key=lambda link: (link[0] - link[1]) % 4):
+                nodes[receiver].receive(messages[sender])
+        assert sent.tolist() == info["bytes_sent"].tolist()
+        for i, node in enumerate(nodes):
+            assert same_set(node.known(), known.objects[i, : known.sizes[i]], 1e-4)
+
+
+@pytest.mark.parametrize(
+    "bounds", [[0, 1], [[0] * 6, [np.inf] * 6], [[1] * 6, [0] * 6], [[0], [1, 2]], "wide"]
+)
+def test_bad_bounds_are_refused(bounds):
+    with pytest.raises(UsageError, match="bounds"):
+        comms.Node(comms.load("pisa-96"), 0, budget=9, bounds=bounds)
+
+
+@pytest.mark.parametrize("drift", [None, [0.05, 0.05, 0, 0, 0, 0]])
+@pytest.mark.parametrize("moves_between_turns", [False, True])
+@pytest.mark.parametrize(("count", "loss"), [(2, 0), (5, 0), (5, 0.3)])
+def test_nodes_that_observe_and_speak_in_turn_hold_each_object_once(count, loss, moves_between_turns, drift):
+    rng, velocity = np.random.default_rng(0), np.array([0.03, -0.03, 0, 0, 0, 0])
+    nodes = [comms.Node(comms.load("pisa-96"), i, memory=6, drift=drift) for i in range(count)]
+    for step in range(32):
+        for turn, node in enumerate(nodes):
+            now = OBJECTS[:4] + velocity * (step + moves_between_turns * turn / count)
+            node.observe(now if step < 20 else [])
+            message = node.message()
+            for other in nodes:
+                if other is not node and rng.random() >= loss:
+                    other.receive(message)
+        held = {len(node.known()) for node in nodes}
+        if step < 22:  # the last of these steps test that memory lasts
+            assert held == {4}
+    assert held == {0}
+
+
+@pytest.mark.parametrize("head_start", [511, 600, 1020])
+def test_a_listener_that_starts_late_takes_fresh_messages_as_fresh(head_start):
+    speaker, listener = (comms.Node(comms.load("pisa-96"), i, drift=0) for i in range(2))
+    for _ in range(head_start):
+        speaker.observe([])
+    speaker.observe(OBJECTS[:2]), listener.observe([])
+    listener.receive(speaker.message())
+    assert listener.ages().tolist() == [0, 0]
+
+
+def test_a_node_that_skips_steps_falls_into_step_again():
+    steady, flaky = (comms.Node(comms.load("pisa-96"), i, drift=0) for i in range(2))
+    for step in range(10):
+        steady.observe([])
+        if step not in (1, 4):
+            flaky.observe(OBJECTS[:1])
+        to_flaky, to_steady = steady.message(), flaky.message()
+        flaky.receive(to_flaky), steady.receive(to_steady)
+    assert steady.ages().tolist() == [0]

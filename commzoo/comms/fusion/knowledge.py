@@ -79,6 +79,8 @@ class Knowledge:
         )
         self.watcher: Watcher | None = None
         self.sensing = self.exits = None
+        self.skew = 0
+        """As in `merge`: a node sets it when its team's steps do not begin together."""
         if self.signed:  # the sender's index arrives exactly, and alone says which copies are one
             self.tolerance = Tolerance.of(np.r_[0.5, np.full(sensor.width - 1, 1e18)])
         elif aging or late:
@@ -184,7 +186,9 @@ class Knowledge:
         if self.signed:
             for sets in (known, heard):
                 sets.objects[..., 0] = sets.tags[..., SENDER] * sets.mask
-        merged = merge(known, heard, mail, places, tolerance=self.tolerance, capacity=self.codec.capacity)
+        merged = merge(
+            known, heard, mail, places, tolerance=self.tolerance, capacity=self.codec.capacity, skew=self.skew
+        )
         if not (self.exits or (self.sensing and viewpoints is not None)):
             return merged
         sets, now = merged.sets, self.now(merged.sets)

@@ -59,11 +59,13 @@ def merge(
     *,
     tolerance: Tolerance,
     capacity: int,
+    skew: int = 0,
 ) -> Merged:
     """Add the decoded messages in `heard` to `known`, as `mail` delivers them.
 
     Past `capacity`, an agent keeps the objects nearest to its row of `places` [rows, 2]. With no places it
-    keeps the youngest, then those from fewest hops away, then the first to arrive.
+    keeps the youngest, then those from fewest hops away, then the first to arrive. `skew` is how many
+    steps further apart than their ages say two sightings may be.
     """
     rows, _, width = known.objects.shape
     objects, sizes = np.zeros((rows, capacity, width), np.float32), np.empty(rows, np.int64)
@@ -76,6 +78,7 @@ def merge(
         *_arrays(heard),
         *mail,
         *tolerance,
+        skew,
         places,
         unrolled(width),
         *(objects, sizes, tags, velocities, origin, dropped),

@@ -74,6 +74,7 @@ def _weigh(
     sent_moving: Array,
     columns: Array,
     forecast: Array,
+    skew: int,
     first: Array,
     candidate: Array,
     benefit: Array,
@@ -100,6 +101,8 @@ def _weigh(
                     followed = int(velocity[width])
                     gap -= np.sign(later) * velocity[c] * forecast[followed, abs(later), LEAD, c]
                     doubt = SIGMAS**2 * forecast[followed, abs(later), DOUBT, c]
+                elif skew:
+                    gap = max(abs(gap) - skew * columns[_DRIFT, c], 0)
                 if c < 2 or not doubt:
                     vagueness *= 1 + doubt / spread
                     cost += gap * gap / (spread + doubt)
@@ -123,6 +126,7 @@ def merge_sets(
     source: Array,
     columns: Array,
     forecast: Array,
+    skew: int,
     place: Array,
     fixed_width: tuple[int, ...],
     out: Array,
@@ -178,7 +182,7 @@ def merge_sets(
             if not exact:
                 widest = np.float32(2) * ERRORS[coarsest] * unit_0
                 gate = np.sqrt(_squared_limit(radius_0, static_0, widest, np.float32(2 * furthest)))
-            gate = np.float32(1.001) * (gate + drift_0 * np.float32(oldest))
+            gate = np.float32(1.001) * (gate + drift_0 * np.float32(oldest + skew))
             edges, contested = np.uint64(0), False
             for j in range(count):
                 age, found = np.int64(sent_tags[m, j, AGE]), np.int64(-1)
@@ -188,7 +192,7 @@ def merge_sets(
                     while close:
                         k = np.uint64(block + lowest_bit(close))
                         close &= close - 1
-                        steps, cost = np.float32(abs(tags[k, AGE] - age)), np.float32(0)
+                        steps, cost = np.float32(abs(tags[k, AGE] - age) + skew), np.float32(0)
                         if exact:
                             for c in range(width):
                                 gap = abs(x[c, k] - sent[m, j, c]) - columns[_DRIFT, c] * steps
@@ -209,7 +213,7 @@ def merge_sets(
             if contested:
                 theirs_moving = sent_moving[m] if len(sent_moving) else moving[:0]
                 ours, message_parts = (x, tags, moving), (sent[m, :count], sent_tags[m], theirs_moving)
-                _weigh(*ours, *message_parts, columns, forecast, first, candidate, benefit)
+                _weigh(*ours, *message_parts, columns, forecast, skew, first, candidate, benefit)
                 assign(first, candidate, benefit, count, size, partner)
 
             for j in range(count):

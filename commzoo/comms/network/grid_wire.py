@@ -68,7 +68,8 @@ class GridWire(Wire):
         if budget is not None and budget < least:
             raise too_small(budget, least)
 
-        super().__init__(scheme, ("grid", budget, tags, origin.tolist(), spacing.tolist()), note_bits=8)
+        settings = ("grid", budget, tags, origin.tolist(), spacing.tolist(), declared.tolist())
+        super().__init__(scheme, settings, note_bits=8)
         self.unit, self.numbers, self.measures = spacing, self.codec.capacity * width, True
         self._origin, self._declared = origin, declared.astype(np.int64)
         self._range = units.bounds
