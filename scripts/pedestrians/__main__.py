@@ -51,12 +51,15 @@ def pretrained(frames: Sequence[Array]) -> comms.Scheme:
         return comms.load(Path(folder, "scheme"))
 
 
-def settings(own: comms.Scheme) -> list[Setting]:
+def settings(other_frames: Sequence[Array]) -> list[Setting]:
+    own, seen = pretrained(other_frames), np.concatenate(other_frames)
     shipped = partial(comms.Node, comms.load("pisa-384"), noise=[NOISE] * 2 + [0] * 4)
     declared, learned = partial(shipped, drift=[DRIFT] * 2 + [0] * 4), partial(comms.Node, own)
     return [
         ("plain tracker, memory 1", lambda _: Tracker(1), 2),
         ("plain tracker, memory 3", lambda _: Tracker(3), 2),
+        ("plain tracker with exits, memory 1", lambda _: Tracker(1, seen), 2),
+        ("plain tracker with exits, memory 3", lambda _: Tracker(3, seen), 2),
         ("`pisa-384`, no memory", declared, 6),
         ("`pisa-384`, memory 1", partial(declared, memory=1), 6),
         ("`pisa-384`, memory 3", partial(declared, memory=3), 6),
@@ -105,7 +108,7 @@ def main() -> None:
         parser.error(f"--frames must leave some of the {len(frames)} frames to pretrain on")
 
     table, shown = [["", "missed", "ghosts", "together (range of seeds)", "bytes a message"]], {}
-    for name, make, width in settings(pretrained(frames[options.frames :])):
+    for name, make, width in settings(frames[options.frames :]):
         runs = [list(watch(frames[: options.frames], make, width, seed)) for seed in SEEDS]
         shares = np.array([errors(run) for run in runs])
         (missed, ghosts), totals = shares.mean(0), shares.sum(1)
