@@ -148,7 +148,7 @@ def test_a_run_imports_its_sender_only_when_it_is_named_again(tmp_path, monkeypa
     assert evaluate(run, send="all", **options)["bytes_sent"] == 3 * FULL
     assert "toy_senders" not in sys.modules
     assert 0 < evaluate(run, send=send, **options)["bytes_sent"] <= FULL
-    assert report(run, animations=0, allow=[send], **options)["scores"]
+    assert report(run, animations=0, allow=[send], out=tmp_path / "report.html", **options)["scores"]
 
 
 @pytest.mark.parametrize("options", [{"fine_tune": True}, {"comms": "commnet"}])
