@@ -62,6 +62,10 @@ class Node:
         bounds: Sequence[Sequence[float]] | None = None,
         send: type[Sender] | str = "all",
     ) -> None:
+        if not isinstance(scheme, Scheme):
+            raise UsageError(
+                f"a node takes a scheme, as `comms.load` gives it, not a {type(scheme).__name__}"
+            )
         self.identity = checked("identity", identity, Annotated[int, Between(0)])
         channel = Channel.of({"budget": budget, "precision": precision})
         width = scheme.codec.width

@@ -57,7 +57,10 @@ class Sensor(NamedTuple):
 
 def columns(name: str, values: Sequence[float] | float | np.ndarray, width: int) -> np.ndarray:
     """One number for all columns or one for each, as [width]. Infinity becomes merely huge."""
-    array = np.ravel(values)
+    try:
+        array = np.ravel(values)
+    except ValueError:  # lists of unequal length
+        array = np.array([])
     if array.dtype.kind not in "iuf" or array.size not in (1, width) or not (array >= 0).all():
         raise UsageError(f"{name} must be 1 or {width} numbers, none negative, not {values!r}")
     return np.broadcast_to(np.minimum(array, 1e30), width).astype(float)

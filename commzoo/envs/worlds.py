@@ -177,6 +177,8 @@ class Worlds(Stateful, ABC):
     """Whether `task` and `world` can be asked for."""
     checks_actions = False
     """Whether a step refuses, and is unchanged by, an action that its space or its mask rules out."""
+    steps_in_python = False
+    """Whether its steps are Python code, beside which idle threads of torch only take cores from workers."""
     resumable = True
     """Whether `state_dict` holds the episodes that are under way."""
     world_bytes = link_bytes = 0
@@ -297,7 +299,7 @@ class WorldsWrapper(Worlds):
     kept: ClassVar[tuple[str, ...]] = ("inner",)
 
     def __init__(self, inner: Worlds) -> None:
-        self.inner, self.sensor = inner, inner.sensor
+        self.inner, self.sensor, self.steps_in_python = inner, inner.sensor, inner.steps_in_python
         self.time_limit, self.n_objects = inner.time_limit, inner.n_objects
         self.n_worlds, self.n_agents = inner.n_worlds, inner.n_agents
         self.observation_space, self.action_space = inner.observation_space, inner.action_space

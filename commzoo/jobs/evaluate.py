@@ -12,6 +12,7 @@ import torch
 from commzoo.agents.evaluation import UNSEEN, Episodes, play
 from commzoo.agents.talk import Talk
 from commzoo.agents.team import Mixed, Team
+from commzoo.agents.threads import threads_for
 from commzoo.comms import controls
 from commzoo.comms.codecs import codec_class
 from commzoo.comms.fusion.knowledge import Messaging
@@ -79,7 +80,7 @@ def evaluate(
             if script := env.script(seed):
                 teams.append((script, _with_perfect_messages(worlds.inner, env)))
         played: list[Episodes] = []
-        with progress_bar("evaluating", 100 * len(teams), progress) as show:
+        with progress_bar("evaluating", 100 * len(teams), progress) as show, threads_for(worlds):
             for team in teams:
                 played.append(
                     play(*team, seed, lambda share: show(int(100 * (len(played) + share)), ""), count)

@@ -168,3 +168,16 @@ def test_a_node_that_skips_steps_falls_into_step_again():
         to_flaky, to_steady = steady.message(), flaky.message()
         flaky.receive(to_flaky), steady.receive(to_steady)
     assert steady.ages().tolist() == [0]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"budget": 10**30}, "budget must be"),
+        ({"drift": [[1], [1, 2]]}, "drift must be"),
+        ({"scheme": "pisa-96"}, "comms.load"),
+    ],
+)
+def test_an_option_of_the_wrong_form_is_refused_by_name(options, cause):
+    with pytest.raises(UsageError, match=cause):
+        comms.Node(**{"scheme": comms.load("pisa-96"), "identity": 0} | options)

@@ -65,7 +65,15 @@ def run_command(name, *words):
     if name == "sweep":
         check_sweep(from_file(config.file, **options) if config.file else options)
     elif name in SHORT and all(map(os.path.exists, inputs)):
-        getattr(job, call)(**overlaid(options, SHORT[name]))
+        getattr(job, call)(**shortened(options, name))
+
+
+def shortened(options, command):
+    """An algorithm of one's own takes no options of PPO."""
+    own = ":" in options.get("agent", "")
+    return overlaid(
+        options, {name: value for name, value in SHORT[command].items() if not (own and name == "ppo")}
+    )
 
 
 def run_shell(text):
@@ -148,7 +156,7 @@ def short_pretraining(data, options, whole=recipe.Pretraining):
 
 def short_training(*, progress=True, whole=train.train, **options):
     train.Config.of(options)
-    return whole(progress=progress, **overlaid(options, SHORT["train"]))
+    return whole(progress=progress, **shortened(options, "train"))
 
 
 @pytest.fixture

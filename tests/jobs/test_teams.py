@@ -220,7 +220,8 @@ def test_shuffled_messages_come_from_the_next_world_and_muted_ones_never_arrive(
     seen = []
 
     def first_view(policy, worlds, *rest):
-        seen.append((worlds.reset(0).obs, getattr(worlds, "inner", worlds).objects.copy()))
+        obs = worlds.reset(0).obs
+        seen.append((obs, np.stack([worlds.world(w).objects for w in range(worlds.n_worlds)])))
         return play(policy, worlds, *rest)
 
     monkeypatch.setattr("commzoo.jobs.evaluate.play", first_view)

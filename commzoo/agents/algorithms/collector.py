@@ -11,6 +11,7 @@ from torch import Tensor
 from commzoo.agents.algorithms.experience import Experience, Pending
 from commzoo.agents.models.networks import Observed
 from commzoo.agents.team import Move, Observations, Team
+from commzoo.agents.threads import threads_for
 from commzoo.envs.tally import Tally, figure_name
 from commzoo.envs.worlds import Step, Worlds
 from commzoo.stateful import Stateful
@@ -58,8 +59,11 @@ class Collector(Stateful):
         self._waiting = view.waiting
         self._last_actions: dict[int, tuple[Tensor, Tensor]] = {}  # by group, with the steps since
 
-    @torch.no_grad()
     def collect(self, steps: int) -> Rollout:
+        with torch.no_grad(), threads_for(self.worlds):
+            return self._collect(steps)
+
+    def _collect(self, steps: int) -> Rollout:
         n_worlds, reported = self.worlds.n_worlds, defaultdict[str, list[Array]](list)
         moves, moments, finals, outcomes = [], [], [], []
         # The team that follows each step and world, counted through `moments` and then `finals`.

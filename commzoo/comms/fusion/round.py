@@ -51,6 +51,13 @@ def perfect_carrier(mail: Inboxes) -> Carrier:
     return lambda broadcast: [Delivery(broadcast.messages, mail)]
 
 
+class Complete(NamedTuple):
+    """A set to which no message can add anything."""
+
+    size: int
+    length: int  # of its message, in bytes
+
+
 class Round:
     """Without a `sender`, agents send all that they know.
 
@@ -69,12 +76,16 @@ class Round:
         places: Array | None = None,
         agents: Array | None = None,
         steps: Array | None = None,
+        complete: Complete | None = None,
     ) -> Outcome:
-        """What agents know after so many `rounds`."""
+        """What agents know after so many `rounds`. Once all sets are `complete`, rounds are only counted."""
         agents = np.arange(len(known.sizes)) if agents is None else agents
         steps = np.zeros(len(agents), np.int64) if steps is None else steps
         bytes_sent, dropped, heard = np.zeros(len(agents), np.int64), np.zeros(len(agents), np.int64), None
         for number in range(rounds):
+            if complete and (known.sizes == complete.size).all():
+                bytes_sent += (rounds - number) * complete.length
+                break
             said = self.said(known, number, places, agents)
             messages, lengths = self.coder.transmit(said, Moment(steps, number))
             if not self.sender.always_speaks:

@@ -8,7 +8,7 @@ import numpy as np
 from commzoo.envs.engine.jit import njit
 from commzoo.envs.rng import keyed, normal_pair, random
 from commzoo.errors import UsageError
-from commzoo.options import Between, Count, Fraction, NonNegative, Options
+from commzoo.options import Between, Fraction, NonNegative, Options
 
 type Array = np.ndarray
 _LOSS, _NOISE, _OWN = range(3)  # each purpose has its own random numbers
@@ -61,7 +61,7 @@ class Channel(Options):
     """Steps that a message takes to arrive."""
     noise: NonNegative = 0.0
     """Standard deviation added to each number of a message, apart for each receiver."""
-    budget: Count | None = None
+    budget: Annotated[int, Between(1, 2**53)] | None = None
     """Most bytes in a message, with its header and tags. The most useful objects that fit are sent."""
     precision: list[NonNegative] | None = None
     """The largest error that a message may give a value: one for all columns, or one for each."""

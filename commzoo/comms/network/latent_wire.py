@@ -92,6 +92,10 @@ class LatentWire(Wire):
         usual = AGE in self._tags
         return self._usual if usual else _Layout(self.codec, self._budget, [AGE, HOPS, *self._tags])
 
+    def length(self, size: int) -> int:
+        """The bytes in a message of so many fresh objects."""
+        return int(self._usual.lengths[size])
+
     def transmit(self, sets: Sets, moment: Moment) -> tuple[Messages, Array]:
         messages = self._coded(self._usual, sets, moment)[0]
         return messages, self._usual.lengths[messages.sizes]

@@ -11,11 +11,12 @@ import torch
 from commzoo.comms.arrays import as_array
 from commzoo.comms.fusion.knowledge import Knowledge, Messaging
 from commzoo.comms.fusion.merge import Inboxes, inboxes
-from commzoo.comms.fusion.round import Broadcast, Carrier, Delivery, perfect_carrier
+from commzoo.comms.fusion.round import Broadcast, Carrier, Complete, Delivery, perfect_carrier
 from commzoo.comms.fusion.sets import ERROR, HOPS, TAGS, Sets, error_code
 from commzoo.comms.network.channel import Traffic
 from commzoo.comms.network.coder import Coder, Messages
-from commzoo.comms.network.senders import sender_class
+from commzoo.comms.network.latent_wire import LatentWire
+from commzoo.comms.network.senders import SendAll, sender_class
 from commzoo.comms.scheme import Scheme
 from commzoo.envs.rng import next_episode, streams
 from commzoo.envs.sensor import Sensor
@@ -174,12 +175,21 @@ class Network(Stateful):
             links = np.stack([(links[0] + self.team_size) % len(rows), links[1]])
         carrier = self._carrier(rows, links, places if radios is None else radios)
         round_ = self.knowledge.round(self.sender, viewpoints)
-        outcome = round_.run(begun.sets, carrier, self.messaging.rounds, places, rows, self.steps[rows])
+        rounds, complete = self.messaging.rounds, self._complete()
+        outcome = round_.run(begun.sets, carrier, rounds, places, rows, self.steps[rows], complete)
         if self.messaging.memory:
             self.known = self.known.replaced(rows, outcome.known) if joining else outcome.known
         dropped = np.maximum(begun.dropped, outcome.dropped)
         known = outcome.known._replace(objects=self.knowledge.now(outcome.known), velocities=None)
         return known, dict(zip(INFO_KEYS, (outcome.bytes_sent, dropped, clipped), strict=True))
+
+    def _complete(self) -> Complete | None:
+        """An agent that has each teammate's observation, fresh and whole, has nothing more to learn."""
+        whole = self.channel.perfect and self.channel.budget is None and type(self.sender) is SendAll
+        fresh = self.sensor.signed and not self.messaging.memory and self.team_size <= self.codec.capacity
+        if whole and fresh and isinstance(self.coder, LatentWire):
+            return Complete(self.team_size, self.coder.length(self.team_size))
+        return None
 
     def _watch(self, sensed: Sets, rows: Array) -> None:
         if watcher := self.knowledge.watcher:

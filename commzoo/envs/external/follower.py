@@ -201,7 +201,8 @@ class Follower:
             if agent in rows:  # PettingZoo allows further keys, such as "common"
                 try:
                     self._read_observation(agent, observation)
-                    self._read_mask(agent, observation, infos.get(agent))
+                    if (info := infos.get(agent)) or isinstance(observation, dict):
+                        self._read_mask(agent, observation, info)
                 except UsageError:
                     raise
                 except (AssertionError, LookupError, TypeError, ValueError) as error:

@@ -31,6 +31,8 @@ class ExternalWorlds(LaidOutWorlds):
     The number of workers never changes a result. A world ends when no agent is left in it.
     """
 
+    steps_in_python = True
+
     def __init__(
         self,
         make: Callable[[], Any],

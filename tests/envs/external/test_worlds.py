@@ -162,6 +162,22 @@ def test_a_worker_that_dies_gives_one_line_and_a_run_that_resumes(train, commzoo
     assert len([*tmp_path.glob("open-*")]) == 4 and psutil.Process().children() == before
 
 
+@pytest.mark.parametrize("kind", [envs.Base, envs.Respawning])
+def test_rounds_that_can_add_nothing_are_counted_as_if_they_were_run(kind, monkeypatch):
+    scheme = pretrain.fit(kind(), steps=20)
+
+    def played():
+        worlds = comms.wrap(ExternalWorlds(kind, 2), scheme)
+        worlds.reset(0)
+        return [
+            (step.obs, dict(step.view.info)) for step in (worlds.step(np.zeros((2, 2))) for _ in range(8))
+        ]
+
+    quick = played()
+    monkeypatch.setattr("commzoo.comms.network.teams.Network._complete", lambda self: None)
+    assert_same(quick, played())
+
+
 def broken(**members):
     return type("Broken", (envs.Base,), members)
 
