@@ -107,7 +107,7 @@ def _pursuit() -> list[str]:
 
 
 def speed() -> Table:
-    vmas = [_vmas(scenario, n_worlds) for scenario in ("discovery", "balance") for n_worlds in (128, 4096)]
+    vmas = [_vmas(scenario, n_worlds) for scenario in ("discovery", "balance") for n_worlds in (128, 1024)]
     return [
         ["agent-steps a second", "bare", "through commzoo", "share"],
         *vmas,
