@@ -14,7 +14,7 @@ _SAMPLE = 8192  # rows that are enough for a mean and a variance
 def _sample(rows: Tensor) -> Tensor:
     """Some of `rows`, as float64. A prime stride keeps step with no number of agents or worlds."""
     if len(rows) > _SAMPLE:
-        rows = rows[torch.arange(_SAMPLE) * (2**31 - 1) % len(rows)]
+        rows = rows.index_select(0, torch.arange(_SAMPLE, device=rows.device) * (2**31 - 1) % len(rows))
     return rows.double()
 
 
@@ -64,7 +64,7 @@ class Normaliser(Moments):
     low: Tensor
     high: Tensor
     gain: Tensor
-    limit: Tensor
+    clips: Tensor
     least_scale: Tensor
 
     def __init__(self, size: int, floor: float | Tensor = 0.0) -> None:
@@ -73,26 +73,26 @@ class Normaliser(Moments):
         self.register_buffer("low", torch.full_like(self.mean, torch.inf))
         self.register_buffer("high", torch.full_like(self.mean, -torch.inf))
         self.register_buffer("gain", torch.ones_like(self.mean))
-        self.register_buffer("limit", torch.full_like(self.seen, torch.inf))
+        self.register_buffer("clips", torch.tensor(False))
 
     def observe(self, rows: Tensor) -> None:
         super().observe(rows)
         if not self.seen:
             return
         if len(rows):
-            torch.minimum(self.low, rows.amin(0), out=self.low)
-            torch.maximum(self.high, rows.amax(0), out=self.high)
+            low, high = rows.T.contiguous().aminmax(dim=1)  # many times quicker than across rows
+            self.low, self.high = torch.minimum(self.low, low), torch.maximum(self.high, high)
         self.low, self.high = -ranks.maximum(-self.low), ranks.maximum(self.high)
         extent = self.high - self.low
         scale = torch.maximum(self.variance.sqrt(), extent / LIMIT).clamp(min=self.least_scale)
         self.gain = torch.where(extent > self.least_scale / 100, 1 / scale, 0)
-        self.limit.fill_(LIMIT)
+        self.clips.fill_(True)
 
     def forward(self, rows: Tensor) -> Tensor:
         """float32. `rows` may be the first columns alone."""
-        size = rows.shape[-1]
-        standardised = ((rows - self.mean[:size]) * self.gain[:size]).float()
-        return standardised.clamp(-self.limit, self.limit)
+        size, precision = rows.shape[-1], torch.promote_types(rows.dtype, torch.float32)
+        standardised = ((rows - self.mean[:size].to(precision)) * self.gain[:size].to(precision)).float()
+        return standardised.clamp(-LIMIT, LIMIT) if self.clips else standardised
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *others: Any) -> None:
         if prefix + "gain" not in state and {prefix + "mean", prefix + "variance"} <= state.keys():
@@ -104,7 +104,7 @@ class Normaliser(Moments):
         mean, variance = state[prefix + "mean"], state[prefix + "variance"].double() + added
         scale = variance.sqrt()
         changed = {"variance": variance, "gain": 1 / scale, "low": mean - scale, "high": mean + scale}
-        changed["limit"] = torch.tensor(torch.inf)
+        changed["clips"] = torch.tensor(False)
         state.update({prefix + name: value for name, value in changed.items()})
 
 

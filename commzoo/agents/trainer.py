@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from commzoo import ranks
+from commzoo import memory, ranks
 from commzoo.agents.algorithms import Algorithm, AlgorithmOptions
 from commzoo.agents.algorithms.collector import Collector
 from commzoo.agents.team import Team
@@ -16,6 +16,8 @@ from commzoo.envs.worlds import Worlds
 from commzoo.errors import UsageError
 from commzoo.seeding import seeded
 from commzoo.stateful import Stateful
+
+_BYTES_A_SAMPLE = 4096  # about what an update takes and gives back
 
 
 class _Draws(IntEnum):
@@ -51,6 +53,7 @@ class Stage(Stateful):
             raise UsageError(f"{algorithm.__name__} must define `update`")
         with seeded(self._seed(_Draws.WEIGHTS)):
             self.algorithm = algorithm(team, options, state_size)
+        memory.expect_blocks(self.per_update * _BYTES_A_SAMPLE)
         team.reseed(self._seed(_Draws.ACTIONS))
         self.collector = Collector(worlds, team, self._seed(_Draws.WORLDS), algorithm.central)
 

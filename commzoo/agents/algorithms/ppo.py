@@ -157,7 +157,7 @@ class PPO(Algorithm):
         if ranks.summed(rows.new_tensor(len(rows))):
             critic.values.observe(returns[rows, None])
             for _ in range(_WAITING_STEPS):
-                errors = critic.error(features, features[:, :0], returns[rows])
+                errors = critic.standardised(features, features[:, :0]) - critic.targets(returns[rows])
                 self.descend(self.waiting_optimisers[k], errors.square().sum() / max(len(rows), 1))
 
     def _learn(self, k: int, experience: Experience, values: Tensor, returns: Tensor) -> dict[str, float]:
@@ -173,6 +173,7 @@ class PPO(Algorithm):
             min=1e-30
         )
         critic.values.observe(returns[chose, None])
+        samples = chose, actions, old_log_probs, advantages, critic.targets(returns)
 
         logged = []
         for sequence_rows in self._minibatches(actor, experience.chose):
@@ -180,16 +181,15 @@ class PPO(Algorithm):
             observed = experience.observed.take(rows)
             features = actor.features(observed, steps=len(sequence_rows))
             distribution = actor(observed, features)
-            weights = chose[rows] / chose[rows].sum().clamp(min=1)  # `x @ weights` is a mean over choices
+            counts, action, old_log_prob, advantage, target = (each.index_select(0, rows) for each in samples)
+            weights = counts / counts.sum().clamp(min=1)  # `x @ weights` is a mean over choices
 
-            log_ratio = distribution.log_prob(actions[rows]) - old_log_probs[rows]
+            log_ratio = distribution.log_prob(action) - old_log_prob
             ratio = log_ratio.exp()
             clipped = ratio.clamp(1 - options.clip, 1 + options.clip)
-            advantage = advantages[rows]
             policy_loss = -torch.minimum(ratio * advantage, clipped * advantage) @ weights
-            value_loss = (
-                critic.error(features, states[rows[::members] // members], returns[rows]).square() @ weights
-            )
+            value = critic.standardised(features, states.index_select(0, rows[::members] // members))
+            value_loss = (value - target).square() @ weights
             entropy = distribution.entropy() @ weights
             self.descend(optimiser, policy_loss + options.value * value_loss - options.entropy * entropy)
 

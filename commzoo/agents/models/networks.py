@@ -136,9 +136,9 @@ class Critic(nn.Module):
         """[rows]. `states` [teams, state_size] serve equally many consecutive rows each."""
         return (self.values.mean + self._deviation * self.standardised(features, states)).float()
 
-    def error(self, features: Tensor, states: Tensor, targets: Tensor) -> Tensor:
-        """How far each row's value lies above its target, in standard deviations of the recent targets."""
-        return self.standardised(features, states) - ((targets - self.values.mean) / self._deviation).float()
+    def targets(self, returns: Tensor) -> Tensor:
+        """What `standardised` should give for these `returns`."""
+        return ((returns - self.values.mean) / self._deviation).float()
 
     @property
     def _deviation(self) -> Tensor:

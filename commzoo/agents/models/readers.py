@@ -165,7 +165,8 @@ class SetReader(Reader):
 
     def update_normalisers(self, inputs: Any, used: Tensor) -> None:
         self.normaliser.observe(inputs.own[used])
-        self.object_normaliser.observe(inputs.objects[inputs.mask & used[:, None]])
+        present = (inputs.mask & used[:, None]).flatten().nonzero()[:, 0]
+        self.object_normaliser.observe(inputs.objects.flatten(0, 1).index_select(0, present))
 
     def pooled(self, own: Tensor, objects: Tensor, mask: Tensor) -> Tensor:
         present = mask.flatten().nonzero()[:, 0]  # only real objects pass through the MLP
