@@ -86,7 +86,7 @@ def check(uv: str, scratch: Path) -> None:
     done = run([programs / "python", ROOT / "scripts" / "run_every_choice.py"], home, work)
     require(not done.returncode, f"that ended with status {done.returncode}:\n{done.stderr[-5000:]}")
     require(contents(package) == before, "something was written into the package")
-    require(any(home.rglob("*.nbi")), "compiled code was not kept in the user's home")
+    require(any(home.rglob("*.nbc")), "compiled code was not kept in the user's home")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 from scripts.other_envs.messages import messages
-
 from scripts.other_envs.speed import speed
 from scripts.other_envs.tried import tried
 from scripts.pages import rewrite
