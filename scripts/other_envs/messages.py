@@ -11,7 +11,7 @@ from commzoo.jobs.report import report
 from commzoo.jobs.train import train
 from scripts.pages import Table
 
-KEPT, SEEDS, EPISODES = Path("runs/other-envs"), (1, 2, 3), 2048
+KEPT, EPISODES = Path("runs/other-envs"), 2048
 FORAGING, NOWHERE = "lbforaging:Foraging-2s-10x10-3p-3f-v3", "scripts.other_envs.messages:nowhere"
 _FORAGING_PPO = {"worlds": 64, "ppo": {"epochs": 4, "minibatch": 768}}
 _MPE_PPO = {"ppo": {"minibatch": 256}}
@@ -28,10 +28,11 @@ class Case(NamedTuple):
     env_options: dict[str, Any] = {}  # noqa: RUF012
     training: dict[str, Any] = {}  # noqa: RUF012
     note: str = ""
+    seeds: int = 3
 
 
 CASES = {
-    "foraging": Case(FORAGING, 1_000_000, {}, _FORAGING_PPO),
+    "foraging": Case(FORAGING, 1_000_000, {}, _FORAGING_PPO, "5 seeds", seeds=5),
     "speaker": Case("mpe/simple_speaker_listener-v4", 300_000, {}, _MPE_PPO),
     "spread": Case("vmas/simple_spread", 2_000_000, {"obs_agents": False, "max_steps": 25}),
     "discovery": Case("vmas/discovery", 1_000_000),
@@ -54,7 +55,7 @@ def scores(name: str) -> list[dict[str, str]]:
     data = {"data": case.env, "env_options": case.env_options, "places": places}
     pretrain(**data, codec="pca", steps=100, out=scheme, resume=scheme, progress=False)
     teams = {"frozen": {"comms": str(scheme)}, "none": {"comms": "none", "compared_with": str(scheme)}}
-    for seed in SEEDS:
+    for seed in range(1, case.seeds + 1):
         for team, options in teams.items():
             run, env = folder / "runs" / f"{team}-{seed}", {"env": case.env, "env_options": case.env_options}
             shared = {"steps": case.steps, "rounds": 1, "seed": seed, **env, **case.training}
