@@ -223,14 +223,19 @@ def refuse_code(names: Mapping[str, str | None], typed: Container[str]) -> None:
             raise UsageError(f"a file never makes commzoo import code; to allow it, add --{option} {name}")
 
 
-def imported[T](name: str, base: type[T]) -> type[T]:
-    """The subclass of `base` that a user's `module:Name` stands for."""
+def named_object(name: str) -> Any:
+    """What a user's `module:Name` stands for."""
     if not names_code(name):  # a dotted name would import too, unseen by `refuse_code`
         raise UsageError(f"{name!r} must have the form module:Name")
     try:
-        found = pkgutil.resolve_name(name)
+        return pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise UsageError(f"cannot import {name!r}: {error}") from error
+
+
+def imported[T](name: str, base: type[T]) -> type[T]:
+    """The subclass of `base` that a user's `module:Name` stands for."""
+    found = named_object(name)
     if not (isinstance(found, type) and issubclass(found, base)):
         raise UsageError(f"{name!r} is not a subclass of {base.__module__}.{base.__name__}")
     return found

@@ -1,6 +1,5 @@
 """From the name of an env, as a user types it, to its maker."""
 
-import pkgutil
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ from commzoo.envs.makers import Maker, TaskMaker
 from commzoo.envs.registry import make_task, task_ids
 from commzoo.envs.task import Task
 from commzoo.errors import UsageError, unknown
-from commzoo.options import names_code
+from commzoo.options import named_object, names_code
 
 
 def find_env(
@@ -53,10 +52,7 @@ def _task_named(name: str) -> str | type[Task] | None:
 def _function(name: str | None) -> OfEnv | None:
     if name is None:
         return None
-    try:
-        found = pkgutil.resolve_name(name) if names_code(name) else None
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UsageError(f"cannot import {name!r}: {error}") from error
+    found = named_object(name) if names_code(name) else None
     if not callable(found):
         raise UsageError(f"{name!r} must be module:name of a function that takes the env")
     return found
