@@ -14,7 +14,7 @@ from commzoo.comms.fusion.watching import most_direct
 from commzoo.comms.network.channel import Channel
 from commzoo.comms.network.coder import Moment
 from commzoo.comms.network.senders import Sender, sender_class
-from commzoo.comms.network.wire import STEP_BITS
+from commzoo.comms.network.wire import step_of
 from commzoo.comms.scheme import Scheme
 from commzoo.envs.sensor import Sensor
 from commzoo.errors import UsageError
@@ -141,16 +141,14 @@ class Node:
         delay = None if delay is None else checked("delay", delay, _Delay)
         if not data and not self._sender.always_speaks:
             return
-        messages, made = self._knowledge.wire.read(bytes(data), max(self._rounds_spoken - 1, 0))
-        heard = self._knowledge.wire.decode(messages, self._steps_since(made) if delay is None else delay)
+        messages, stamp = self._knowledge.wire.read(bytes(data), max(self._rounds_spoken - 1, 0))
+        heard = self._knowledge.wire.decode(messages, self._steps_since(stamp) if delay is None else delay)
         self._watch(heard)
         self._keep(self._knowledge.merge(self._known, heard, _ONE_MESSAGE, self._places, self._viewpoints))
 
-    def _steps_since(self, made: int) -> int:
-        """How late a message from step `made` is. If it is early, this node's count is behind."""
-        ahead = (made - self._step + 2 ** (STEP_BITS - 1)) % 2**STEP_BITS - 2 ** (STEP_BITS - 1)
-        if self._step + ahead < 0:  # nothing was made before the first step
-            ahead += 2**STEP_BITS
+    def _steps_since(self, stamp: int) -> int:
+        """How late a message with this `stamp` is. If it is early, this node's count is behind."""
+        ahead = step_of(stamp, self._step) - self._step
         if ahead > 0:
             self._steps_behind += not self._behind
             self._behind, self._knowledge.skew = True, 1
@@ -164,7 +162,7 @@ class Node:
             self._known = self._known._replace(tags=tags)
             if self._knowledge.watcher:
                 self._knowledge.watcher.advance(ahead)
-        return max(-ahead, 0)
+        return min(max(-ahead, 0), MAX_TAG)
 
     def _watch(self, heard: Sets) -> None:
         """Learn of motion from the most direct sightings in a message, if nothing else tells of it."""

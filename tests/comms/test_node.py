@@ -10,6 +10,7 @@ import commzoo
 from commzoo import comms
 from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.network.teams import Network
+from commzoo.comms.network.wire import stamp_of, step_of
 from commzoo.envs.sensor import Sensor
 from commzoo.errors import UsageError
 
@@ -157,6 +158,30 @@ def test_a_listener_that_starts_late_takes_fresh_messages_as_fresh(head_start):
     speaker.observe(OBJECTS[:2]), listener.observe([])
     listener.receive(speaker.message())
     assert listener.ages().tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("head_start", [513, 700, 1023, 1536, 1800])
+def test_a_newcomer_that_speaks_first_leaves_the_team_its_count_and_its_memory(head_start):
+    seer, hearer, newcomer = (comms.Node(comms.load("pisa-96"), i, drift=0, memory=5) for i in range(3))
+    for _ in range(head_start):
+        seer.observe([])
+    seer.observe(OBJECTS[:2])
+    hearer.receive(seer.message())
+    for step in (1, 2):
+        seer.observe([]), hearer.observe([]), newcomer.observe(OBJECTS[2:3])
+        hearer.receive(newcomer.message())
+        newcomer.receive(seer.message())
+        assert hearer.ages().tolist()[:2] == [step, step]
+    assert hearer.ages().tolist() == [2, 2, 0]
+
+
+@pytest.mark.parametrize("gap", [0, 1, 511, 512, 513, 1000, 1024, 1536, 5000])
+@pytest.mark.parametrize("step", [1, 600, 1023, 1024, 1500, 4000])
+def test_of_two_counts_that_differ_just_one_seems_behind(step, gap):
+    a, b = step, step + gap
+    behind = [step_of(stamp_of(theirs), mine) > mine for mine, theirs in ((a, b), (b, a))]
+    assert sum(behind) == (stamp_of(a) != stamp_of(b)) and (step >= 1024 or not behind[1])
+    assert gap > 511 or (step_of(stamp_of(a), b), step_of(stamp_of(b), a)) == (a, b)
 
 
 def test_a_node_that_skips_steps_falls_into_step_again():

@@ -70,7 +70,7 @@ def _round(
 
 
 @njit(cache=True, nogil=True)
-def _windows(window: Array, declared: Array, size: int) -> tuple[int, int]:
+def windows(window: Array, declared: Array, size: int) -> tuple[int, int]:
     """The mode that gives the fewest bits for the windows and the points together, and those bits."""
     width, low, high, varying = window.shape[1], window[0, 0], window[1, 0], 0
     as_declared = each = 0
@@ -121,12 +121,14 @@ def fit_sets(
     declared: Array,
     travels: Array,
     room: int,
+    coarsest: int,
     finest: int,
 ) -> tuple[Array, Array, Array, Array, Array]:
     """For each set, the most objects that fit in `room` bits at the needed level, on the finest that fits.
 
-    A lone object that does not fit goes on a coarser level. `declared` [LEVELS, width] holds the bits of
-    each column's declared window, or -1, and `travels` [TAGS] says which tags are sent.
+    A lone object that does not fit goes on a coarser level, down to `coarsest`, or else stays unsent.
+    `declared` [LEVELS, width] holds the bits of each column's declared window, or -1, and `travels` [TAGS]
+    says which tags are sent.
 
     Returns the objects, within `bounds`, and tags as they arrive; each message's (size, level, mode,
     whether it is tagged, bits); and the last message's points and tags as they are written.
@@ -145,7 +147,7 @@ def fit_sets(
         fits, too_many, refined = 0, size + 1, False
         while size:
             varying = _round(cells, tags[row], order[:size], level, points, sent, window)
-            mode, bits = _windows(window, declared[level], size)
+            mode, bits = windows(window, declared[level], size)
             tagged, tag_bits = _tag_bits(sent, size, travels)
             spare, numbers = room - bits - tag_bits, size * max(varying, 1)
             if level == NEEDED and too_many > fits + 1:  # still looking for the size
@@ -158,7 +160,7 @@ def fit_sets(
                     continue
             if spare < 0:
                 level = max(level + spare // numbers, NEEDED) if level > NEEDED else level - 1
-                size = size if level >= 0 else 0
+                size = size if level >= coarsest else 0
             elif level == NEEDED < finest and spare >= numbers and not refined:
                 level, refined = min(NEEDED + spare // numbers, finest), True
             else:

@@ -3,6 +3,8 @@
 Grids are nested, and the same for a whole team, so relaying a copy seldom moves it again.
 """
 
+import warnings
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -20,6 +22,7 @@ type Array = np.ndarray
 _SPACING = 0.5  # of a column's scale: the coarsest grid that is worth sending, unless a precision is stated
 _DECLARED_BITS = 4  # the fewest that are worth spreading over a column's declared bounds
 _FINEST = 2.0**-17  # of a column's scale; a codec's own rounding is as large
+_USUAL = 3  # of a column's scale: how far from its shift an object lies that every budget must hold
 _NUMBERED = AGE, HOPS, ERROR  # the tags that are mostly 0
 
 
@@ -64,9 +67,6 @@ class GridWire(Wire):
         declared = np.full((LEVELS, width), -1)
         if span is not None:
             declared = np.frexp(np.rint(span / spacing * 2.0 ** (np.arange(LEVELS)[:, None] - NEEDED)))[1]
-        least = HEADER_BYTES + (int(np.count_nonzero(declared[NEEDED])) + 7) // 8
-        if budget is not None and budget < least:
-            raise too_small(budget, least)
 
         settings = ("grid", budget, tags, origin.tolist(), spacing.tolist(), declared.tolist())
         super().__init__(scheme, settings, note_bits=8)
@@ -74,10 +74,26 @@ class GridWire(Wire):
         self._origin, self._declared = origin, declared.astype(np.int64)
         self._range = units.bounds
         self._travels = np.isin(np.arange(TAGS), [*tags, AGE, ERROR])
-        self._room, self._finest = 2**36, NEEDED
+        self._room, self._coarsest, self._finest, self._warned = 2**36, NEEDED, NEEDED, False
         if budget is not None:
+            if SENDER in tags:  # however coarse, it is known whose observation this is
+                self._coarsest, bits = 0, int(np.count_nonzero(declared[NEEDED]))
+            else:
+                if precision is None:  # in cells wider than the scale, an object would arrive as a ghost
+                    shares = (spacing / scale)[declared[NEEDED] != 0]
+                    self._coarsest -= int(np.clip(-np.log2(shares.max(initial=2**-NEEDED)), 0, NEEDED))
+                usual = units.shift + _USUAL * scale * np.array([[-1], [1]])
+                bits = self._lone_bits(usual if span is None else usual.clip(origin, high))
+            if budget < (least := HEADER_BYTES + (bits + 7) // 8):
+                raise too_small(budget, least)
             self._room = min(8 * (budget - HEADER_BYTES), self._room)
             self._finest = min(NEEDED + int(np.log2((spacing / scale).max() / _FINEST)), LEVELS - 1)
+
+    def _lone_bits(self, extent: Array) -> int:
+        """The bits that one fresh object takes on the coarsest grid, anywhere in `extent` [2, width]."""
+        window = np.rint((extent - self._origin) / self.unit * 2.0 ** (self._coarsest - NEEDED))
+        bits = grid_layout.windows(window.astype(np.int64), self._declared[self._coarsest], 1)[1]
+        return bits + 6 * int(self._travels[SENSORS])
 
     def transmit(self, sets: Sets, moment: Moment) -> tuple[Messages, Array]:
         objects, tags, summary, *_ = self._fitted(sets, moment)
@@ -126,8 +142,18 @@ class GridWire(Wire):
         return Messages(torch.from_numpy(objects).flatten(1), np.array([size]), tags)
 
     def _fitted(self, sets: Sets, moment: Moment) -> tuple[Array, ...]:
-        grid = self._origin, self.unit, self._range, self._declared, self._travels, self._room, self._finest
-        return grid_layout.fit_sets(sets.objects, sets.sizes, sets.tags, *moment, *grid)
+        grid = self._origin, self.unit, self._range, self._declared, self._travels
+        limits = self._room, self._coarsest, self._finest
+        fitted = grid_layout.fit_sets(sets.objects, sets.sizes, sets.tags, *moment, *grid, *limits)
+        unsent = np.flatnonzero(fitted[2][:, 0] < np.sign(sets.sizes))
+        if not self._warned and len(unsent) and (sets.mask & (sets.tags[..., HOPS] == 0))[unsent].any():
+            self._warned = True
+            warnings.warn(
+                "a message is empty, since not even one object fits in the budget; "
+                "a larger budget, or a scheme that is pretrained on such data, has the room",
+                stacklevel=2,
+            )
+        return fitted
 
     def _write_tags(self, writer: BitWriter, tags: Array, tagged: int) -> None:
         for tag in _NUMBERED if tagged else ():

@@ -27,11 +27,13 @@ from commzoo.comms.network.wire import HEADER_BYTES, Body, Wire, malformed, too_
 from commzoo.comms.quantiser import Quantiser, least_payload
 from commzoo.comms.scheme import Scheme
 from commzoo.envs.engine.jit import njit
+from commzoo.errors import UsageError
 
 type Array = np.ndarray
 _TYPES = {AGE: "u1", HOPS: "u1", SENSORS: "<u2", SENDER: "<u2", ERROR: "u1"}
 _SHARED_BITS, _SHARED_STRIDE = 6, 2  # the header holds every second error code
 _BLURRED = 0.3  # an RMS error, in units of scale, beyond which it is better to leave objects out
+_GHOSTLY = 0.4  # the same, beyond which even a lone object would arrive as a ghost
 _SHARP = 0.03  # the same, beyond which a lossy codec leaves out the objects that are only remembered
 
 
@@ -69,7 +71,11 @@ class _Layout:
             raise too_small(budget, overhead[1] + least[1])
         self.quantiser = Quantiser(codec, np.maximum(budget - overhead, least))
         self.lengths = overhead + self.quantiser.used
-        blur = _blur(codec, self.quantiser.error)
+        coded, blur = blur, _blur(codec, self.quantiser.error)
+        if SENDER not in tags and blur[1] > np.hypot(coded[1], _GHOSTLY):
+            raise UsageError(
+                f"the byte budget is too small: in {budget} bytes even one object is lost in rounding"
+            )
         self.most = int(counts[(overhead + least <= budget) & ((blur <= _BLURRED) | (counts == 1))].max())
 
 

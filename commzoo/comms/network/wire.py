@@ -15,7 +15,22 @@ from commzoo.errors import UsageError
 type Array = np.ndarray
 VERSION = 2
 HEADER_BYTES = 6
-STEP_BITS = 10
+STEP_BITS = 11
+_LAP = 2 ** (STEP_BITS - 1)
+
+
+def stamp_of(step: int) -> int:
+    """A step as a header gives it: exact in the first lap, so that a newcomer is never taken to be ahead."""
+    return step if step < _LAP else _LAP + step % _LAP
+
+
+def step_of(stamp: int, now: int) -> int:
+    """The step with this stamp nearest to `now`. Half a lap apart, just one of two nodes is behind."""
+    if stamp < _LAP or now < _LAP:
+        return stamp
+    ahead = (stamp - now) % _LAP
+    behind = ahead > _LAP // 2 or (ahead == _LAP // 2 and stamp < stamp_of(now))
+    return now + ahead - _LAP * behind
 
 
 class Body(NamedTuple):
@@ -51,11 +66,11 @@ class Wire(Coder, ABC):
     def write(self, sets: Sets, moment: Moment) -> bytes:
         """The bytes of the one set in `sets`."""
         size, note, payload = self.body(sets, moment)
-        fields = (note << self._size_bits | size) << STEP_BITS | int(moment.steps[0]) % 2**STEP_BITS
+        fields = (note << self._size_bits | size) << STEP_BITS | stamp_of(int(moment.steps[0]))
         return self._header(fields, payload) + payload
 
     def read(self, data: bytes, round_number: int) -> tuple[Messages, int]:
-        """A message that arrives in this round, and the step that it was made in, modulo 2^STEP_BITS."""
+        """A message that arrives in this round, and the stamp of the step that it was made in."""
         if len(data) < HEADER_BYTES:
             raise UsageError(f"the message is truncated: {len(data)} bytes do not hold its header")
         header, payload = data[:HEADER_BYTES], data[HEADER_BYTES:]

@@ -103,7 +103,7 @@ def test_a_copy_is_rounded_once_however_far_it_is_relayed():
 
 @pytest.mark.parametrize("name", ["pisa-96", "pisa-48"])
 @pytest.mark.parametrize("sensor", SENSORS_BY_NAME)
-@pytest.mark.parametrize(("budget", "memory"), [(14, 0), (45, 3), (150, 0), (None, 3)])
+@pytest.mark.parametrize(("budget", "memory"), [(18, 0), (45, 3), (150, 0), (None, 3)])
 def test_bytes_give_what_the_batch_delivers_and_no_copy_is_further_off_than_it_says(
     name, sensor, budget, memory
 ):
@@ -149,11 +149,38 @@ def test_any_body_is_refused_or_gives_objects_in_range(sensor):
         ({"precision": [0.1, 0.1]}, "1 or 6 numbers"),
         ({"precision": -1}, "at least 0"),
         ({"budget": 6}, "too small"),
+        ({"budget": 9}, "one object takes 10 bytes"),
+        ({"budget": 12, "precision": 0.001}, "too small"),
     ],
 )
 def test_a_bad_precision_or_budget_is_refused(options, cause):
     with pytest.raises(UsageError, match=cause):
         comms.Node(comms.load("pisa-96"), 0, **options)
+
+
+@pytest.mark.filterwarnings("ignore:a message is empty")
+@pytest.mark.parametrize("options", [{}, {"noise": 0.05}, {"bounds": [[-40] * 6, [40] * 6]}, {"memory": 2}])
+@pytest.mark.parametrize("name", ["pisa-96", "pisa-48"])
+def test_a_tiny_budget_is_refused_or_gives_no_ghost(name, options):
+    scheme, arrived = comms.load(name), 0
+    for budget in range(7, 15):
+        try:
+            sender, receiver = (comms.Node(scheme, i, budget=budget, **options) for i in (0, 1))
+        except UsageError:
+            assert budget < 14
+            continue
+        for objects in [*OBJECTS.reshape(4, 4, 6), *10 * OBJECTS.reshape(4, 4, 6)]:
+            sender.reset(), receiver.reset(), sender.observe(objects)
+            receiver.receive(sender.message())
+            gaps = np.sqrt(np.square(receiver.known()[:, None] - objects).mean(2)).min(1)
+            assert (gaps < (0.5 if name == "pisa-96" else 0.6 * objects.std())).all()  # a latent is scaled
+            arrived += len(gaps)
+    assert arrived >= 8
+
+
+def test_an_object_too_far_out_for_the_budget_is_not_left_out_in_silence():
+    with pytest.warns(UserWarning, match="not even one object fits"):
+        assert len(passed_on(30 * OBJECTS[:1], budget=10)[0]) == 0
 
 
 def test_a_node_with_another_precision_is_found_out():
