@@ -118,7 +118,7 @@ def read_record(path: Path, kind: str, version: int, *keys: str) -> dict[str, An
 def _checked(record: Any, path: Path, kind: str, version: int, *keys: str) -> dict[str, Any]:
     if not isinstance(record, dict) or record.get("format") != f"commzoo-{kind}":
         raise UsageError(f"{path} is not a commzoo {kind}")
-    if record.get("version") != version:
+    if record.get("version") not in range(1, version + 1):
         found = record.get("version")
         raise UsageError(f"{path} has format version {found!r}, and this commzoo reads {version}: upgrade it")
     for key in keys:

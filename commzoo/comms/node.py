@@ -44,6 +44,8 @@ class Node:
     `Channel`'s. `bounds`, the least and the greatest value of each column, spare messages under a budget
     from saying where their values lie. All nodes of a team need the same scheme and options.
 
+    With a scheme that has a perception stage, `observe` takes raw objects. All else is about their codes.
+
     A node counts its steps, and each message says in which it was made. One that hears of a later step
     takes that as its own, so nodes may start at different times. If that keeps happening, their steps
     do not begin together: it then does so ever more seldom, and allows for one more step of movement.
@@ -68,7 +70,7 @@ class Node:
             )
         self.identity = checked("identity", identity, Annotated[int, Between(0)])
         channel = Channel.of({"budget": budget, "precision": precision})
-        width = scheme.codec.width
+        width, self._perception = scheme.codec.width, scheme.perception
         sensor = Sensor(width, noise=noise, drift=drift, declared_bounds=_checked_bounds(bounds, width))
         self._knowledge = Knowledge(
             scheme, Messaging(memory=memory, channel=channel, send=send), sensor, late=True
@@ -95,9 +97,12 @@ class Node:
 
     def observe(self, objects: Any, position: Sequence[float] | None = None) -> None:
         """Begin a step with these sensed objects [n, width]. With a `position`, the nearest have priority."""
-        objects, width = real_array("objects", objects), self._codec.width
-        if objects.size and (objects.ndim != 2 or objects.shape[1] != width):
-            raise UsageError(f"objects must have shape [n, {width}] (the width), not {list(objects.shape)}")
+        objects, stage, width = real_array("objects", objects), self._perception, self._codec.width
+        raw = width - stage.size + stage.reading.size if stage else width
+        if objects.size and (objects.ndim != 2 or objects.shape[1] != raw):
+            raise UsageError(f"objects must have shape [n, {raw}] (the width), not {list(objects.shape)}")
+        if stage and objects.size:
+            objects = stage.objects(objects, np.ones(len(objects), bool))
         places = None if position is None else real_array("the position", position)[None].copy()
         if places is not None and (places.shape != (1, min(2, width)) or not np.isfinite(places).all()):
             raise UsageError(f"a position must be two finite numbers, not {position!r}")

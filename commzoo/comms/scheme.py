@@ -1,4 +1,4 @@
-"""A communication scheme: a codec and a duplicate filter, joined into the fusion GNN."""
+"""A communication scheme: perhaps a perception stage, then a codec and a duplicate filter."""
 
 import pkgutil
 from collections.abc import Callable, Mapping
@@ -22,6 +22,7 @@ from commzoo.comms.fusion.sensing import Exits, Sensing
 from commzoo.comms.fusion.sets import ERROR, HOPS, TAGS, Sets, error_code, raised
 from commzoo.comms.fusion.tolerance import Tolerance, squared_reach
 from commzoo.comms.network.coder import Coder
+from commzoo.comms.perception import Perception
 from commzoo.envs.external.links import checked_links
 from commzoo.envs.sensor import columns
 from commzoo.errors import UsageError, one_line, unknown
@@ -29,7 +30,7 @@ from commzoo.options import Between, checked
 from commzoo.paths import user_path
 
 SHIPPED = Path(__file__).parent / "shipped"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # which adds `perception`; a scheme without one is still written as version 1
 _NEGLIGIBLE = 0.02  # of the filter's radius: a codec's error below this needs no allowance
 
 type Array = np.ndarray
@@ -40,11 +41,15 @@ class Scheme(nn.Module):
     """The fusion GNN as a layer on PyG's `edge_index`. All rounds share its weights.
 
     `card` says how the scheme was made, what it learned of motion and sensing, and what was measured on it.
+    Its `perception`, if it has one, makes the codec's objects out of raw readings.
     """
 
-    def __init__(self, codec: Codec, card: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, codec: Codec, card: dict[str, Any] | None = None, perception: Perception | None = None
+    ) -> None:
         super().__init__()
         self.codec, self.filter, self.card = codec, DuplicateFilter(codec.scale.float()), card or {}
+        self.perception = perception
 
     def fuse(self, z: Tensor, edge_index: Tensor, rounds: int = 3) -> Tensor:
         """Latents [agents, latent] -> the latents of each agent's union, after so many `rounds`.
@@ -134,19 +139,24 @@ class Scheme(nn.Module):
             "settings": self.codec.settings.as_dict(),
             "card": self.card,
         }
+        if self.perception:
+            record["perception"] = self.perception.as_record()
         storage.make_folder(folder)
         storage.save_weights(self, folder / "scheme.safetensors")
-        storage.write_record(folder / "scheme.json", "scheme", FORMAT_VERSION, record)
+        storage.write_record(
+            folder / "scheme.json", "scheme", FORMAT_VERSION if self.perception else 1, record
+        )
 
 
 def shipped() -> list[str]:
     return sorted(path.parent.name for path in SHIPPED.glob("*/scheme.json"))
 
 
-def load(name: str | Path, codec: type[Codec] | None = None) -> Scheme:
+def load(name: str | Path, codec: type[Codec] | None = None, encoder: nn.Module | None = None) -> Scheme:
     """A frozen scheme, by its shipped name or from a folder that `commzoo pretrain` or `save` wrote.
 
-    A file never causes an import, so a scheme with a codec of your own needs that class as `codec`.
+    A file never causes an import, so a scheme with a codec of your own needs that class as `codec`, and one
+    with an encoder of your own needs such a module as `encoder`, into which its weights are loaded.
     """
     folder = SHIPPED / name if name in shipped() else user_path(name)
     if not folder.exists():
@@ -160,6 +170,8 @@ def load(name: str | Path, codec: type[Codec] | None = None) -> Scheme:
         )
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random stream alone
         built = (codec or codec_class(record["codec"]))(**checked("settings", record["settings"], dict))
-    scheme = Scheme(built, checked("card", record["card"], dict))
+        stage = checked("perception", record.get("perception"), dict | None)
+        perception = Perception.of_record(stage, encoder) if stage else None
+    scheme = Scheme(built, checked("card", record["card"], dict), perception)
     storage.load_weights(scheme, folder / "scheme.safetensors")
     return scheme.freeze()

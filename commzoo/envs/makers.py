@@ -69,6 +69,8 @@ class TaskMaker(Maker):
     def __init__(self, task: Task) -> None:
         self._task, self.least_agents, self.object_bounds = task, task.n_agents, task.object_bounds()
         self.name = type(task).__name__
+        if task.has_camera:  # its rules' objects are not those that agents sense
+            self.object_bounds = None
         self.sizes = Sizes(
             worlds=max(512 // task.n_agents, 1),
             steps=3_000_000,

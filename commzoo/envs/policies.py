@@ -118,6 +118,10 @@ class ScriptedPolicy:
     def __call__(self, obs: Mapping[str, Array], fresh: Array) -> Array:
         worlds, agents, slots = obs["mask"].shape
         rows = worlds * agents
+        if obs["objects"].shape[-1] != self._width and self.task.has_camera:
+            raise UsageError(
+                "a script reads no pixels: give it `view.told`, or make the env with camera=False"
+            )
         if self.memory.shape[:2] != (worlds, agents):
             self.memory = np.zeros((worlds, agents, self.task.script_memory), np.float32)
             self.rngs = streams(self.seed, rows, purpose=1)

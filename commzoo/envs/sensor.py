@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from commzoo.envs.reading import Reading
 from commzoo.envs.task import Task
 from commzoo.errors import UsageError
 
@@ -23,11 +24,35 @@ class Sensor(NamedTuple):
     """The task whose objects these are, which gives their bounds, and can be played to see them move."""
     declared_bounds: np.ndarray | None = None
     """The `bounds`, where there is no task."""
+    reading: Reading | None = None
+    """The raw reading that each object ends with, which a scheme's perception encodes."""
 
     @classmethod
     def of(cls, task: Task) -> Sensor:
         drift = task.object_drift() if task.overrides("object_drift") else None
-        return cls(task.object_width, task.frame, task.object_noise(), drift, task=task)
+        sensor = cls(task.object_width, task.frame, task.object_noise(), drift, task=task)
+        if task.has_camera and task.reading:
+            pixels = task.reading.size
+            sensor = sensor.ending_in(1, np.zeros(pixels), np.array([np.zeros(pixels), np.ones(pixels)]))
+        return sensor._replace(reading=task.reading)
+
+    def ending_in(self, dropped: int, noise: np.ndarray, bounds: np.ndarray | None) -> Sensor:
+        """With new columns of this `noise` [n] and these `bounds` [2, n], in place of the last `dropped`.
+
+        If the frame has the first dropped column, it has all the new ones.
+        """
+        kept, added = self.width - dropped, len(noise)
+        frame = {column: own for column, own in self.frame.items() if column < kept}
+        if kept in self.frame:
+            frame |= {kept + k: self.frame[kept] + k for k in range(added)}
+        errors = drift = declared = None
+        if self.noise is not None:
+            errors = [*columns("noise", self.noise, self.width)[:kept].tolist(), *noise.tolist()]
+        if self.drift is not None and not (old := columns("drift", self.drift, self.width))[kept:].any():
+            drift = [*old[:kept].tolist(), *[0] * added]
+        if bounds is not None and self.bounds is not None:
+            declared = np.concatenate([self.bounds[:, :kept], bounds], axis=1)
+        return Sensor(kept + added, frame, errors, drift, self.signed, declared_bounds=declared)
 
     @property
     def bounds(self) -> np.ndarray | None:

@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple, Self
 
 import numpy as np
 from gymnasium import spaces
 
 from commzoo.envs.cells import Cells
+from commzoo.envs.reading import Reading
 from commzoo.envs.rng import normal_pair
 from commzoo.errors import UsageError
 from commzoo.options import Between, NonNegative, Options
@@ -117,6 +118,20 @@ class Task(Options, ABC):
     def view_size(self) -> int:
         """Rows for objects in an observation."""
         return self.max_objects if self.has_false_alarms() else min(self.max_objects, self.object_count)
+
+    @property
+    def reading(self) -> Reading | None:
+        """The raw reading that each sensed object ends with, if a scheme's perception is to encode one."""
+        return None
+
+    @property
+    def has_camera(self) -> bool:
+        """Whether that reading is a patch which a `CameraTask` puts in place of the last column."""
+        return False
+
+    def told(self) -> Self:
+        """The task as its `script` senses it."""
+        return self
 
     def has_false_alarms(self) -> bool:
         return self.overrides("false_alarm") and getattr(self, "false_alarms", 0) > 0

@@ -41,6 +41,8 @@ class View(NamedTuple):
     """[worlds, agents, 2]: where the agents stand, if `self` does not start with that."""
     waiting: np.ndarray | None = None
     """bool [worlds, agents]: whose episode goes on, but who does not act next. None means nobody."""
+    told: Mapping[str, np.ndarray] | None = None
+    """With a camera: the bare observations with each look as its number. For the task's script only."""
 
 
 class Turns(NamedTuple):

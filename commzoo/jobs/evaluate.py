@@ -19,7 +19,7 @@ from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.scheme import load
 from commzoo.comms.wrappers.fused import FusedWorlds
 from commzoo.comms.wrappers.knowledge import KnowledgeWorlds
-from commzoo.envs.makers import Maker
+from commzoo.envs.makers import Maker, TaskMaker
 from commzoo.envs.policies import Policy, RandomPolicy
 from commzoo.envs.truth import ScoredWorlds, as_shares
 from commzoo.envs.worlds import Worlds
@@ -76,9 +76,9 @@ def evaluate(
         scored = ScoredWorlds(worlds) if worlds.has_task and not talks_itself else worlds
         teams: list[tuple[Policy, Worlds]] = [(_policy(config, trained, worlds, seed), scored)]
         if played_in not in levels:
-            teams.append((RandomPolicy(worlds.action_spaces, seed), worlds.inner))
+            teams.append((RandomPolicy(worlds.action_spaces, seed), worlds.bare))
             if script := env.script(seed):
-                teams.append((script, _with_perfect_messages(worlds.inner, env)))
+                teams.append((script, _with_perfect_messages(worlds.bare, env)))
         played: list[Episodes] = []
         with progress_bar("evaluating", 100 * len(teams), progress) as show, threads_for(worlds):
             for team in teams:
@@ -114,6 +114,9 @@ def _policy(config: Config, trained: Sequence[Trained], worlds: KnowledgeWorlds,
 
 
 def _with_perfect_messages(bare: Worlds, env: Maker) -> Worlds:
+    if env.task and env.task.has_camera:  # the script is told identities, in the same episodes
+        env = TaskMaker(env.task.told())
+        bare = env.batch(bare.n_worlds)
     if takes_default_scheme(env):
         return FusedWorlds(bare, load(DEFAULT_SCHEME), Messaging())
     plain = codec_class("sort-pad")(width=bare.sensor.width, capacity=16)

@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from commzoo.array_files import holds_arrays
 from commzoo.envs.external.makers import imports_own_code
 from commzoo.errors import UsageError
 from commzoo.jobs.setup.lookup import find_env
-from commzoo.options import refuse_code
+from commzoo.options import dotted, refuse_code
 from commzoo.paths import user_path
-from commzoo.pretrain.data import Data, from_file, from_gaussian, from_maker, from_table
-from commzoo.pretrain.recipe import Pretraining, Recipe
-from commzoo.pretrain.set_files import holds_arrays
+from commzoo.pretrain.data import from_file, from_gaussian, from_table
+from commzoo.pretrain.recipe import Recipe, pretraining_on
+from commzoo.pretrain.subjects import Subject
 from commzoo.progress import progress_bar
 from commzoo.runs.driver import Driver
 from commzoo.runs.job import INCIDENTAL, Checkpointing, Job
@@ -26,8 +27,8 @@ class Config(Recipe, Checkpointing):
     out: Path | None = None
     """A new folder for the scheme."""
     data: str = "gaussian"
-    """`gaussian` for synthetic scenes, an env as `train` takes it, a .npy or .npz file of sets, or a table
-    of detections as CSV or text."""
+    """`gaussian` for synthetic scenes, an env as `train` takes it, a .npy or .npz file of sets or of raw
+    readings, or a table of detections as CSV or text."""
     columns: list[str | int] | None = None
     """Which of a table's columns make an object, by name or counted from 0. Default: all but the frame."""
     env_options: dict[str, Any] = field(default_factory=dict)
@@ -37,29 +38,37 @@ class Config(Recipe, Checkpointing):
 
     def refuse_imports(self, typed: Container[str]) -> None:
         is_code = imports_own_code(self.data) and not user_path(self.data).is_file()
-        refuse_code(
-            {"codec": self.codec, "data": self.data if is_code else None, "places": self.places}, typed
-        )
+        names = {"codec": self.codec, "data": self.data if is_code else None, "places": self.places}
+        refuse_code(names | {"perception.encoder": self.perception.encoder}, typed)
 
-    def sets(self) -> Data:
-        path = user_path(self.data)
+    def subject(self) -> Subject:
+        path, kind = user_path(self.data), self.perception.reading
         is_file = self.data != "gaussian" and (path.suffix.lower() in _SUFFIXES or path.is_file())
         is_table = is_file and not holds_arrays(path)
         if self.columns and not is_table:
             raise UsageError(f"columns needs a table as the data, not {self.data}")
-        if self.data == "gaussian" or is_file:
-            if self.env_options or self.places:
-                raise UsageError(f"env_options and places need an env as the data, not {self.data}")
-            if is_table:
-                return from_table(path, self.capacity, self.columns)
-            return from_gaussian(self.capacity) if self.data == "gaussian" else from_file(path, self.capacity)
-        env = find_env(self.data, self.env_options, places=self.places, others=["gaussian"])
-        return from_maker(env, self.capacity, self.seed)
+        if kind and (is_table or not is_file):
+            raise UsageError(f"perception.reading needs a .npy file as the data, not {self.data}")
+        if self.data != "gaussian" and not is_file:
+            env = find_env(self.data, self.env_options, places=self.places, others=["gaussian"])
+            return Subject.of_maker(env, self.capacity, self.seed)
+        if self.env_options or self.places:
+            raise UsageError(f"env_options and places need an env as the data, not {self.data}")
+        if kind:
+            return Subject.of_file(path, kind, self.capacity)
+        if is_table:
+            return Subject.of_sets(from_table(path, self.capacity, self.columns))
+        return Subject.of_sets(from_file(path, self.capacity) if is_file else from_gaussian(self.capacity))
 
     def command(self, folder: Path) -> str:
         """The command that makes this scheme again."""
-        words, defaults = ["commzoo", "pretrain"], Config().as_dict()
-        for name, value in self.as_dict().items():
+
+        def flags(config: Config) -> dict[str, Any]:
+            options = config.as_dict()
+            return dotted({"perception": options.pop("perception")}) | options
+
+        words, defaults = ["commzoo", "pretrain"], flags(Config())
+        for name, value in sorted(flags(self).items(), key=lambda flag: "." in flag[0]):
             if value != defaults[name] and name not in INCIDENTAL:
                 parts = [f"{k}={v}" for k, v in value.items()] if isinstance(value, dict) else value
                 words += [
@@ -75,7 +84,7 @@ def pretrain(*, progress: bool = True, **options: Any) -> dict[str, Any]:
     if job.result:
         return job.repeat()
     config, folder = job.config, job.folder
-    pretraining = Pretraining(config.sets(), config)
+    pretraining = pretraining_on(config.subject(), config)
     with job.writing() as run, progress_bar("pretraining", pretraining.steps, progress) as show:
         assert run
 

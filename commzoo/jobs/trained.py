@@ -7,6 +7,8 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from commzoo import storage
 from commzoo.agents.team import Team
 from commzoo.comms.scheme import FORMAT_VERSION, Scheme, shipped
@@ -42,7 +44,7 @@ def scheme_digest(scheme: Scheme) -> str:
     return digest_of(repr((*parts, storage.checksum(scheme.state_dict()))).encode())
 
 
-def same_weights(first: Scheme, other: Scheme) -> bool:
+def same_weights(first: nn.Module, other: nn.Module) -> bool:
     return first is other or storage.checksum(first.state_dict()) == storage.checksum(other.state_dict())
 
 
@@ -84,7 +86,10 @@ class Trained:
         self.path, self.config = run.path, config
         # Whatever carries the messages, the policy reads objects in the units that it learned.
         self.own_scheme = own = (config if was.codec else was).load(run.path / SCHEME_FOLDER)
-        self.scheme = _scheme_after(changes, was, config, own, env_given, given_bounds)
+        if own.perception:
+            self.scheme = _scheme_with_its_perception(changes, was, config, own)
+        else:
+            self.scheme = _scheme_after(changes, was, config, own, env_given, given_bounds)
         if (config.reader == "latent" or config.fine_tune) and not same_weights(self.scheme, own):
             raise UsageError("a `latent` reader or a fine-tuned team understands only its own scheme")
         now, then = config.strategy.message_size(self.scheme, config), was.strategy.message_size(own, was)
@@ -143,6 +148,19 @@ def _scheme_after(
     if was.codec and not _needs_own_codec(name):  # --codec was repeated only to open the run
         config = replace(config, codec=None)
     return config.scheme(was.seed)
+
+
+def _scheme_with_its_perception(
+    changed: Container[str], was: Learning, config: Learning, own: Scheme
+) -> Scheme:
+    """A policy has learned what one stage's codes mean, so only the rest of its scheme may change."""
+    assert own.perception
+    now, then = (each.strategy.perception(None, was) for each in (config, was))
+    named = config.strategy.scheme_option in changed and config.scheme_name != was.scheme_name
+    scheme = config.scheme(was.seed) if named and not (now or then) else own
+    if now != then or not scheme.perception or not same_weights(scheme.perception, own.perception):
+        raise UsageError("a team understands only the codes of the perception that it was trained with")
+    return scheme
 
 
 def _needs_own_codec(scheme: str) -> bool:

@@ -1,29 +1,26 @@
 """Where the sets to pretrain on come from: Gaussian noise, a user's file, or random play in an env."""
 
 from collections.abc import Callable, Mapping, Sequence
-from copy import deepcopy
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from commzoo.comms.codecs.base import MAX_CAPACITY, MAX_LATENT, MAX_WIDTH
-from commzoo.comms.fusion.recording import Recording, play_task, random_play
+from commzoo.comms.fusion.recording import Recording, random_play
+from commzoo.comms.perception import Perception
 from commzoo.comms.wrappers.oracle import OracleWorlds
-from commzoo.envs import flat_actions
-from commzoo.envs.adapters.parallel import TaskEnv
+from commzoo.comms.wrappers.perceived import Perceiver, perceived
 from commzoo.envs.engine.batch import Batch
-from commzoo.envs.external.adapted import as_parallel_env
 from commzoo.envs.external.copies import blaming_the_env
-from commzoo.envs.external.follower import Follower, Geometry, OfEnv, layout_of
-from commzoo.envs.external.vmas import VmasWorlds, is_vmas
+from commzoo.envs.external.follower import OfEnv
 from commzoo.envs.makers import Maker
 from commzoo.envs.policies import RandomPolicy
-from commzoo.envs.rng import streams
 from commzoo.envs.sensor import Sensor
 from commzoo.envs.task import Task
 from commzoo.envs.worlds import View, Worlds
 from commzoo.errors import UsageError
+from commzoo.pretrain.play import PLAYED_STEPS, as_played
 from commzoo.pretrain.scenes import Source, gaussian
 from commzoo.pretrain.set_files import read_sets
 from commzoo.pretrain.stored import Stored, first_held_out
@@ -32,7 +29,6 @@ from commzoo.pretrain.tables import read_frames
 type Array = np.ndarray
 CAPACITY = 16  # unless the data or the user says otherwise
 MAX_SET_NUMBERS = MAX_LATENT - 1  # a latent may spend one number on the count
-_PLAYED_STEPS = 2000
 
 
 class Data(NamedTuple):
@@ -72,17 +68,20 @@ def from_gaussian(capacity: int | None, width: int = 6) -> Data:
 
 def from_file(path: Path, capacity: int | None) -> Data:
     """The sets that `read_sets` finds, of which a tenth is held out. The range covers them all."""
-    objects, mask = read_sets(path)
+    return from_sets(path.name, *read_sets(path), capacity)
+
+
+def from_sets(name: str, objects: Array, mask: Array, capacity: int | None) -> Data:
     loose = objects.ndim == 2
     if loose:
         objects, mask, capacity = objects[:, None], mask[:, None], capacity or CAPACITY
-    stored = Stored.of(path.name, objects, mask)
+    stored = Stored.of(name, objects, mask)
     capacity = capacity or max(int(stored.sizes.max()), 2)
     require_size(capacity, objects.shape[-1])
-    training, held_out = (part.dealt(capacity) for part in stored.split(path.name))
+    training, held_out = (part.dealt(capacity) for part in stored.split(name))
     measured = held_out.at_every_size(capacity) if loose else held_out.as_they_are(capacity)
     source = training.at_every_size(capacity)
-    return Data(path.name, source, capacity, *stored.units(), held_out=measured, split=True)
+    return Data(name, source, capacity, *stored.units(), held_out=measured, split=True)
 
 
 def from_table(path: Path, capacity: int | None, columns: Sequence[int | str] | None = None) -> Data:
@@ -103,14 +102,12 @@ def _from_play(name: str, training: Stored, held_out: Stored, capacity: int) -> 
     return Data(name, source, capacity, *training.units(), held_out=measured.as_they_are(capacity))
 
 
-def from_task(task: Task, capacity: int | None, seed: int) -> Data:
+def from_task(task: Task, capacity: int | None, seed: int, perception: Perception | None = None) -> Data:
     """What a random team knows between its members. The card is measured on further episodes."""
     capacity, name = capacity or CAPACITY, type(task).__name__
-    require_size(capacity, task.object_width)
-    worlds, policy = (
-        OracleWorlds(Batch(task, max(512 // task.n_agents, 1)), capacity),
-        RandomPolicy([task.action_space()], seed),
-    )
+    bare = perceived(Batch(task, max(512 // task.n_agents, 1)), perception)
+    require_size(capacity, bare.sensor.width)
+    worlds, policy = OracleWorlds(bare, capacity), RandomPolicy([task.action_space()], seed)
 
     def play(seed: int | None) -> Stored:
         view, seen = worlds.reset(seed), []
@@ -124,60 +121,38 @@ def from_task(task: Task, capacity: int | None, seed: int) -> Data:
         return Stored.of(name, objects, mask)
 
     data = _from_play(name, play(seed), play(None), capacity)
-    return _with_sensor(data, Sensor.of(task), play_task(task, 512, seed))
+    return _with_sensor(data, bare.sensor, random_play(bare, seed))
 
 
 def from_env(
-    env: Any, capacity: int | None, seed: int, policy: Callable | None = None, places: OfEnv | None = None
+    env: Any,
+    capacity: int | None,
+    seed: int,
+    policy: Callable | None = None,
+    places: OfEnv | None = None,
+    perception: Perception | None = None,
 ) -> Data:
     """The team's observations while it acts at random, or as `policy(observations) -> actions` says.
 
     `env` is any that `comms.wrap` takes. The card is measured on further episodes.
     """
-    if is_vmas(env):
-        env = VmasWorlds(env, geometry=Geometry(places=places))
-    if isinstance(env, Worlds):
-        if policy:
-            raise UsageError("a batch is played at random; `policy` is for a single env")
-        return from_batch(env, capacity, seed)
-    env, geometry = as_parallel_env(env), Geometry(places=places)
-    layout = layout_of(env, geometry)
-    if isinstance(env, TaskEnv) and env.task and layout.are_sets and not policy:
-        return from_task(env.task, capacity, seed)
-    follower = Follower(env, layout, geometry)
-    size, capacity = _sizes(layout.sensor, layout.slots, len(layout.agents), capacity)
-    states = (streams(seed, len(layout.agents) + 2)[:, 0] >> 33).tolist()
-    choosers = {agent: deepcopy(space) for agent, space in layout.action_spaces.items()}
-    for space, state in zip(choosers.values(), states[1:-1], strict=True):
-        space.seed(state)
-    name = getattr(env, "metadata", {}).get("name", type(env).__name__)
+    played = as_played(env, seed, policy, places)
+    if isinstance(played, Task):
+        return from_task(played, capacity, seed, perception)
+    if isinstance(played, Worlds):
+        return from_batch(perceived(played, perception), capacity, seed)
+    name, layout = played.name, played.layout
+    perceiver = perception and Perceiver(perception, layout.sensor, len(layout.agents))
+    sensor = perceiver.sensor if perceiver else layout.sensor
+    size, capacity = _sizes(sensor, layout.slots, len(layout.agents), capacity)
 
-    def at_random(agent: Any) -> Any:
-        if agent not in follower.masks or not layout.mask_sizes[agent]:
-            return choosers[agent].sample()
-        chooser = RandomPolicy([choosers[agent]], int(choosers[agent].np_random.integers(2**63)))
-        mask = follower.sensed.action_mask[:, [layout.rows[agent]]]
-        row = chooser({"self": mask, "action_mask": mask}, np.zeros(1, bool)).ravel()
-        return flat_actions.from_row(choosers[agent], row)
+    def play(held_out: bool) -> Recording:
+        frames = [(perceiver(obs) if perceiver else obs, fresh) for _, obs, fresh in played.frames(held_out)]
+        return Recording.of(*zip(*frames, strict=True))
 
-    def play(seed: int, steps: int) -> Recording:
-        (observations, _), seen, fresh = follower.reset(seed), [], [True]
-        for _ in range(steps):
-            seen.append(layout.sets(follower.sensed))
-            fresh.append(not follower.listed)
-            if not follower.listed:
-                observations, _ = follower.reset()
-                continue
-            actions = (
-                policy(observations) if policy else {agent: at_random(agent) for agent in follower.listed}
-            )
-            observations, *_ = follower.step(actions)
-        return Recording.of(seen, fresh[:-1])
-
-    steps = max(min(_PLAYED_STEPS, 8000 // len(choosers)), 50)
-    training, held_out = play(states[0], steps), play(states[-1], steps // 2)
+    training, held_out = play(False), play(True)
     data = _from_play(name, _stored(name, training, size), _stored(name, held_out, size), capacity)
-    return _with_sensor(data, layout.sensor, training)
+    return _with_sensor(data, sensor, training)
 
 
 def from_batch(worlds: Worlds, capacity: int | None, seed: int) -> Data:
@@ -186,8 +161,8 @@ def from_batch(worlds: Worlds, capacity: int | None, seed: int) -> Data:
     if not isinstance(view.obs, Mapping):
         raise UsageError("this batch is wrapped already")
     size, capacity = _sizes(worlds.sensor, view.obs["mask"].shape[2], worlds.n_agents, capacity)
-    steps = max(min(worlds.time_limit or 100, 500), _PLAYED_STEPS // worlds.n_worlds)
-    stride = max(steps * worlds.n_worlds // _PLAYED_STEPS, 1)
+    steps = max(min(worlds.time_limit or 100, 500), PLAYED_STEPS // worlds.n_worlds)
+    stride = max(steps * worlds.n_worlds // PLAYED_STEPS, 1)
 
     def play(view: View) -> Stored:
         seen = []
@@ -201,11 +176,11 @@ def from_batch(worlds: Worlds, capacity: int | None, seed: int) -> Data:
     return _with_sensor(data, worlds.sensor, None if worlds.sensor.signed else random_play(worlds, seed))
 
 
-def from_maker(maker: Maker, capacity: int | None, seed: int) -> Data:
+def from_maker(maker: Maker, capacity: int | None, seed: int, perception: Perception | None = None) -> Data:
     if maker.task is not None:
-        return from_task(maker.task, capacity, seed)
+        return from_task(maker.task, capacity, seed, perception)
     with maker.specimen() as (env, places), blaming_the_env("reset or step"):
-        data = from_env(env, capacity, seed, places=places)
+        data = from_env(env, capacity, seed, places=places, perception=perception)
     return data._replace(name=maker.name) if data.name == "batch" else data
 
 

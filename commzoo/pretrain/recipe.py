@@ -3,15 +3,18 @@
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
 from commzoo.comms.codecs import Codec, codec_class
 from commzoo.comms.codecs.base import Capacity
 from commzoo.comms.fusion.tolerance import Tolerance
+from commzoo.comms.perception import Perception
 from commzoo.comms.scheme import Scheme
 from commzoo.devices import device_named
 from commzoo.envs.sensor import columns
@@ -20,9 +23,11 @@ from commzoo.options import Count, Options, Seed, imported
 from commzoo.pretrain import dynamics
 from commzoo.pretrain.card import measure
 from commzoo.pretrain.codec import calibrate, prepare
-from commzoo.pretrain.data import Data, from_env
+from commzoo.pretrain.data import Data
 from commzoo.pretrain.fusion import FusionTraining
+from commzoo.pretrain.perception import PerceptionOptions, PerceptionTraining
 from commzoo.pretrain.scenes import gaussian
+from commzoo.pretrain.subjects import Subject
 from commzoo.seeding import seeded
 
 _LARGEST_PISA = 384  # beyond this its training takes minutes, and the closed-form codec is as exact
@@ -44,13 +49,14 @@ class Recipe(Options):
     """Batches of scenes. Default: 2,000, or fewer where there is less to learn."""
     seed: Seed = 0
     device: str = "cpu"
-    """Where the codec and the filter learn: cpu, cuda or cuda:N."""
+    """Where the networks learn: cpu, cuda or cuda:N."""
+    perception: PerceptionOptions = PerceptionOptions()  # noqa: RUF009 (frozen)
 
 
 class Pretraining:
     """Building this checks everything; `run` does the work, or what `update` has left of it."""
 
-    def __init__(self, data: Data, recipe: Recipe) -> None:
+    def __init__(self, data: Data, recipe: Recipe, perception: Perception | None = None) -> None:
         self.data, self.recipe, width = data, recipe, len(data.shift)
         self.noise = columns("noise", data.noise if recipe.noise is None else recipe.noise, width)
         self.device = device_named(recipe.device)
@@ -69,6 +75,7 @@ class Pretraining:
         )
         codec.scale.copy_(torch.from_numpy(data.scale))
         self.scheme, self._linear = Scheme(codec), name == "pisa"
+        self._perception = perception
         self.steps = recipe.steps or (400 if not codec.learns else 1000 if data.capacity <= 4 else 2000)
         self._held_out = True
         self._begin()
@@ -144,6 +151,7 @@ class Pretraining:
             scheme.card["held_out"] = self._held_out
             scheme.card |= self._dynamics()
             scheme.card["measured"] = measure(scheme, data, self.noise, self._measuring)
+        scheme.perception = self._perception
         return scheme
 
     def _dynamics(self) -> dict[str, Any]:
@@ -154,17 +162,88 @@ class Pretraining:
         return dynamics.from_frames(data.frames, units, self.noise) if data.frames else {}
 
 
+class StagedPretraining:
+    """A perception stage first, and then a `Pretraining` on its codes. It is driven in the same way."""
+
+    def __init__(self, first: PerceptionTraining, subject: Subject, recipe: Recipe) -> None:
+        self._first, self._subject, self._recipe = first, subject, recipe
+        self._second: Pretraining | None = None
+        self._figures: dict[str, float] = {}
+        # What a stage as large would make impossible is refused before any training.
+        self.steps = first.steps + (self._rest(first.stage) if first.steps else self._after()).steps
+
+    def _rest(self, stage: Perception) -> Pretraining:
+        return Pretraining(self._subject.sets(stage), self._recipe, stage)
+
+    def _after(self) -> Pretraining:
+        if self._second is None:
+            self._learned = deepcopy(
+                self._first.state_dict()
+            )  # freezing moves the stage, and scales its codes
+            stage, self._figures = self._first.frozen()
+            self._second = self._rest(stage)
+        return self._second
+
+    @property
+    def finished(self) -> bool:
+        return self._second is not None and self._second.finished
+
+    def update(self) -> dict[str, float]:
+        if not self._first.finished:
+            return self._first.update()
+        line = self._after().update()
+        return line | {"steps": self._first.steps + line["steps"]}
+
+    def state_dict(self) -> dict[str, Any]:
+        if self._second is None:
+            return {"perception": self._first.state_dict()}
+        return {"perception": self._learned, "rest": self._second.state_dict()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if self._second is None:
+            self._first.load_state_dict(state["perception"])
+        if "rest" in state:
+            self._after().load_state_dict(state["rest"])
+
+    def run(self) -> Scheme:
+        while not self.finished:
+            self.update()
+        scheme = self._after().run()
+        scheme.card["measured"] |= self._figures
+        return scheme
+
+
+def pretraining_on(
+    subject: Subject, recipe: Recipe, encoder: nn.Module | None = None
+) -> Pretraining | StagedPretraining:
+    """With a perception stage if the subject has raw readings. `encoder` is a module of the user's."""
+    options = recipe.perception
+    if options.encoder == "none":
+        return Pretraining(subject.sets(None), recipe)
+    if readings := subject.readings():
+        first = PerceptionTraining(readings, options, recipe.seed, device_named(recipe.device), encoder)
+        return StagedPretraining(first, subject, recipe)
+    if encoder is not None or options != PerceptionOptions():
+        raise UsageError(
+            "perception needs raw readings: an env that has them, or a file and perception.reading"
+        )
+    return Pretraining(subject.sets(None), recipe)
+
+
 def fit(
     env: Any,
     *,
     policy: Callable[[dict], dict] | None = None,
     places: Callable[[Any], Any] | None = None,
+    encoder: nn.Module | None = None,
     **options: Any,
 ) -> Scheme:
     """A frozen scheme for the observations of any env that `comms.wrap` takes.
 
     The same `seed` gives the same scheme. Give it the `places` that you will give the wrapper.
     It resets and steps `env`, at random or by `policy`, and uses no reward. `options` are a `Recipe`'s.
+    Raw readings get a perception stage, which is your own `encoder`, frozen as it is, if you give one.
     """
     recipe = Recipe.of(options)
-    return Pretraining(from_env(env, recipe.capacity, recipe.seed, policy, places), recipe).run()
+    subject = Subject.of_env(env, recipe.capacity, recipe.seed, policy, places)
+    return pretraining_on(subject, recipe, encoder).run()

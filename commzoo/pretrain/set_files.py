@@ -1,31 +1,14 @@
 """Reading a user's sets from a .npy or .npz file."""
 
-import zipfile
-import zlib
-from contextlib import suppress
 from pathlib import Path
-from tokenize import TokenError
 
 import numpy as np
 
-from commzoo.errors import UsageError, one_line
+from commzoo.array_files import MAX_NUMBERS, read_arrays
+from commzoo.errors import UsageError
 
 type Array = np.ndarray
-MAX_NUMBERS = 2**28  # in a file's sets: 1 GiB of float32
 _ENOUGH_SETS = 8  # that look padded, before the look is taken for more than chance
-# What NumPy's parser of headers, the zip reader and its decompressor raise on damaged bytes.
-_UNREADABLE = (
-    *(OSError, ValueError, EOFError, SyntaxError, TokenError, MemoryError),
-    *(zipfile.BadZipFile, RuntimeError, zlib.error),
-)
-
-
-def holds_arrays(path: Path) -> bool:
-    """Whether a file is NumPy's, by its name or else by its first bytes."""
-    with suppress(OSError), path.open("rb") as file:  # its reader says why a file cannot be opened
-        if path.suffix.lower() != ".xlsx" and file.read(6).startswith((b"\x93NUMPY", b"PK\x03\x04")):
-            return True
-    return path.suffix.lower() in (".npy", ".npz")
 
 
 def read_sets(path: Path) -> tuple[Array, Array]:
@@ -33,14 +16,16 @@ def read_sets(path: Path) -> tuple[Array, Array]:
 
     In a .npy, rows of NaN are padding. A .npz holds such an array under any name, and perhaps a `mask`.
     """
-    arrays = _arrays(path)
+    arrays = read_arrays(path)
     mask = next((arrays.pop(key) for key in list(arrays) if key.lower() == "mask"), None)
     if len(arrays) != 1:
         raise UsageError(f"{path} must hold one array of sets, and perhaps `mask`, not: {', '.join(arrays)}")
     (objects,) = arrays.values()
     if objects.dtype.kind not in "biuf" or objects.ndim not in (2, 3) or not objects.size:
+        hint = "; for pictures, add --perception.reading image or patch" * (objects.ndim == 4)
         raise UsageError(
             f"{path} must hold numbers of shape [sets, n, width], not {objects.dtype} {list(objects.shape)}"
+            + hint
         )
     if objects.size > MAX_NUMBERS:
         raise UsageError(f"{path} holds {objects.size:,} numbers, and the limit is {MAX_NUMBERS:,}")
@@ -52,30 +37,6 @@ def read_sets(path: Path) -> tuple[Array, Array]:
     mask = mask.astype(bool)
     _refuse_inverted_mask(path, objects, mask)
     return objects, mask
-
-
-def _arrays(path: Path) -> dict[str, Array]:
-    try:
-        with path.open("rb") as file:
-            zipped = file.read(2) == b"PK"
-        if not zipped:
-            return {"sets": np.asarray(np.lib.format.open_memmap(path, "r"))}
-        with zipfile.ZipFile(path) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > 10 * MAX_NUMBERS:
-                raise ValueError(f"it holds more than the limit of {MAX_NUMBERS:,} numbers")
-            return {name.removesuffix(".npy"): _member(archive, name) for name in archive.namelist()}
-    except _UNREADABLE as error:
-        objects = "pickle" in str(error) or "Python objects" in str(error)
-        cause = "it is not a plain array; pad sets of unequal size with NaN" if objects else one_line(error)
-        raise UsageError(f"cannot read {path}: {cause}") from error
-
-
-def _member(archive: zipfile.ZipFile, name: str) -> Array:
-    with archive.open(name) as file:
-        array = np.lib.format.read_array(file, allow_pickle=False)
-        if file.read(1):  # the checksum is compared only at the end
-            raise ValueError(f"{name} is longer than its header says")
-    return array
 
 
 def _refuse_inverted_mask(path: Path, objects: Array, mask: Array) -> None:

@@ -75,7 +75,7 @@ def test_a_file_never_causes_an_import(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"version": 2}, "version 2"),
+        ({"version": 3}, "version 3"),
         ({"format": "other"}, "not a commzoo scheme"),
         ({"codec": "pizza"}, "did you mean 'pisa'"),
         ({"settings": {"latent": 48}}, "does not fit"),

@@ -7,6 +7,7 @@ from commzoo.comms.network.links import in_reach
 from commzoo.comms.network.teams import Network, bytes_needed
 from commzoo.comms.scheme import Scheme
 from commzoo.comms.wrappers.knowledge import KnowledgeWorlds
+from commzoo.comms.wrappers.perceived import perceived
 from commzoo.envs.worlds import View, Worlds
 
 type Array = np.ndarray
@@ -19,7 +20,7 @@ class FusedWorlds(KnowledgeWorlds):
     network: Network
 
     def __init__(self, inner: Worlds, scheme: Scheme, messaging: Messaging) -> None:
-        super().__init__(inner, scheme.codec.capacity, scheme.codec.units())
+        super().__init__(perceived(inner, scheme.perception), scheme.codec.capacity, scheme.codec.units())
         agent, link = bytes_needed(scheme, messaging)
         self.claim_memory(self.n_agents * agent, link)
         self.network = Network(scheme, messaging, self.sensor, self.n_worlds, self.n_agents)

@@ -9,6 +9,7 @@ from commzoo.comms.codecs.units import Units
 from commzoo.comms.fusion.sets import AGE, MAX_TAG, Sets
 from commzoo.comms.network.teams import Network
 from commzoo.comms.wrappers.observing import BOUND, ObservationWrapper
+from commzoo.comms.wrappers.perceived import PerceivedWorlds
 from commzoo.envs.worlds import Step, View, Worlds
 
 type Array = np.ndarray
@@ -50,6 +51,11 @@ class KnowledgeWorlds(ObservationWrapper):
         if "action_mask" in (inner_spaces := getattr(inner.observation_space, "spaces", {})):
             self.observation_space["action_mask"] = inner_spaces["action_mask"]
         self.claim_observations()
+
+    @property
+    def bare(self) -> Worlds:
+        """The worlds under this layer and under any perception."""
+        return self.inner.inner if isinstance(self.inner, PerceivedWorlds) else self.inner
 
     @abstractmethod
     def links_in_use(self, view: View) -> Array:

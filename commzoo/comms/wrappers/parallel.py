@@ -19,6 +19,7 @@ from commzoo.comms.network.teams import Network
 from commzoo.comms.scheme import Scheme, load
 from commzoo.comms.wrappers.fused import FusedWorlds
 from commzoo.comms.wrappers.latents import LatentWorlds, latent_observations, latent_space
+from commzoo.comms.wrappers.perceived import Perceiver
 from commzoo.envs.external.adapted import as_parallel_env
 from commzoo.envs.external.follower import Follower, Geometry, OfEnv, layout_of
 from commzoo.envs.external.links import links_among
@@ -34,13 +35,19 @@ class CommunicatingEnv(BaseParallelWrapper):
         super().__init__(env)
         self._layout = layout = layout_of(env, geometry)
         self._follower = Follower(env, layout, geometry)
-        self.network = Network(scheme, messaging, layout.sensor, 1, len(layout.agents))
-        start, latent = layout.own_start, layout.own_size + np.arange(scheme.codec.latent)
+        self._perceiver, self._sensor, own_spaces = None, layout.sensor, layout.own_spaces
+        if scheme.perception:
+            self._perceiver = perceiver = Perceiver(scheme.perception, layout.sensor, len(layout.agents))
+            self._sensor = perceiver.sensor
+            own_spaces = {agent: perceiver.own_space(own) for agent, own in own_spaces.items()}
+        self.network = Network(scheme, messaging, self._sensor, 1, len(layout.agents))
+        start = layout.own_start
+        latent = start + max(own.shape[0] for own in own_spaces.values()) + np.arange(scheme.codec.latent)
         self._columns = {
-            agent: np.r_[start : start + own.shape[0], latent] for agent, own in layout.own_spaces.items()
+            agent: np.r_[start : start + own.shape[0], latent] for agent, own in own_spaces.items()
         }
         self.observation_spaces = {
-            agent: latent_space(own, scheme.codec) for agent, own in layout.own_spaces.items()
+            agent: latent_space(own, scheme.codec) for agent, own in own_spaces.items()
         }
 
     def observation_space(self, agent: Any) -> spaces.Box:
@@ -72,8 +79,9 @@ class CommunicatingEnv(BaseParallelWrapper):
 
     def _talk(self, observations: Mapping, infos: Mapping) -> tuple[dict, dict]:
         layout, follower, network = self._layout, self._follower, self.network
-        sensed, sensor = follower.sensed, layout.sensor
+        sensed, sensor = follower.sensed, self._sensor
         obs, (present,) = layout.sets(sensed), sensed.present
+        obs = self._perceiver(obs) if self._perceiver else obs
         own, objects, mask = obs["self"][0], obs["objects"][0], obs["mask"][0]
         own = own.astype(network.knowledge.units.dtype, copy=False)
         links, centre = links_among(sensed.present, [follower.links()]), sensor.centre(own)

@@ -142,7 +142,9 @@ class SoloEnv(gymnasium.Env):
         return "present" not in self._info or bool(self._info["present"][0, self.agent])
 
     def _advance(self, rows: dict[int, np.ndarray]) -> Step:
-        obs, flat = self._tap.obs, self._screen.view.obs
+        obs, flat, told = self._tap.obs, self._screen.view.obs, self._screen.view.told
+        if told and isinstance(self.teammates, ScriptedPolicy):
+            obs = flat = dict(told)
         chosen = self.teammates(obs if obs is flat else {**obs, "flat": flat}, np.array([self._fresh]))
         step = self.batch.advance(self._actions.joined(rows, chosen))
         self._note(step.view, step)

@@ -11,7 +11,9 @@ from gymnasium import spaces
 
 from commzoo import memory
 from commzoo.envs import flat_actions
+from commzoo.envs.camera import CameraTask
 from commzoo.envs.cells import Cells, side_for
+from commzoo.envs.engine import photographing
 from commzoo.envs.engine.actions import ActionCheck
 from commzoo.envs.engine.compiler import numbers_of
 from commzoo.envs.engine.kernel import RESET, SENSE, STEP, Outputs, Stored, kernel_for
@@ -61,6 +63,7 @@ class Batch(Worlds):
 
         grid, side = task.initial_grid(), side_for(task.object_count, task.arena, task.sense_range)
         self._claim_arrays(grid.size + 4 * side**2)
+        self._camera = self._mounted(task, threads) if isinstance(task, CameraTask) and task.camera else None
         self.agents = zeros(*self._shapes[0][1:])
         self.objects = zeros(task.object_count, task.object_width)
         self.hidden = zeros(task.hidden_size)
@@ -120,6 +123,19 @@ class Batch(Worlds):
         rows = (self.n_worlds, task.n_agents, task.view_size)
         self._shapes = ((*rows[:2], *own.shape), (*rows, task.object_width), rows, (self.n_worlds, len(low)))
 
+    def _mounted(self, task: CameraTask, threads: int) -> photographing.Photographer:
+        """The task's camera, with the observation space that it gives."""
+        self.claim_memory(photographing.bytes_needed(task))
+
+        def photographed(bounds: Bounds) -> Bounds:
+            return [*bounds[0][:-1], *[0] * task.patch**2], [*bounds[1][:-1], *[1] * task.patch**2]
+
+        assert isinstance(self.observation_space, spaces.Dict)
+        self.observation_space["objects"] = _box(photographed(task.object_bounds()), task.view_size)
+        if task.photographs:
+            self.observation_space["self"] = _box(photographed(task.agent_bounds()))
+        return photographing.Photographer(task, self.n_worlds, threads)
+
     def _claim_arrays(self, grid_bytes: int) -> None:
         own, objects, rows, state = (math.prod(shape[1:]) for shape in self._shapes)
         stored = 4 * (state + self.task.hidden_size + self.task.object_count) + 2 * grid_bytes + 64
@@ -143,7 +159,8 @@ class Batch(Worlds):
         ended, final = step.ended, step.final
         if ended.all():  # nothing to keep
             return self._restart(ended, self._outputs())
-        arrays = (final.obs["self"], final.obs["objects"], final.obs["mask"], final.ids, final.state)
+        obs = final.told or final.obs
+        arrays = (obs["self"], obs["objects"], obs["mask"], final.ids, final.state)
         view = self._restart(ended, tuple(array.copy() for array in arrays))
         # The other worlds keep their links: asking `hears` again could draw from their random streams.
         kept = final.links.compress(~ended.repeat(self.n_agents)[final.links[1]], axis=1)
@@ -235,7 +252,7 @@ class Batch(Worlds):
         return self._with_presence_and_mask(view)
 
     def _run(self, mode: int, actions: np.ndarray, outcome: tuple, outputs: Outputs) -> View:
-        kernel = kernel_for(type(self._task), self.sensor.width, self._has_false_alarms)
+        kernel = kernel_for(type(self._task), self.objects.shape[2], self._has_false_alarms)
         arguments = (mode, actions, outcome, self._stored, outputs, self._most_links)
         try:
             parts = in_parts(lambda start, stop: kernel(start, stop, *arguments), self.n_worlds, self._parts)
@@ -249,7 +266,8 @@ class Batch(Worlds):
             self._check_values(self.agents, self.objects, outcome[0])
         own, objects, mask, ids, state = outputs
         links = np.concatenate(parts, axis=1)
-        return View({"self": own, "objects": objects, "mask": mask}, links, state, ids)
+        view = View({"self": own, "objects": objects, "mask": mask}, links, state, ids)
+        return self._camera(view, self.rngs, self.clock) if self._camera else view
 
     def _look_ahead(self) -> None:
         """Find who acts next and what they may do, in worlds that were not reached by a step."""

@@ -81,6 +81,13 @@ def _check_columns(task: Task) -> None:
     width = _width("object_bounds", task.object_bounds())
     if min(own_width, width) < 2:
         raise UsageError("an object and `self` each need at least 2 columns, with position first")
+    if reading := task.reading:
+        reading.check()
+        ends = (width, own_width) if reading.in_self else (width,)
+        if min(ends) - (1 if task.has_camera else reading.size) < 2:
+            raise UsageError(
+                f"a {'look' if task.has_camera else reading} must come after a position's 2 columns"
+            )
     for name in ("object_noise", "object_drift"):
         if np.shape(getattr(task, name)()) != (width,):
             raise UsageError(f"{name}() must give {width} numbers, one for each column of an object")

@@ -10,6 +10,7 @@ type Colour = int | str  # an index into PALETTE, or "#rrggbb" with an optional 
 
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#7a5195", "#8c6d31")
 PAPER, INK = "#fbfaf7", "#22252b"
+_PATCH = 1.7  # half a patch's side, in an agent's radii
 _OVERSAMPLE = 2  # Pillow does not smooth edges; shrinking a larger picture does
 
 
@@ -79,6 +80,16 @@ class Canvas:
     def item(self, x: float, y: float, colour: Colour) -> None:
         """An object: a diamond."""
         self._pen.regular_polygon((*self._at(x, y), 0.85 * self.marker * self._scale), 4, 45, _rgb(colour))
+
+    def patch(self, x: float, y: float, greys: np.ndarray) -> None:
+        """An object that has a look: `greys` [rows, columns], from 0 to 1."""
+        left, top, right, bottom = map(round, self._square(x, y, _PATCH * self.marker))
+        image = Image.fromarray((255 * greys).astype(np.uint8)).resize((right - left, bottom - top))
+        self._image.paste(image, (left, top))
+
+    def frame(self, x: float, y: float, colour: Colour) -> None:
+        """A coloured edge, for a `patch` that is drawn over it."""
+        self._pen.rectangle(self._square(x, y, 1.25 * _PATCH * self.marker), fill=_rgb(colour))
 
     def picture(self) -> np.ndarray:
         """uint8 [pixels, pixels, 3]"""

@@ -13,7 +13,7 @@ from commzoo.options import names_code, refuse_code
 
 def code_in(options: Mapping[str, Any]) -> dict[str, str]:
     """Those of a run's `options` that read module:Name, which opening its team needs to be given again."""
-    named = ("comms", "codec", "reader", "send", "links", "places")
+    named = ("comms", "codec", "encoder", "reader", "send", "links", "places")
     code = {name: options[name] for name in named if names_code(str(options.get(name)))}
     return code | ({"env": options["env"]} if imports_own_code(str(options.get("env"))) else {})
 
@@ -37,6 +37,7 @@ def _own_code(options: Mapping[str, Any]) -> dict[str, str]:
         "links": config.links,
         "places": config.places,
         "codec": config.codec,
+        "encoder": config.encoder,
         "comms": config.strategy.talk,
         "reader": config.reader,
         "send": config.send,

@@ -8,7 +8,7 @@ from typing import Any
 from commzoo.comms.scheme import Scheme, load, shipped
 from commzoo.jobs.setup.env_identity import changed_options, env_name
 from commzoo.jobs.setup.learning import Learning
-from commzoo.jobs.setup.setting import DEFAULT_SCHEME, takes_default_scheme
+from commzoo.jobs.setup.setting import shipped_for
 from commzoo.jobs.setup.strategies import STRATEGIES, Strategy
 from commzoo.jobs.trained import Trained, digest_of, scheme_digest
 from commzoo.runs.job import experiment
@@ -22,8 +22,8 @@ def resolved_options(trained: Trained) -> dict[str, Any]:
     options = experiment(config.as_dict() | env)
     if config.ppo.epochs is None:  # it is filled in for every algorithm that reads it
         options = {name: value for name, value in options.items() if not name.startswith("ppo.")}
-    if takes_default_scheme(config.maker()):
-        options |= {name: DEFAULT_SCHEME for name in ("comms", "compared_with") if options[name] == "auto"}
+    if usual := shipped_for(config.maker()):
+        options |= {name: usual for name in ("comms", "compared_with") if options[name] == "auto"}
     if (name := options[strategy.scheme_option]) not in ("auto", *shipped()):
         options[strategy.scheme_option] = _scheme_content(name, trained.scheme, strategy)
     if talk := strategy.talk:

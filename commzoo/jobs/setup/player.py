@@ -8,6 +8,7 @@ import numpy as np
 from pettingzoo import ParallelEnv
 
 from commzoo.comms.wrappers.parallel import CommunicatingEnv
+from commzoo.comms.wrappers.perceived import PerceivedWorlds
 from commzoo.envs import flat_actions
 from commzoo.envs.adapters.parallel import TaskEnv
 from commzoo.envs.engine.batch import Batch
@@ -91,6 +92,8 @@ class Player:
             raise UsageError(f"observations must be a dict by agent, not a {type(observations).__name__}")
         agents = list(env.agents if env is self._env else observations)
         view, fresh = self._view(observations, infos, agents)
+        if isinstance(self._worlds.inner, PerceivedWorlds):
+            view = self._worlds.inner.seen(view, fresh)
         (actions,) = self._team(self._worlds.seen(view, fresh).obs, np.array([fresh]))
         self._fresh, layout = False, self._watched.layout
         return {
@@ -108,7 +111,7 @@ class Player:
             raise UsageError("this team was trained with action masks: call act(observations, infos)")
         if bare is None:
             return view, self._fresh
-        if self._worlds.inner is bare.batch:
+        if self._worlds.bare is bare.batch:
             view = view._replace(
                 ids=bare.view.ids, action_mask=bare.view.action_mask, present=bare.view.present
             )

@@ -13,6 +13,7 @@ from commzoo.comms.codecs.units import LIMIT
 from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.scheme import Scheme, load, shipped
 from commzoo.comms.wrappers.knowledge import KnowledgeWorlds
+from commzoo.envs.engine.validation import is_shipped
 from commzoo.envs.makers import Maker
 from commzoo.envs.worlds import Worlds
 from commzoo.errors import unknown
@@ -20,11 +21,13 @@ from commzoo.jobs.setup.lookup import find_env
 from commzoo.jobs.setup.strategies import STRATEGIES, Strategy, strategy_for
 from commzoo.options import imported
 from commzoo.paths import user_path
-from commzoo.pretrain.data import from_maker
-from commzoo.pretrain.recipe import Pretraining, Recipe
+from commzoo.pretrain.perception.training import own_encoder
+from commzoo.pretrain.recipe import Recipe, pretraining_on
+from commzoo.pretrain.subjects import Subject
 
 DEFAULT_SCHEME = "pisa-96"  # what `auto` means on a task
 _DEFAULT_WIDTH, _LEAST_EXTENT = 6, 0.01  # of that scheme's objects, and of a column that varies
+_CONTROL_STEPS = 100  # in which a control's filter learns
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +43,7 @@ class Setting(Messaging):
     """The same for its agents' positions, [agents, 2]. They join each observation, and give --channel.range
     its meaning."""
     comms: str = "auto"
-    """A shipped scheme or a scheme's folder. `auto` is pisa-96 where that suits the env, and else a scheme
+    """A shipped scheme or a scheme's folder. `auto` is the shipped one that suits the env, or else one
     fitted on the spot. Controls: `none` (no messages), `ideal` (the whole team's view), `raw` (sort-and-pad)
     and `untrained`. Learned from reward: `commnet`, `attention`, or module:Name of your own `Talk`."""
     send: str = "all"
@@ -49,6 +52,8 @@ class Setting(Messaging):
     """For controls and learned messages: the scheme whose capacity and bytes they get."""
     codec: str | None = None
     """module:Name of the scheme's codec, if it is your own."""
+    encoder: str | None = None
+    """module:name of the encoder in the scheme's perception, if it is your own."""
 
     @property
     def strategy(self) -> Strategy:
@@ -63,16 +68,32 @@ class Setting(Messaging):
 
     def scheme(self, seed: int = 0) -> Scheme:
         name, env = self.scheme_name, self.maker()
+        name = (shipped_for(env) or name) if name == "auto" else name
         if name == "auto":
-            named = load(DEFAULT_SCHEME) if takes_default_scheme(env) else fitted_to(env, seed)
+            if self.strategy.perception(None, self) and Subject.of_maker(env, None, seed).readings():
+                return self._control(env, None, seed)
+            named = fitted_to(env, seed)
         elif name in shipped() or user_path(name).exists():
             named = self.load(name)
         else:
             raise unknown("comms", name, [*shipped(), *STRATEGIES, "auto", "a scheme's folder"])
+        if named.perception and self.strategy.perception(named.perception.size, self):
+            return self._control(env, named, seed)
         return self.strategy.scheme(named, env.object_bounds, seed)
 
+    def _control(self, env: Maker, named: Scheme | None, seed: int) -> Scheme:
+        """A scheme with the strategy's own perception, measured on the env as a pretrained one is."""
+        stage = self.strategy.perception(named.perception.size if named and named.perception else None, self)
+        capacity = named.codec.capacity if named else None
+        if self.strategy.talk and env.task and not self.memory:  # its sets hold only what an agent senses
+            capacity = env.task.view_size
+        assert stage
+        recipe = Recipe(codec="sort-pad", steps=_CONTROL_STEPS, perception=stage, seed=seed)
+        return pretraining_on(Subject.of_maker(env, capacity, seed), recipe).run()
+
     def load(self, scheme: str | Path) -> Scheme:
-        return load(scheme, imported(self.codec, Codec) if self.codec else None)  # type: ignore[type-abstract]
+        codec = imported(self.codec, Codec) if self.codec else None  # type: ignore[type-abstract]
+        return load(scheme, codec, own_encoder(self.encoder) if self.encoder else None)
 
     def batch(
         self, scheme: Scheme, count: int, with_state: bool = False, workers: int = 1
@@ -106,8 +127,17 @@ def takes_default_scheme(env: Maker) -> bool:
     return len(low) == _DEFAULT_WIDTH and max(-low.min(), high.max()) <= LIMIT and varies.all()
 
 
+def shipped_for(env: Maker) -> str | None:
+    """The shipped scheme that `auto` stands for on this env, if one does."""
+    task = env.task
+    if task and task.reading and is_shipped(type(task)) and (name := env.name.lower()) in shipped():
+        stage = load(name).perception
+        return name if stage and stage.reading == task.reading else None
+    return DEFAULT_SCHEME if takes_default_scheme(env) else None
+
+
 def fitted_to(env: Maker, seed: int) -> Scheme:
-    return Pretraining(from_maker(env, None, seed), Recipe(seed=seed)).run()
+    return pretraining_on(Subject.of_maker(env, None, seed), Recipe(seed=seed)).run()
 
 
 def usual_workers(agent_steps: int) -> int:

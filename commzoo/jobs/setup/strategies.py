@@ -9,16 +9,19 @@ from commzoo.agents.models.fine_tuned import FineTuned
 from commzoo.agents.models.readers import Reader, Senses
 from commzoo.agents.talk import Talk
 from commzoo.comms import controls
+from commzoo.comms.codecs.base import MAX_WIDTH
 from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.scheme import Scheme
 from commzoo.comms.wrappers.fused import FusedWorlds
 from commzoo.comms.wrappers.knowledge import KnowledgeWorlds
 from commzoo.comms.wrappers.learned import MessagePassingWorlds, message_size
 from commzoo.comms.wrappers.oracle import OracleWorlds
+from commzoo.comms.wrappers.perceived import perceived
 from commzoo.envs.task import Bounds
 from commzoo.envs.worlds import Worlds
 from commzoo.options import imported, names_code
 from commzoo.paths import user_path
+from commzoo.pretrain.perception import PerceptionOptions
 
 
 class Strategy:
@@ -38,6 +41,10 @@ class Strategy:
     def scheme(self, named: Scheme, bounds: Bounds | None, seed: int) -> Scheme:
         """The scheme to use, given the `named` one, and the `bounds` of the env's objects if it has any."""
         return named
+
+    def perception(self, size: int | None, messaging: Messaging) -> PerceptionOptions | None:
+        """On raw readings: the stage that it has in place of a pretrained one with codes of this `size`."""
+        return None
 
     def taken_from(self, scheme: Scheme) -> object:
         """If it `rebuilds_scheme`: all in its `scheme` that came from the named one."""
@@ -82,28 +89,36 @@ class Oracle(Control):
     sends_sets = False
 
     def worlds(self, batch: Worlds, scheme: Scheme, messaging: Messaging) -> OracleWorlds:
-        return OracleWorlds(batch, scheme.codec.capacity, messaging.memory, scheme.codec.units())
+        return OracleWorlds(
+            perceived(batch, scheme.perception), scheme.codec.capacity, messaging.memory, scheme.codec.units()
+        )
 
 
 class Raw(Control):
-    """Sets are only sorted and padded."""
+    """Sets are only sorted and padded. Under a budget, raw readings are shrunk to the size of a code."""
 
     rebuilds_scheme = takes_bounds = True
 
     def scheme(self, named: Scheme, bounds: Bounds | None, seed: int) -> Scheme:
         return controls.raw(named.codec, bounds)
 
+    def perception(self, size: int | None, messaging: Messaging) -> PerceptionOptions:
+        return PerceptionOptions(encoder="pixels", size=size if messaging.channel.budget else MAX_WIDTH)
+
     def taken_from(self, scheme: Scheme) -> object:
         return scheme.codec.settings
 
 
 class Untrained(Control):
-    """The codec has the weights that pretraining starts from."""
+    """The encoder of raw readings, or else the codec, has the weights that pretraining starts from."""
 
     rebuilds_scheme = True
 
     def scheme(self, named: Scheme, bounds: Bounds | None, seed: int) -> Scheme:
         return controls.untrained(named.codec, seed)
+
+    def perception(self, size: int | None, messaging: Messaging) -> PerceptionOptions:
+        return PerceptionOptions(size=size, steps=0)
 
     def taken_from(self, scheme: Scheme) -> object:
         codec = scheme.codec
@@ -118,6 +133,9 @@ class Learned(Control):
 
     def __init__(self, talk: str) -> None:
         self.talk = talk
+
+    def perception(self, size: int | None, messaging: Messaging) -> PerceptionOptions:
+        return PerceptionOptions(encoder="pixels", size=MAX_WIDTH)
 
     def worlds(self, batch: Worlds, scheme: Scheme, messaging: Messaging) -> MessagePassingWorlds:
         return MessagePassingWorlds(batch, scheme, messaging)
