@@ -42,7 +42,7 @@ define new-venv
 @$(UV) venv --quiet --clear --seed --python "$(PYTHON)" $(@D) || \
 	{ echo "commzoo needs Python $(PYTHON): install it from python.org or with your package manager, then run make again"; exit 1; }
 endef
-INSTALL = $(UV) pip install --quiet --python $(@D)
+INSTALL = $(UV) pip install --quiet --compile-bytecode --python $(@D)
 
 .venv/installed: setup.cfg constraints.txt .python-version | $(UV)
 	$(new-venv)
