@@ -114,6 +114,8 @@ class Options:
 
     renamed: ClassVar[dict[str, str]] = {}
     """Today's name for each option `table.name` that stored runs and released programs may hold."""
+    formerly: ClassVar[dict[str, Any]] = {}
+    """What runs had that were stored before these options existed, where that is not the default."""
 
     def __post_init__(self) -> None:
         for name, hint in _hints(type(self)).items():  # type: ignore[arg-type]
@@ -137,6 +139,11 @@ class Options:
                 if values.setdefault(new, value) != value:
                     raise UsageError(f"{old} is another name for {new}, but they differ")
         return values
+
+    @classmethod
+    def stored(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The `current` form of what a run holds."""
+        return cls.formerly | cls.current(values)
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:

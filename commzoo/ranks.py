@@ -5,7 +5,7 @@ Every rank must make the same calls, in the same order. Only numbers and bytes p
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -67,16 +67,6 @@ def maximum(tensor: Tensor) -> Tensor:
     if rank_count() > 1:
         _group().all_reduce(tensor, _group().ReduceOp.MAX)
     return tensor
-
-
-def average(tensors: Sequence[Tensor]) -> None:
-    """Replace each of `tensors` by its mean over all ranks, in one exchange."""
-    if rank_count() > 1:
-        import torch
-
-        means = summed(torch.cat([each.flatten() for each in tensors])) / rank_count()
-        for each, mean in zip(tensors, means.split([each.numel() for each in tensors]), strict=True):
-            each.copy_(mean.view_as(each))
 
 
 def greatest(*numbers: int) -> list[int]:

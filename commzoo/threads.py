@@ -6,17 +6,39 @@ compilation for small batches, and its OpenMP runtime aborts in a forked worker.
 
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any
+
+_idle: list[SimpleQueue] = []
+"""The inbox of each thread that waits for work. A ThreadPoolExecutor takes three times as long to answer."""
+
+if hasattr(os, "register_at_fork"):  # a forked child has none of the threads
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="commzoo")
+def _serve(inbox: SimpleQueue) -> None:
+    while True:
+        work, start, stop, answer = inbox.get()
+        try:
+            outcome = work(start, stop), None
+        except BaseException as error:
+            outcome = None, error
+        _idle.append(inbox)
+        answer.put(outcome)
+        del work, outcome, answer  # or their arrays would live as long as the thread waits
 
 
-if hasattr(os, "register_at_fork"):  # a forked child inherits the pool without its threads
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+def _started(work: Callable[[int, int], Any], start: int, stop: int) -> SimpleQueue:
+    """Where the result, and any error, will arrive."""
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        inbox = SimpleQueue()
+        Thread(target=_serve, args=(inbox,), name="commzoo", daemon=True).start()
+    answer: SimpleQueue = SimpleQueue()
+    inbox.put((work, start, stop, answer))
+    return answer
 
 
 def in_parts[T](work: Callable[[int, int], T], size: int, parts: int) -> list[T]:
@@ -24,9 +46,12 @@ def in_parts[T](work: Callable[[int, int], T], size: int, parts: int) -> list[T]
     if parts <= 1:
         return [work(0, size)]
     cuts = [size * part // parts for part in range(parts + 1)]
-    others = [_pool().submit(work, cuts[part], cuts[part + 1]) for part in range(1, parts)]
+    answers = [_started(work, cuts[part], cuts[part + 1]) for part in range(1, parts)]
     try:
-        return [work(0, cuts[1]), *(future.result() for future in others)]
-    except BaseException:
-        wait(others)  # or they would still be writing to arrays that the caller goes on to use
-        raise
+        first = work(0, cuts[1])
+    finally:  # or they would still be writing to arrays that the caller goes on to use
+        outcomes = [answer.get() for answer in answers]
+    for _, error in outcomes:
+        if error is not None:
+            raise error
+    return [first, *(result for result, _ in outcomes)]

@@ -2,12 +2,17 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from commzoo import ranks
+from commzoo.comms.arrays import kernels_take, to_numpy
+from commzoo.comms.kernels.standardising import Standard, standardised
+from commzoo.errors import UsageError
 
 LIMIT = 10  # the largest standardised value
+_FLOATS = torch.float32, torch.float64
 _SAMPLE = 8192  # rows that are enough for a mean and a variance
 
 
@@ -16,6 +21,15 @@ def _sample(rows: Tensor) -> Tensor:
     if len(rows) > _SAMPLE:
         rows = rows.index_select(0, torch.arange(_SAMPLE, device=rows.device) * (2**31 - 1) % len(rows))
     return rows.double()
+
+
+def _extremes(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """Of each column. Torch is slow on short rows, so most are first laid side by side."""
+    whole, size = len(rows) // 64, rows.shape[1]
+    if whole and size:
+        wide = rows[: 64 * whole].reshape(whole, -1)
+        rows = torch.cat([wide.amin(0).view(64, size), wide.amax(0).view(64, size), rows[64 * whole :]])
+    return rows.amin(0), rows.amax(0)
 
 
 class Moments(nn.Module):
@@ -80,7 +94,7 @@ class Normaliser(Moments):
         if not self.seen:
             return
         if len(rows):
-            low, high = rows.T.contiguous().aminmax(dim=1)  # many times quicker than across rows
+            low, high = _extremes(rows)
             self.low, self.high = torch.minimum(self.low, low), torch.maximum(self.high, high)
         self.low, self.high = -ranks.maximum(-self.low), ranks.maximum(self.high)
         extent = self.high - self.low
@@ -90,9 +104,22 @@ class Normaliser(Moments):
 
     def forward(self, rows: Tensor) -> Tensor:
         """float32. `rows` may be the first columns alone."""
+        if rows.ndim == 2 and rows.dtype in _FLOATS and kernels_take(rows) and not rows.requires_grad:
+            return torch.from_numpy(standardised(to_numpy(rows), *self.standard(rows.shape[1])))
         size, precision = rows.shape[-1], torch.promote_types(rows.dtype, torch.float32)
-        standardised = ((rows - self.mean[:size].to(precision)) * self.gain[:size].to(precision)).float()
-        return standardised.clamp(-LIMIT, LIMIT) if self.clips else standardised
+        scaled = ((rows - self.mean[:size].to(precision)) * self.gain[:size].to(precision)).float()
+        return scaled.clamp(-LIMIT, LIMIT) if self.clips else scaled
+
+    def standard(self, columns: int) -> Standard:
+        """What it does to so many `columns`, for kernels."""
+        buffers: Any = self._buffers
+        if columns > len(buffers["mean"]):
+            raise UsageError(f"a normaliser of {len(self.mean)} columns cannot take {columns}")
+        return (
+            buffers["mean"].numpy(),
+            buffers["gain"].numpy(),
+            float(LIMIT if buffers["clips"] else np.inf),
+        )
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *others: Any) -> None:
         if prefix + "gain" not in state and {prefix + "mean", prefix + "variance"} <= state.keys():

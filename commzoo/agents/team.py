@@ -70,7 +70,7 @@ class Team(Stateful):
         for k, actor in enumerate(self.actors):
             observed = actor.observe(obs, fresh, self.memories[k])
             features = actor.features(observed, read=read)
-            self.memories[k] = actor.memory_in(features).clone()
+            self.memories[k] = actor.memory_in(features).contiguous()
             distribution = actor(observed, features)
             actions = distribution.mode() if self.greedy else distribution.sample(self.generator)
             decisions.append(Decision(observed, features, distribution, actions))

@@ -1,22 +1,11 @@
-"""How many threads torch gets while a team plays."""
+"""Who gets the cores while a team plays and learns."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 
-import torch
-
+from commzoo.comms.kernels.cores import one_torch_thread
 from commzoo.envs.worlds import Worlds
 
 
-@contextmanager
-def threads_for(worlds: Worlds) -> Iterator[None]:
+def threads_for(worlds: Worlds) -> AbstractContextManager[None]:
     """One, beside envs in Python: between calls, torch's threads spin on the cores that workers need."""
-    threads = torch.get_num_threads()
-    if threads == 1 or not worlds.steps_in_python:
-        yield
-        return
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
+    return one_torch_thread(for_kernels=False) if worlds.steps_in_python else nullcontext()

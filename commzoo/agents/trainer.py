@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from enum import IntEnum
 from typing import Any
 
@@ -12,6 +13,7 @@ from commzoo import memory, ranks
 from commzoo.agents.algorithms import Algorithm, AlgorithmOptions
 from commzoo.agents.algorithms.collector import Collector
 from commzoo.agents.team import Team
+from commzoo.comms.kernels.cores import one_torch_thread
 from commzoo.envs.worlds import Worlds
 from commzoo.errors import UsageError
 from commzoo.seeding import seeded
@@ -62,6 +64,11 @@ class Stage(Stateful):
         return self.done >= self.steps
 
     def update(self) -> dict[str, float]:
+        compiled = self.algorithm.compiled and all(actor.compiled for actor in self.team.actors)
+        with one_torch_thread(for_kernels=True) if compiled else nullcontext():
+            return self._update()
+
+    def _update(self) -> dict[str, float]:
         if not self.done:
             self._fit_normalisers_to_first_observations()
         experiences, metrics = self.collector.collect(self.rollout)

@@ -14,8 +14,16 @@ _UNEVEN = "pad sets of different sizes, and give a mask"
 
 
 def to_numpy(tensor: Tensor) -> np.ndarray:
-    direct = tensor.is_cpu and not tensor.requires_grad  # forcing takes twice as long
-    return np.ascontiguousarray(tensor.numpy(force=not direct))
+    if not tensor.is_cpu:
+        tensor = tensor.cpu()
+    return np.ascontiguousarray((tensor.detach() if tensor.requires_grad else tensor).numpy())
+
+
+def kernels_take(tensor: Tensor) -> bool:
+    """Whether a kernel may stand in for torch: on the CPU, unless torch traces or lowers the precision."""
+    if not tensor.is_cpu or type(tensor) is not Tensor or torch._C._are_functorch_transforms_active():
+        return False
+    return not (torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"))
 
 
 def as_array(values: Any) -> np.ndarray:

@@ -15,16 +15,61 @@ from commzoo.errors import UsageError
 type Array = np.ndarray
 
 
+@njit(inline="always")
+def _move(own: Array, pairs: Array, moved: Array) -> float:
+    """Make one object relative to `own`. Returns its squared distance."""
+    gap = np.float32(0)
+    for k in range(len(pairs)):
+        moved[pairs[k, 0]] -= own[pairs[k, 1]]
+        gap += np.float32(moved[pairs[k, 0]] ** 2)
+    return gap
+
+
 @njit(cache=True, nogil=True)
 def _relative(own: Array, objects: Array, mask: Array, pairs: Array) -> tuple[Array, Array]:
     moved, gaps = objects.copy(), np.zeros(mask.shape, np.float32)
     for row in range(len(own)):
         for i in range(mask.shape[1]):
             if mask[row, i]:
-                for k in range(len(pairs)):
-                    moved[row, i, pairs[k, 0]] -= own[row, pairs[k, 1]]
-                    gaps[row, i] += moved[row, i, pairs[k, 0]] ** 2
+                gaps[row, i] = _move(own[row], pairs, moved[row, i])
     return moved, gaps
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _features(
+    own: Array,
+    objects: Array,
+    mask: Array,
+    pairs: Array,
+    age: Array,
+    shift: Array,
+    scale: Array,
+    length: float,
+) -> Array:
+    width, shift = objects.shape[2], shift.copy()
+    shift[pairs[:, 0]] = 0
+    features, moved = np.zeros((*mask.shape, width + 2), np.float32), np.empty(width, objects.dtype)
+    for row in range(len(own)):
+        for i in range(mask.shape[1]):
+            if mask[row, i]:
+                for c in range(width):
+                    moved[c] = objects[row, i, c]
+                gap = _move(own[row], pairs, moved)
+                for c in range(width):
+                    features[row, i, c] = (moved[c] - shift[c]) / scale[c]
+                features[row, i, width] = 1 / (1 + 4 * np.sqrt(gap) / length)
+                if age[row, i]:
+                    features[row, i, width + 1] = np.log1p(age[row, i])
+    return features
+
+
+def _pairs(frame: Mapping[int, int], own: Array, objects: Array, mask: Array) -> Array:
+    """The `frame` as an array, once it is sure to fit, for kernels check no index."""
+    if objects.ndim != 3 or objects.shape[:2] != mask.shape or own.ndim != 2 or len(own) != len(mask):
+        raise UsageError(f"self {own.shape}, objects {objects.shape} and mask {mask.shape} do not agree")
+    if any(column >= objects.shape[2] or mine >= own.shape[1] for column, mine in frame.items()):
+        raise UsageError(f"the frame {dict(frame)} names a column that these observations lack")
+    return np.array(list(frame.items()), np.int64).reshape(-1, 2)
 
 
 def in_own_frame(frame: Mapping[int, int], own: Array, objects: Array, mask: Array) -> tuple[Array, Array]:
@@ -32,11 +77,20 @@ def in_own_frame(frame: Mapping[int, int], own: Array, objects: Array, mask: Arr
 
     `frame` maps an object's columns to those of `self`. Distance is over all of them.
     """
-    if objects.ndim != 3 or objects.shape[:2] != mask.shape or own.ndim != 2 or len(own) != len(mask):
-        raise UsageError(f"self {own.shape}, objects {objects.shape} and mask {mask.shape} do not agree")
-    if any(column >= objects.shape[2] or mine >= own.shape[1] for column, mine in frame.items()):
-        raise UsageError(f"the frame {dict(frame)} names a column that these observations lack")
-    return _relative(own, objects, mask, np.array(list(frame.items()), np.int64).reshape(-1, 2))
+    return _relative(own, objects, mask, _pairs(frame, own, objects, mask))
+
+
+def own_features(codec: Codec, frame: Mapping[int, int], obs: Mapping[str, Array], length: float) -> Array:
+    """[rows, n, width + 2]: each object in its agent's frame and the codec's units, its nearness and its age.
+
+    Nearness is 1 / (1 + 4 distance / `length`), and age is log(1 + steps). Empty slots hold 0.
+    """
+    own, objects, mask = obs["self"], obs["objects"], obs["mask"]
+    pairs = _pairs(frame, own, objects, mask)
+    age = obs["age"] if "age" in obs else np.zeros(mask.shape, np.float32)
+    if objects.shape[2] != codec.width or age.shape != mask.shape:
+        raise UsageError(f"objects {objects.shape} need {codec.width} columns, and an age {age.shape} each")
+    return _features(own, objects, mask, pairs, age, codec.shift.numpy(), codec.scale.numpy(), length)
 
 
 def own_latents(codec: Codec, frame: Mapping[int, int], own: Array, objects: Array, mask: Array) -> Array:

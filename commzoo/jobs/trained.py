@@ -67,7 +67,7 @@ class Trained:
                 raise unknown("setting", name, settings)
         if env_given and {"env", "env_options"} & changes.keys():
             raise UsageError("a team in your own env takes that env as it is")
-        kept = Learning.current(
+        kept = Learning.stored(
             {each.name: run.config[each.name] for each in fields(Learning) if each.name in run.config}
         )
         was, config = Learning.of(kept), Learning.of(overlaid(kept, changes))

@@ -89,8 +89,9 @@ class Job[C: Keeping]:
         if not self.resumed:
             self.config = resolve(kind.of(options)).pinned()
             return
-        saved = kind.of(found["config"])
-        config = kind.of(overlaid(kind.current(found["config"]), kind.current(options) | {"out": self.path}))
+        stored = kind.stored(found["config"])
+        saved = kind.of(stored)
+        config = kind.of(overlaid(stored, kind.current(options) | {"out": self.path}))
         config.refuse_imports(dotted(options))
         self.config = resolve(config)
         require_same(self.folder, saved.as_dict(), self.config.as_dict())

@@ -196,7 +196,8 @@ def test_a_mixed_team_takes_turns_among_its_runs(runs):
     worlds = trained[0].batch(5)
     teams = [each.team(worlds) for each in trained]
     for action, team in enumerate(teams):
-        team.actors[0].mlp[-1].bias.data[action] = 100
+        mlp = team.actors[0].mlp
+        mlp.layers(mlp.weights.data)[-1][1][action] = 100
     assert (Mixed(teams)(worlds.reset(0).obs, np.ones(5, bool)) == [0, 1, 0, 1]).all()
     assert evaluate(runs / "mappo", runs / "frozen", episodes=4, progress=False)["bytes_sent"] == 3 * 390
 

@@ -1,5 +1,6 @@
 """What every algorithm is, and the gradient step that they share."""
 
+import math
 from abc import ABC, abstractmethod
 from collections import deque, namedtuple
 from collections.abc import Mapping, Sequence
@@ -37,6 +38,8 @@ class Algorithm(ABC):
     Options: ClassVar[type[AlgorithmOptions]] = AlgorithmOptions
     central: ClassVar[bool] = False
     """Whether it needs the worlds' state. If not, `state_size` is 0."""
+    compiled: ClassVar[bool] = False
+    """Whether its own networks are small `MLP`s, whose kernels should have the cores and not torch."""
 
     def __init__(self, team: Team, options: Any, state_size: int) -> None:
         self.team, self.options, self.state_size = team, options, state_size
@@ -63,13 +66,26 @@ class Algorithm(ABC):
     def descend(self, optimiser: torch.optim.Optimizer, loss: Tensor, max_norm: float = 0.5) -> None:
         """One step down `loss`, with the gradient averaged over all ranks and clipped to `max_norm`."""
         weights = [weight for group in optimiser.param_groups for weight in group["params"]]
-        gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
-        ranks.average(gradients)
-        for weight, gradient in zip(weights, gradients, strict=True):
-            weight.grad = gradient.contiguous()
-        if not torch.nn.utils.clip_grad_norm_(weights, max_norm, foreach=True).isfinite():
-            raise UsageError("the loss is not finite: look for NaN in the env, or lower the learning rate")
+        gradient = averaged_and_clipped(flat_gradient(weights, [loss]), max_norm)
+        for weight, part in zip(weights, gradient.split([each.numel() for each in weights]), strict=True):
+            weight.grad = part.view_as(weight).to(weight.dtype)
         optimiser.step()
+
+
+def averaged_and_clipped(gradient: Tensor, max_norm: float = 0.5) -> Tensor:
+    """The mean of a `flat_gradient` over all ranks, at most `max_norm` long. It is overwritten."""
+    norm = float(torch.linalg.vector_norm(ranks.summed(gradient))) / ranks.rank_count()
+    if not math.isfinite(norm):
+        raise UsageError("the loss is not finite: look for NaN in the env, or lower the learning rate")
+    return gradient.mul_(min(max_norm / (norm + 1e-6), 1) / ranks.rank_count())
+
+
+def flat_gradient(
+    weights: Sequence[Tensor], results: Sequence[Tensor], of_results: Sequence[Tensor] | None = None
+) -> Tensor:
+    """A loss's, by all `weights`, as one vector. The loss is `results`, or has the gradient `of_results`."""
+    gradients = torch.autograd.grad(results, weights, of_results, materialize_grads=True)
+    return torch.cat([each.flatten() for each in gradients])
 
 
 _RECORD, _DEQUE = "commzoo:record", "commzoo:deque"

@@ -12,6 +12,7 @@ from commzoo.agents.algorithms.experience import Experience, Pending
 from commzoo.agents.models.networks import Observed
 from commzoo.agents.team import Move, Observations, Team
 from commzoo.agents.threads import threads_for
+from commzoo.comms.kernels.gathering import joined
 from commzoo.envs.tally import Tally, figure_name
 from commzoo.envs.worlds import Step, Worlds
 from commzoo.stateful import Stateful
@@ -145,7 +146,7 @@ class Collector(Stateful):
         states = np.concatenate([moment.state[:, : None if self.with_state else 0] for moment in moments])
         return Experience(
             observed=Observed.joined([moment.observed[k] for moment in moments]),
-            features=torch.cat([moment.features[k] for moment in moments]),
+            features=joined([moment.features[k] for moment in moments]),
             states=torch.tensor(states, device=actor.device),
             successors=torch.tensor(
                 members * successors[..., None] + np.arange(members), device=actor.device

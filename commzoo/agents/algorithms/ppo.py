@@ -1,23 +1,37 @@
 """Proximal policy optimisation (Schulman and others, 2017)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from commzoo import ranks
-from commzoo.agents.algorithms.algorithm import Algorithm, AlgorithmOptions
+from commzoo.agents.algorithms.adam import Adam, Weights
+from commzoo.agents.algorithms.algorithm import (
+    Algorithm,
+    AlgorithmOptions,
+    averaged_and_clipped,
+    flat_gradient,
+)
 from commzoo.agents.algorithms.experience import Experience
+from commzoo.agents.algorithms.ppo_kernel import KernelGradient
+from commzoo.agents.algorithms.ppo_loss import METRICS, SAMPLE, LossSettings, ppo_loss
 from commzoo.agents.algorithms.waiting import WaitingCritic, waiting_features
 from commzoo.agents.models.networks import Actor, Critic
 from commzoo.agents.team import Team
+from commzoo.comms.arrays import beside, to_numpy
+from commzoo.comms.kernels.cores import on_each_core
+from commzoo.comms.kernels.gathering import rows_of
+from commzoo.envs.engine.jit import njit
 from commzoo.options import Between, Count, Fraction, NonNegative
 
+type Array = np.ndarray
 _ROWS_AT_ONCE = 8192  # through a critic; more would leave the CPU's cache
 _WAITING_RATE, _WAITING_STEPS = 3e-3, 8  # of a waiting critic, which learns on all its rows at once
-_METRICS = ("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,10 +73,20 @@ def lambda_returns(experience: Experience, values: Tensor, discount: float, trac
     final = final.masked_fill(experience.terminated, 0)
     ended = experience.terminated | experience.truncated
 
-    returns, following = torch.empty_like(rewards), visited[-1]
-    for t in reversed(range(steps)):
-        returns[t] = rewards[t] + discount * torch.where(ended[t], final[t], following)
-        following = torch.where(experience.chose[t], visited[t].lerp(returns[t], trace), returns[t])
+    given = map(to_numpy, (rewards, visited, final, ended, experience.chose))
+    return beside(rewards, _look_back(*given, float(discount), float(trace)))
+
+
+@njit(cache=True, nogil=True)
+def _look_back(
+    rewards: Array, visited: Array, final: Array, ended: Array, chose: Array, discount: float, trace: float
+) -> Array:
+    returns, following = np.empty_like(rewards), visited[-1].copy()
+    for t in range(len(rewards) - 1, -1, -1):
+        for agent in np.ndindex(following.shape):
+            earned = rewards[t][agent] + discount * (final[t][agent] if ended[t][agent] else following[agent])
+            returns[t][agent] = earned
+            following[agent] = trace * earned + (1 - trace) * visited[t][agent] if chose[t][agent] else earned
     return returns
 
 
@@ -78,57 +102,54 @@ def sequences(chose: Tensor, recurrent: bool, together: bool) -> Tensor:
     return rows if chose.all() or not chose.any() else rows[chose.flatten()[rows].flatten(1).any(1)]
 
 
-class _Adam(torch.optim.AdamW):
-    """Its state is the moments alone, in a list: the rates follow from the steps done."""
+def _optimiser(actor: Actor, critic: Critic, options: PPOOptions) -> Adam:
+    slow, decayed = actor.reader.scheme_weights(), actor.reader.decayed()
+    apart = {*slow, *decayed}
+    rest = [weight for weight in (*actor.parameters(), *critic.parameters()) if weight not in apart]
+    scheme_rate = actor.reader.scheme_rate if options.scheme_rate is None else options.scheme_rate
+    rate = options.learning_rate
+    return Adam(Weights(rest, rate), Weights(slow, scheme_rate), Weights(decayed, rate, options.decay))
 
-    def __init__(self, actor: Actor, critic: Critic, options: PPOOptions) -> None:
-        slow, decayed = actor.reader.scheme_weights(), actor.reader.decayed()
-        apart = {*slow, *decayed}
-        rest = [weight for weight in (*actor.parameters(), *critic.parameters()) if weight not in apart]
-        scheme_rate = actor.reader.scheme_rate if options.scheme_rate is None else options.scheme_rate
-        groups = [
-            {"params": rest, "peak": options.learning_rate},
-            {"params": slow, "peak": scheme_rate},
-            {"params": decayed, "peak": options.learning_rate, "weight_decay": options.decay},
-        ]
-        super().__init__([group for group in groups if group["params"]], eps=1e-5, weight_decay=0, fused=True)
 
-    def anneal(self, remaining: float) -> None:
-        for group in self.param_groups:
-            group["lr"] = group["peak"] * remaining
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"moments": [moments for _, moments in sorted(super().state_dict()["state"].items())]}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(super().state_dict() | {"state": dict(enumerate(state["moments"]))})
+def _on_all_cores(
+    of_part: Callable[[Array], tuple[Tensor, Array]], minibatch: Array, cost: int
+) -> tuple[Tensor, Array]:
+    """The summed gradients and metrics of a `minibatch`'s parts. A row is worth `cost` multiplications."""
+    parts = on_each_core(
+        lambda start, stop: of_part(minibatch[start:stop]), len(minibatch), cost * minibatch[0].size
+    )
+    (gradient, metrics), *others = parts
+    for more, more_metrics in others:
+        gradient += more
+        metrics += more_metrics
+    return gradient, metrics
 
 
 class PPO(Algorithm):
     """Each agent's critic sees what its policy sees (independent PPO)."""
 
     Options: ClassVar[type[AlgorithmOptions]] = PPOOptions
+    compiled: ClassVar[bool] = True
     options: PPOOptions
 
     def __init__(self, team: Team, options: PPOOptions, state_size: int) -> None:
         super().__init__(team, options, state_size)
         critics = [Critic(actor.size, actor.hidden, state_size).to(actor.device) for actor in team.actors]
         self.critics: Any = torch.nn.ModuleList(critics)
-        self.optimisers = [_Adam(*pair, options) for pair in zip(team.actors, critics, strict=True)]
+        self.optimisers = [_optimiser(*pair, options) for pair in zip(team.actors, critics, strict=True)]
         self.waiting_critics = [WaitingCritic(actor).to(actor.device) for actor in team.actors]
         self.waiting_optimisers = [
-            torch.optim.Adam(each.parameters(), _WAITING_RATE) for each in self.waiting_critics
+            Adam(Weights([*each.parameters()], _WAITING_RATE), eps=1e-8) for each in self.waiting_critics
         ]
 
     def update(self, experiences: Sequence[Experience], remaining: float) -> dict[str, float]:
         groups = []
         for k, experience in enumerate(experiences):
-            self.optimisers[k].anneal(remaining)
             values = self._values(k, experience)
             returns = lambda_returns(experience, values, self.options.discount, self.options.trace).flatten()
             self._learn_waiting(k, experience, returns)
             if ranks.summed(experience.chose.sum()):
-                groups.append(self._learn(k, experience, values[: len(returns)], returns))
+                groups.append(self._learn(k, experience, values[: len(returns)], returns, remaining))
         return (
             {name: sum(each[name] for each in groups) / len(groups) for name in groups[0]} if groups else {}
         )
@@ -149,7 +170,8 @@ class PPO(Algorithm):
         return values
 
     def _learn_waiting(self, k: int, experience: Experience, returns: Tensor) -> None:
-        critic, rows = self.waiting_critics[k], torch.zeros(0, dtype=torch.int64, device=returns.device)
+        critic, optimiser = self.waiting_critics[k], self.waiting_optimisers[k]
+        rows = torch.zeros(0, dtype=torch.int64, device=returns.device)
         features = returns.new_zeros(0, critic.size)
         if experience.pending is not None:
             rows = experience.pending.waiting[: len(returns)].nonzero()[:, 0]
@@ -158,59 +180,69 @@ class PPO(Algorithm):
             critic.values.observe(returns[rows, None])
             for _ in range(_WAITING_STEPS):
                 errors = critic.standardised(features, features[:, :0]) - critic.targets(returns[rows])
-                self.descend(self.waiting_optimisers[k], errors.square().sum() / max(len(rows), 1))
+                gradient = flat_gradient(optimiser.weights, [errors.square().sum() / max(len(rows), 1)])
+                optimiser.step(averaged_and_clipped(gradient))
 
-    def _learn(self, k: int, experience: Experience, values: Tensor, returns: Tensor) -> dict[str, float]:
-        actor, critic, optimiser = self.team.actors[k], self.critics[k], self.optimisers[k]
-        options, members = self.options, experience.chose.shape[2]
-        chose, actions = experience.chose.flatten(), experience.actions.flatten(0, 2)
-        old_log_probs, states = experience.log_probs.flatten(), experience.states[: len(chose) // members]
-        advantages = returns - values
+    def _learn(
+        self, k: int, experience: Experience, values: Tensor, returns: Tensor, remaining: float
+    ) -> dict[str, float]:
+        actor, critic, chose = self.team.actors[k], self.critics[k], experience.chose.flatten()
         used = chose if chose.any() else ~chose  # a rank without choices must still keep step with the others
+        advantages = returns - values
         variance = returns[used].var(correction=0)
-        explained_variance = 1 - advantages[used].var(correction=0) / variance if variance else 0
-        advantages = (advantages - advantages[used].mean()) / advantages[used].std(correction=0).clamp(
-            min=1e-30
-        )
+        error, mean = torch.var_mean(advantages[used], correction=0)
+        explained_variance = 1 - error / variance if variance else 0
+        advantages = (advantages - mean) / error.sqrt().clamp(min=1e-30)
         critic.values.observe(returns[chose, None])
-        samples = chose, actions, old_log_probs, advantages, critic.targets(returns)
+        columns = chose, experience.log_probs.flatten(), advantages, critic.targets(returns)
+        samples = to_numpy(torch.stack(columns, dim=1)).view(SAMPLE)[:, 0]
 
-        logged = []
-        for sequence_rows in self._minibatches(actor, experience.chose):
-            rows = sequence_rows.flatten()
-            observed = experience.observed.take(rows)
-            features = actor.features(observed, steps=len(sequence_rows))
-            distribution = actor(observed, features)
-            counts, action, old_log_prob, advantage, target = (each.index_select(0, rows) for each in samples)
-            weights = counts / counts.sum().clamp(min=1)  # `x @ weights` is a mean over choices
-
-            log_ratio = distribution.log_prob(action) - old_log_prob
-            ratio = log_ratio.exp()
-            clipped = ratio.clamp(1 - options.clip, 1 + options.clip)
-            policy_loss = -torch.minimum(ratio * advantage, clipped * advantage) @ weights
-            value = critic.standardised(features, states.index_select(0, rows[::members] // members))
-            value_loss = (value - target).square() @ weights
-            entropy = distribution.entropy() @ weights
-            self.descend(optimiser, policy_loss + options.value * value_loss - options.entropy * entropy)
-
-            with torch.no_grad():
-                approx_kl = (ratio - 1 - log_ratio) @ weights
-                clip_fraction = (ratio != clipped).float() @ weights
-                logged.append(torch.stack([policy_loss, value_loss, entropy, approx_kl, clip_fraction]))
-        critic.states.observe(states)
-        means = dict(zip(_METRICS, torch.stack(logged).mean(0).tolist(), strict=True))
+        options, optimiser, counts, logged = self.options, self.optimisers[k], to_numpy(chose), []
+        quick = KernelGradient.of(actor, critic, experience, samples)
+        of_part = quick or partial(self._by_autograd, k, experience, samples)
+        # Threads that run torch take turns at Python's lock, so they need far more work to gain by.
+        cost = sum(weight.numel() for weight in optimiser.weights) // (1 if quick else 8)
+        for minibatch in self._minibatches(actor, experience.chose):
+            share = 1 / max(int(np.count_nonzero(counts.take(minibatch))), 1)
+            loss = LossSettings(share, options.clip, options.value, options.entropy)
+            gradient, metrics = _on_all_cores(partial(of_part, loss=loss), minibatch, cost)
+            optimiser.step(averaged_and_clipped(gradient), remaining)
+            logged.append(metrics)
+        critic.states.observe(experience.states[: len(chose) // experience.chose.shape[2]])
+        means = dict(zip(METRICS, np.mean(logged, axis=0).tolist(), strict=True))
         return means | {"explained_variance": float(explained_variance)}
 
-    def _minibatches(self, actor: Actor, chose: Tensor) -> Iterator[Tensor]:
-        """The rows of each, as [steps, rows], through all epochs. Every rank gets equally many."""
+    def _by_autograd(
+        self, k: int, experience: Experience, samples: Array, part: Array, loss: LossSettings
+    ) -> tuple[Tensor, Array]:
+        """The gradient of the loss on some `sequences`, and their share of the METRICS."""
+        actor, critic, members = self.team.actors[k], self.critics[k], experience.chose.shape[2]
+        chosen = part.swapaxes(0, 1).ravel()
+        rows, states = beside(experience.chose, chosen), experience.states
+        if self.central:
+            states = rows_of(states, beside(states, chosen[::members] // members))
+        observed, actions = experience.observed.take(rows), rows_of(experience.actions.flatten(0, 2), rows)
+        with actor.learning():
+            features = actor.features(observed, steps=part.shape[1])
+            log_probs, entropies = actor(observed, features).scores(actions)
+            results = log_probs, entropies, critic.standardised(features, states)
+        metrics = np.zeros(len(METRICS))
+        gradient = ppo_loss(samples.take(chosen), *map(to_numpy, results), loss, metrics)
+        return flat_gradient(self.optimisers[k].weights, results, beside(rows, gradient).unbind()), metrics
+
+    def _minibatches(self, actor: Actor, chose: Tensor) -> Iterator[Array]:
+        """The `sequences` of each, through all epochs. Every rank gets equally many."""
         epochs, minibatch = self.options.passes()
-        found = sequences(chose, actor.cell is not None, together=actor.reader.talks or self.central)
-        size = int(ranks.summed(torch.tensor(found.numel(), device=found.device))) // ranks.rank_count()
-        count = max(size // max(minibatch, found[0].numel()), 1)
-        found = found.repeat(-(-count // len(found)), 1, 1)  # where this rank has fewer sequences than that
+        found = to_numpy(
+            sequences(chose, actor.cell is not None, together=actor.reader.talks or self.central)
+        )
+        size = int(ranks.summed(torch.tensor(found.size, device=chose.device))) // ranks.rank_count()
+        count = max(size // max(minibatch, found[0].size), 1)
+        if len(found) < count:  # this rank has fewer sequences than the others
+            found = np.tile(found, (-(-count // len(found)), 1, 1))
         for _ in range(epochs):
-            for chosen in torch.randperm(len(found), generator=self.team.generator).tensor_split(count):
-                yield found[chosen].transpose(0, 1).flatten(1)
+            order = torch.randperm(len(found), generator=self.team.generator).numpy()
+            yield from np.array_split(found.take(order, axis=0), count)
 
 
 class MAPPO(PPO):

@@ -42,5 +42,5 @@ class Manager(Actor):
         row, slot = inputs.mask.nonzero(as_tuple=True)
         keys = self.key(self.reader.object_normaliser(inputs.objects[row, slot]))
         scores = self.score(self.context(features).index_select(0, row) + keys)
-        slots = logits.new_zeros(inputs.mask.shape).index_put((row, slot), scores[:, 0])
+        slots = logits.new_zeros(inputs.mask.shape).index_put((row, slot), scores[:, 0].float())
         return torch.cat([logits[:, : self.fixed], slots], dim=1)

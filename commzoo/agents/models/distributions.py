@@ -4,58 +4,99 @@ An action is kept as float32 [k]: the index of each discrete choice, then each c
 """
 
 import math
+from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from commzoo.comms.arrays import beside, kernels_take, to_numpy
+from commzoo.comms.kernels import categorical
 from commzoo.envs import flat_actions
 
-_FORBIDDEN = -1e9  # the logit of an action that is masked; -inf would make the entropy NaN
+type Array = np.ndarray
 
 
-class Distribution(Protocol):
+class Distribution(ABC):
     """One for each row. `log_prob` and `entropy` give [rows], and the others [rows, k]."""
 
+    @abstractmethod
     def sample(self, generator: torch.Generator) -> Tensor: ...
 
+    @abstractmethod
     def mode(self) -> Tensor: ...
 
+    @abstractmethod
     def log_prob(self, actions: Tensor) -> Tensor: ...
 
+    @abstractmethod
     def entropy(self) -> Tensor: ...
 
+    def scores(self, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """`log_prob` and `entropy`, which may be quicker together."""
+        return self.log_prob(actions), self.entropy()
 
-class Categorical:
+
+class Categorical(Distribution):
     """Independent discrete choices, from `logits` [rows, choices, alternatives]."""
 
     def __init__(self, logits: Tensor) -> None:
         self.logits = logits
 
     @cached_property
+    def _softmax(self) -> tuple[Array, Array]:
+        return categorical.softmax(to_numpy(self.logits))
+
+    @cached_property
     def _log_probs(self) -> Tensor:
         return self.logits.log_softmax(2)
 
     def sample(self, generator: torch.Generator) -> Tensor:
-        totals = self.logits.softmax(2).cumsum(2)
-        draws = torch.rand(*totals.shape[:2], 1, generator=generator).to(totals.device)
-        # Above 0 and scaled by the total, so that no rounding picks an action that has no chance.
-        return (totals[..., :-1] < draws.clamp(min=1e-30) * totals[..., -1:]).sum(2).float()
+        draws = torch.rand(self.logits.shape[:2], generator=generator).numpy()
+        return beside(self.logits, categorical.drawn(self._softmax[0], draws))
 
     def mode(self) -> Tensor:
         return self.logits.argmax(2).float()
 
     def log_prob(self, actions: Tensor) -> Tensor:
+        if self._kernels_serve(actions):
+            return self.scores(actions)[0]
         return self._log_probs.gather(2, actions.long()[..., None]).sum((1, 2))
 
     def entropy(self) -> Tensor:
         return -(self._log_probs.exp() * self._log_probs).sum((1, 2))
 
+    def scores(self, actions: Tensor) -> tuple[Tensor, Tensor]:
+        if not self._kernels_serve(actions):
+            return super().scores(actions)
+        given = *self._softmax, to_numpy(actions)
+        return _Scores.apply(self.logits, given) if self.logits.requires_grad else _scores(given)
 
-class Gaussian:
+    def _kernels_serve(self, actions: Tensor) -> bool:
+        plain = self.logits.dtype is actions.dtype is torch.float32
+        return plain and actions.shape == self.logits.shape[:2] and kernels_take(self.logits)
+
+
+def _scores(given: tuple[Array, Array, Array]) -> tuple[Tensor, Tensor]:
+    log_probs, entropies = categorical.scores(*given)
+    return torch.from_numpy(log_probs), torch.from_numpy(entropies)
+
+
+class _Scores(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, logits: Tensor, given: tuple[Array, Array, Array]) -> tuple[Tensor, Tensor]:
+        context.given = given
+        return _scores(given)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return torch.from_numpy(categorical.scores_backwards(*context.given, *map(to_numpy, gradients))), None
+
+
+class Gaussian(Distribution):
     """Independent numbers around `mean` [rows, k], with one `log_deviation` [k] for all rows."""
 
     def __init__(self, mean: Tensor, log_deviation: Tensor) -> None:
@@ -76,7 +117,7 @@ class Gaussian:
         return (self.log_deviation + 0.5 * math.log(2 * math.pi * math.e)).sum().expand(len(self.mean))
 
 
-class Joint:
+class Joint(Distribution):
     """Discrete choices and continuous numbers, independent of each other."""
 
     def __init__(self, discrete: Categorical, continuous: Gaussian) -> None:
@@ -157,10 +198,10 @@ class Head(nn.Module):
 
     def _categorical(self, logits: Tensor, action_mask: Tensor | None) -> Categorical:
         if action_mask is not None:
-            logits = logits.masked_fill(~action_mask, _FORBIDDEN)
+            logits = logits.masked_fill(~action_mask, categorical.FORBIDDEN)
         if self.n_choices == 1:
-            return Categorical(logits[:, None])
-        return Categorical(nn.functional.pad(logits, (0, 1), value=2 * _FORBIDDEN)[:, self.slots])
+            return Categorical(logits.unsqueeze(1))
+        return Categorical(nn.functional.pad(logits, (0, 1), value=2 * categorical.FORBIDDEN)[:, self.slots])
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *others: Any) -> None:
         state.setdefault(prefix + "met_masks", torch.tensor(False))  # version 1 knew none

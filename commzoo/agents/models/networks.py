@@ -1,6 +1,7 @@
 """The actor, which is all that a trained agent needs, and the critic that helps to train it."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,10 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from commzoo.agents.models.distributions import Distribution, Head
+from commzoo.agents.models.mlp import MLP
 from commzoo.agents.models.readers import Inputs, Reader, map_inputs
 from commzoo.agents.normaliser import Moments, Normaliser
+from commzoo.comms.kernels.gathering import joined, rows_of
 
 type Array = np.ndarray
 
@@ -36,28 +39,31 @@ class Observed(NamedTuple):
     """bool [rows, alternatives], where some actions may be forbidden."""
 
     def take(self, rows: Tensor) -> Observed:
-        mask = None if self.action_mask is None else self.action_mask[rows]
-        inputs = map_inputs(lambda each: each.index_select(0, rows), self.inputs)
-        return Observed(inputs, self.memory.index_select(0, rows), self.fresh.index_select(0, rows), mask)
+        mask = None if self.action_mask is None else rows_of(self.action_mask, rows)
+        inputs = map_inputs(lambda each: rows_of(each, rows), self.inputs)
+        return Observed(inputs, rows_of(self.memory, rows), rows_of(self.fresh, rows), mask)
 
     @staticmethod
     def joined(parts: Sequence[Observed]) -> Observed:
-        inputs = map_inputs(lambda *each: torch.cat(each), *(part.inputs for part in parts))
-        memory, fresh = torch.cat([part.memory for part in parts]), torch.cat([part.fresh for part in parts])
+        inputs = map_inputs(lambda *each: joined(each), *(part.inputs for part in parts))
+        memory, fresh = joined([part.memory for part in parts]), torch.cat([part.fresh for part in parts])
         masks = [part.action_mask for part in parts if part.action_mask is not None]
         return Observed(inputs, memory, fresh, torch.cat(masks) if masks else None)
 
 
-def _mlp(inputs: int, hidden: int, outputs: int, last_gain: float) -> nn.Sequential:
-    layers = [nn.Linear(inputs, hidden), nn.Linear(hidden, hidden), nn.Linear(hidden, outputs)]
-    for layer, gain in zip(layers, (2**0.5, 2**0.5, last_gain), strict=True):
-        nn.init.orthogonal_(layer.weight, gain)
-        nn.init.zeros_(layer.bias)
-    return nn.Sequential(layers[0], nn.ReLU(inplace=True), layers[1], nn.ReLU(inplace=True), layers[2])
+def _mlp(inputs: int, hidden: int, outputs: int, last_gain: float) -> MLP:
+    mlp = MLP(inputs, hidden, hidden, outputs)
+    for (matrix, bias), gain in zip(mlp.layers(mlp.weights.data), (2**0.5, 2**0.5, last_gain), strict=True):
+        nn.init.orthogonal_(matrix, gain)
+        nn.init.zeros_(bias)
+    return mlp
 
 
 class Actor(nn.Module):
     """The policy of one group: a reader, a GRU if `recurrent`, and an MLP on the features of both."""
+
+    dtype = torch.float32
+    """That of matrix products as it learns."""
 
     def __init__(self, group: Group, reader: Reader, hidden: int, recurrent: bool = False) -> None:
         super().__init__()
@@ -68,7 +74,17 @@ class Actor(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return next(self.mlp.parameters()).device
+        return self.mlp.weights.device
+
+    @property
+    def compiled(self) -> bool:
+        """Whether kernels do nearly all of its work, so that they should have the cores and not torch."""
+        declared = vars(type(self.reader)).get("compiled", False)
+        return declared and self.mlp.small and self.device.type == "cpu" and self.dtype is torch.float32
+
+    def learning(self) -> AbstractContextManager:
+        """Within this, a thread's matrix products are in `dtype`."""
+        return nullcontext() if self.dtype is torch.float32 else torch.autocast(self.device.type, self.dtype)
 
     def rows(self, array: Array) -> Array:
         """`array` [worlds, agents, ...] as [worlds * members, ...]. The one place that orders rows."""
@@ -111,7 +127,7 @@ class Actor(nn.Module):
     def forward(self, observed: Observed, features: Tensor | None = None) -> Distribution:
         """Each row's distribution over actions. Give `features` if you have them already."""
         features = self.features(observed) if features is None else features
-        return self.head(self.outputs(observed, features), observed.action_mask)
+        return self.head(self.outputs(observed, features).float(), observed.action_mask)
 
     def outputs(self, observed: Observed, features: Tensor) -> Tensor:
         """[rows, head.size]: logits and means."""
@@ -146,7 +162,7 @@ class Critic(nn.Module):
 
     def standardised(self, features: Tensor, states: Tensor) -> Tensor:
         if self.own is None:
-            return self.mlp(features)[:, 0]
-        shared = self.mlp[:3](self.states(states))
+            return self.mlp(features).squeeze(1)
+        shared = self.mlp(self.states(states), stop=2)
         hidden = self.own(features).unflatten(0, (len(states), -1)) + shared[:, None]
-        return self.mlp[-1](hidden.relu_().flatten(0, 1))[:, 0]
+        return self.mlp(hidden.relu_().flatten(0, 1), first=2).squeeze(1)

@@ -1,7 +1,8 @@
 """Readers turn what an agent knows into a vector. A new one is a class and a line in READERS."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,15 +10,17 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from commzoo.agents.models.mlp import MLP
 from commzoo.agents.normaliser import Normaliser, Whitener
 from commzoo.comms.codecs import Codec
-from commzoo.comms.frame import in_own_frame, own_latents
-from commzoo.comms.kernels.pooling import max_pool
+from commzoo.comms.frame import own_features, own_latents
+from commzoo.envs.engine.jit import njit
 from commzoo.envs.sensor import Sensor
+from commzoo.errors import UsageError
 
 type Array = np.ndarray
 type Inputs = tuple[Tensor, ...]  # plain or named
-EMBEDDING = 64  # numbers for each object, and so for a pooled set
+OBJECT_LAYERS = (64, 64)
 IDENTITIES = 16  # columns of a one-hot code; in a larger team, several agents share one
 SUMMARY = 16  # numbers that are read from a latent
 
@@ -32,10 +35,24 @@ def in_unit_box(values: Array, low: Array, high: Array) -> Array:
 
     The result is float64, in which bounds far wider than the values cost no precision.
     """
-    low, high = low.astype(float), high.astype(float)
-    bounded = (high > low) & (np.maximum(-low, high) < 1e6)
-    low, high = np.where(bounded, low, -1), np.where(bounded, high, 1)
-    return (values - (high + low) / 2) * (2 / (high - low))
+    if values.shape[-1:] != low.shape:
+        raise UsageError(f"self has the shape {values.shape}, where {len(low)} columns are expected")
+    return _in_unit_box(values.reshape(math.prod(values.shape[:-1]), len(low)), low, high).reshape(
+        values.shape
+    )
+
+
+@njit(cache=True, nogil=True)
+def _in_unit_box(values: Array, lows: Array, highs: Array) -> Array:
+    mapped = np.empty(values.shape)
+    for c in range(len(lows)):
+        low, high = np.float64(lows[c]), np.float64(highs[c])
+        if not (high > low and max(-low, high) < 1e6):
+            low, high = -1.0, 1.0
+        middle, gain = (high + low) / 2, 2 / (high - low)
+        for i in range(len(values)):
+            mapped[i, c] = (values[i, c] - middle) * gain
+    return mapped
 
 
 class Senses(NamedTuple):
@@ -46,6 +63,8 @@ class Senses(NamedTuple):
     own_space: spaces.Box
     identities: bool = False
     """Whether objects start with their sender's index, which the reader is also to get as a one-hot code."""
+    object_layers: Sequence[int] = OBJECT_LAYERS
+    """The widths of the layers that a set reader applies to each object."""
 
     def own(self, obs: Mapping[str, Array]) -> Array:
         return in_unit_box(obs["self"], self.own_space.low, self.own_space.high)
@@ -64,6 +83,9 @@ class Reader(nn.Module, ABC):
     """Of the first of the prepared inputs."""
     talks = False
     """Whether `forward` passes messages, and so needs the rows of whole teams, one team after another."""
+    compiled = False
+    """Whether `forward` is light or made of small `MLP`s, draws no random numbers and changes nothing. Then
+    each core takes its own part of a minibatch. A subclass must say so again."""
     scheme_rate = 1e-6
     """The default learning rate of `scheme_weights`. A pretrained scheme bears only a nudge."""
 
@@ -90,6 +112,8 @@ class Reader(nn.Module, ABC):
 
 class PlainReader(Reader):
     """`self` alone."""
+
+    compiled = True
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -126,6 +150,7 @@ class SetReader(Reader):
     This is PointNet's encoder (Qi, Su, Mo and Guibas, 2017).
     """
 
+    compiled = True
     length: Tensor
     """The unit of the distances that nearness is made of."""
 
@@ -134,30 +159,19 @@ class SetReader(Reader):
         self.senses = senses  # a tuple, so the frozen codec never becomes part of the policy's weights
         own_size, self.columns = senses.own_space.shape[0], senses.codec.width + 2 + further_columns
         self.columns += IDENTITIES * senses.identities
-        self.normaliser, self.size = Normaliser(own_size), own_size + EMBEDDING
+        self.normaliser, self.size = Normaliser(own_size), own_size + senses.object_layers[-1]
         self.object_normaliser = Normaliser(self.columns, _floors(senses, self.columns))
         scales = senses.codec.scale[list(senses.sensor.frame)].cpu()
         self.register_buffer("length", scales.max() if len(scales) else torch.ones(()))
-        self.object_mlp = nn.Sequential(
-            nn.Linear(self.columns, EMBEDDING), nn.ReLU(inplace=True), nn.Linear(EMBEDDING, EMBEDDING)
-        )
+        self.object_mlp = MLP(self.columns, *senses.object_layers)
 
     def prepare(self, obs: Mapping[str, Array]) -> Inputs:
         own, objects = torch.from_numpy(self.senses.own(obs)), torch.from_numpy(self.object_features(obs))
-        return SetInputs(own, objects, torch.tensor(obs["mask"], dtype=torch.bool))
+        return SetInputs(own, objects, torch.from_numpy(obs["mask"].astype(bool)))
 
     def object_features(self, obs: Mapping[str, Array]) -> Array:
         """[rows, n, columns]: each object in the agent's frame, its nearness, age, and perhaps sender."""
-        codec, sensor = self.senses.codec, self.senses.sensor
-        objects, gaps = in_own_frame(sensor.frame, obs["self"], obs["objects"], obs["mask"])
-        shift, scale = codec.shift.numpy().copy(), codec.scale.numpy()
-        shift[list(sensor.frame)] = 0
-        if shift.any() or (scale != 1).any():
-            objects = (objects - shift) / scale
-        features = np.empty((*gaps.shape, codec.width + 2), np.float32)
-        features[..., :-2] = objects
-        features[..., -2] = 1 / (1 + 4 * np.sqrt(gaps) / float(self.length))
-        features[..., -1] = np.log1p(obs["age"]) if "age" in obs else 0
+        features = own_features(self.senses.codec, self.senses.sensor.frame, obs, float(self.length))
         if self.senses.identities:
             senders = obs["objects"][..., 0].round().astype(int) % IDENTITIES
             return np.concatenate([features, np.eye(IDENTITIES, dtype=np.float32)[senders]], axis=2)
@@ -169,9 +183,7 @@ class SetReader(Reader):
         self.object_normaliser.observe(inputs.objects.flatten(0, 1).index_select(0, present))
 
     def pooled(self, own: Tensor, objects: Tensor, mask: Tensor) -> Tensor:
-        present = mask.flatten().nonzero()[:, 0]  # only real objects pass through the MLP
-        embedded = self.object_mlp(self.object_normaliser(objects.flatten(0, 1).index_select(0, present)))
-        return torch.cat([self.normaliser(own), max_pool(embedded, mask.sum(1))], dim=1)
+        return self.object_mlp.pooled(own, objects, mask, self.normaliser, self.object_normaliser)
 
     def forward(self, *inputs: Tensor) -> Tensor:
         return self.pooled(*inputs)
@@ -200,6 +212,7 @@ class LatentReader(Reader):
     latent is whitened and passes through a narrow linear map, whose weights decay.
     """
 
+    compiled = True
     normaliser: Whitener
 
     def __init__(self, senses: Senses) -> None:

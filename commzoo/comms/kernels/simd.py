@@ -5,7 +5,7 @@ value: `+` and `-` work number by number and round as scalars do, and a number o
 itself in every place. LLVM splits it to suit any processor. No index is checked.
 
 A kernel uses these only where that saves a tenth of a whole step or more, against plain Numba and torch:
-the matrix product of linear codecs, the merge in a crowd, and skip-gram on the largest graphs.
+small matrix products, the merge in a crowd, and skip-gram on the largest graphs.
 """
 
 import operator
@@ -43,16 +43,21 @@ def _span(array: np.ndarray, index: tuple[int, ...], count: int) -> np.ndarray:
     return array[index[:-1]][index[-1] :][:count]
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any, count: int) -> Any:
-    """Of `count` numbers of an array from an index on, which are an intrinsic's first two arguments."""
+def _pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """To a number of an array at an index, which are an intrinsic's first two arguments."""
     kind, index = signature.args[:2]
-    if kind.layout != "C" or kind.dtype != types.float32:
-        raise TypeError(f"a vector needs a contiguous float32 array, not {kind}")
     parts = zip(cgutils.unpack_tuple(builder, values[1]), index, strict=True)
     place = [context.cast(builder, part, of, types.intp) for part, of in parts]
     array = context.make_array(kind)(context, builder, values[0])
-    first = cgutils.get_item_pointer(context, builder, kind, array, place)
-    return builder.bitcast(first, Vector(count).ir_type.as_pointer())
+    return cgutils.get_item_pointer(context, builder, kind, array, place)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, count: int) -> Any:
+    """Of `count` numbers from `_pointer` on."""
+    kind = signature.args[0]
+    if kind.layout != "C" or kind.dtype != types.float32:
+        raise TypeError(f"a vector needs a contiguous float32 array, not {kind}")
+    return builder.bitcast(_pointer(context, builder, signature, values), Vector(count).ir_type.as_pointer())
 
 
 def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
@@ -108,10 +113,10 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 @_primitive(lambda array, index: None)
 def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start to bring the 16 or so numbers around `index` into the cache, and do not wait for them."""
+    """Start to bring the 64 bytes around `index` into the cache, and do not wait for them."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, values, 1), cgutils.voidptr_t)
+        address = builder.bitcast(_pointer(context, builder, signature, values), cgutils.voidptr_t)
         _call(builder, "prefetch.p0", ir.VoidType(), address, *map(_INT, (1, 3, 1)))  # write, keep, data
 
     return types.void(array, index), build
@@ -121,6 +126,33 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 def filled(_: Any, value: Any, count: Any) -> Any:
     vector = Vector(count.literal_value)
     return vector(types.float32, count), lambda _, builder, __, values: _spread(builder, values[0], vector)
+
+
+@_primitive(lambda array, index, count: np.full(count, array[index], np.float32))
+def repeated(_: Any, array: Any, index: Any, count: Any) -> Any:
+    """One number of an array of any layout, in every place."""
+    vector = Vector(count.literal_value)
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _spread(builder, builder.load(_pointer(context, builder, signature, values)), vector)
+
+    return vector(array, index, count), build
+
+
+@_primitive(np.maximum)
+def larger(_: Any, a: Any, b: Any) -> Any:
+    """A NaN in `a` stays."""
+    return _pointwise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a), a, b)
+
+
+@_primitive(lambda a, gate: np.where(gate > 0, a, np.float32(0)))
+def where_positive(_: Any, a: Any, gate: Any) -> Any:
+    """`a` where `gate` is above 0, and 0 elsewhere."""
+
+    def emit(builder: Any, a: Any, gate: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", gate, gate.type(None)), a, a.type(None))
+
+    return _pointwise(emit, a, gate)
 
 
 @_primitive(abs)

@@ -105,12 +105,14 @@ class Assembly:
 
     def _stage(self, team: Team, worlds: Worlds, steps: int, prefix: str = "") -> Stage:
         config = self.config
+        for actor in team.actors:
+            actor.dtype = torch.bfloat16 if config.dtype == "bfloat16" else torch.float32
         return Stage(team, worlds, config.algorithm(), config.algorithm_options(), steps, config.seed, prefix)
 
     def _reader(self, worlds: KnowledgeWorlds) -> Reader:
         config = self.config
         identities = bool(config.identities) and worlds.sensor.signed
-        senses = Senses(self.scheme.codec, worlds.sensor, worlds.own_space, identities)
+        senses = Senses(self.scheme.codec, worlds.sensor, worlds.own_space, identities, config.object_layers)
         if config.strategy.reader_class:
             return config.strategy.reader(senses, self.scheme, config, config.hidden)
         return config.reader_class()(senses)

@@ -1,11 +1,12 @@
 """The options of training: the setting, the policy's model, and the algorithm."""
 
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from commzoo.agents.algorithms import ALGORITHMS, Algorithm, AlgorithmOptions
 from commzoo.agents.algorithms.ppo import PPO, PPOOptions
-from commzoo.agents.models.readers import READERS, Reader
+from commzoo.agents.models.mlp import quickest_dtype
+from commzoo.agents.models.readers import OBJECT_LAYERS, READERS, Reader
 from commzoo.errors import UsageError, unknown
 from commzoo.jobs.setup.hierarchy import HierarchyOptions
 from commzoo.jobs.setup.setting import Setting
@@ -13,6 +14,7 @@ from commzoo.jobs.setup.strategies import FineTuning, Strategy
 from commzoo.options import Between, Count, Options, Seed, imported, names_code
 
 AGENTS = (*ALGORITHMS, "hierarchical")
+MAX_OBJECT_LAYERS = 8
 MAX_ROLLOUT = 2**23  # agent-steps held between updates
 
 
@@ -25,6 +27,11 @@ class Model(Options):
     module:Name of your own `Reader`."""
     hidden: Annotated[int, Between(1, 4096)] = 64
     """Width of the two hidden layers of the actor, and of the critic."""
+    object_layers: list[Annotated[int, Between(1, 4096)]] = field(default_factory=lambda: [*OBJECT_LAYERS])
+    """Widths of the layers that the `set` reader applies to each object."""
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    """The precision of matrix products as the team learns; weights, and play, stay in float32. `auto` is
+    bfloat16 if the CPU has instructions for it and `hidden` is too wide for commzoo's own kernels."""
     recurrent: bool = False
     """Give the policy a GRU."""
     shared: bool = True
@@ -40,6 +47,7 @@ class Learning(Model, Setting):
     """Building this imports none of the code that it names."""
 
     renamed: ClassVar[dict[str, str]] = {"ppo.hidden": "hidden"}
+    formerly: ClassVar[dict[str, Any]] = {"object_layers": [64, 64], "dtype": "float32"}
 
     agent: str = "ppo"
     """`ppo`; `mappo`, whose critic sees the world's state; `hierarchical`, which learns skills and then a
@@ -59,6 +67,8 @@ class Learning(Model, Setting):
         for option, name, known in ("reader", self.reader, READERS), ("agent", self.agent, AGENTS):
             if name not in known and not names_code(name):
                 raise unknown(option, name, known)
+        if not 1 <= len(self.object_layers) <= MAX_OBJECT_LAYERS:
+            raise UsageError(f"object_layers needs from 1 to {MAX_OBJECT_LAYERS} widths")
         named = super().strategy
         if (self.fine_tune or named.talk) and (self.reader != "set" or not self.shared):
             raise UsageError("messages that learn from reward need the `set` reader and a shared policy")
@@ -114,6 +124,7 @@ class Learning(Model, Setting):
             ppo = replace(ppo, epochs=epochs, minibatch=minibatch, scheme_rate=rate)
             own = {name: value for name, value in own.items() if name not in ppo.as_dict()}
         sizes: dict[str, Any] = {
+            "dtype": quickest_dtype(self.hidden) if self.dtype == "auto" else self.dtype,
             "worlds": self.worlds or env.sizes.worlds,
             "steps": self.steps or env.sizes.steps,
         }

@@ -12,7 +12,6 @@ from commzoo.agents.models.networks import Actor, Group
 from commzoo.agents.models.readers import READERS, PlainReader, in_unit_box
 from commzoo.agents.team import Team
 from commzoo.agents.trainer import Stage
-from commzoo.comms.kernels.pooling import max_pool, scattered_max
 from commzoo.envs.external.worlds import ExternalWorlds
 from commzoo.errors import UsageError
 
@@ -215,13 +214,3 @@ def test_a_reward_of_nan_stops_training_before_it_reaches_the_weights():
     with pytest.raises(UsageError, match="not finite"):
         taught(team, worlds, 100)
     assert all(weight.isfinite().all() for weight in team.weights.parameters())
-
-
-@pytest.mark.parametrize("pool", [max_pool, scattered_max])
-def test_max_pooling_and_its_gradient_match_plain_torch(pool):
-    rows = torch.randn(9, 5, generator=torch.Generator().manual_seed(0), requires_grad=True)
-    sizes, weights = [2, 0, 6, 1], torch.arange(20.0).view(4, 5)
-    plain = torch.stack([torch.cat([part, torch.zeros(1, 5)]).amax(0) for part in rows.split(sizes)])
-    pooled = pool(rows, torch.tensor(sizes))
-    assert torch.equal(pooled, plain)
-    assert torch.equal(*(torch.autograd.grad(each, rows, weights)[0] for each in (pooled, plain)))

@@ -1,0 +1,115 @@
+"""PPO's gradient, by either route, against its loss written plainly in torch."""
+
+from copy import deepcopy
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from torch.distributions import Categorical
+
+from commzoo.agents.algorithms.adam import Adam, Weights
+from commzoo.agents.algorithms.algorithm import flat_gradient
+from commzoo.agents.algorithms.ppo import sequences
+from commzoo.agents.algorithms.ppo_kernel import KernelGradient
+from commzoo.agents.algorithms.ppo_loss import SAMPLE, LossSettings
+from commzoo.agents.models.distributions import Head
+from commzoo.jobs.setup.assembly import assembly
+from commzoo.jobs.setup.learning import Learning
+from commzoo.seeding import seeded
+
+
+def first_stage(**options):
+    config = Learning(worlds=9, comms="none", **options).resolved()
+    return assembly(config, config.scheme()).trainer().stages[0]
+
+
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"agent": "mappo", "hidden": 21, "object_layers": [7], "env_options": {"n_agents": 5}},
+        {"agent": "hierarchical"},
+    ],
+    ids=str,
+)
+def test_both_routes_give_the_gradient_of_the_clipped_loss(options, masked):
+    stage = first_stage(**options)
+    stage.update()
+    ppo, (actor,), (experience,) = stage.algorithm, stage.team.actors, stage.collector.collect(8).experiences
+    critic, weights, count = ppo.critics[0], ppo.optimisers[0].weights, experience.chose.numel()
+    actions = experience.actions.flatten().long()
+    with seeded(0):
+        chose, old = torch.rand(count) < 0.8, experience.log_probs.flatten() + 0.3 * torch.randn(count)
+        advantages, targets = torch.randn(2, count)
+        allowed = torch.rand(len(experience.features), actor.head.size) < (0.6 if masked else 1)
+    allowed[torch.arange(count), actions] = True
+    if masked:
+        experience = experience._replace(observed=experience.observed._replace(action_mask=allowed))
+
+    observed = experience.acted_on()
+    features = actor.features(observed)
+    policy = Categorical(logits=actor.mlp(features).masked_fill(~allowed[:count], -torch.inf))
+    values = critic.standardised(features, experience.states[: count // experience.chose.shape[2]])
+    ratio = (policy.log_prob(actions) - old).exp()
+    policy_loss = -torch.minimum(ratio * advantages, ratio.clamp(0.8, 1.2) * advantages)[chose].mean()
+    value_loss, entropy = (values - targets)[chose].square().mean(), policy.entropy()[chose].mean()
+    expected = flat_gradient(weights, [policy_loss + 0.3 * value_loss - 0.1 * entropy])
+    diagnostics = ratio - 1 - ratio.log(), ((ratio - 1).abs() > 0.2).float()
+    logged = torch.stack([policy_loss, value_loss, entropy, *(each[chose].mean() for each in diagnostics)])
+
+    samples = torch.stack([chose, old, advantages, targets], dim=1).numpy().view(SAMPLE)[:, 0]
+    part = np.random.default_rng(0).permutation(sequences(experience.chose, False, ppo.central).numpy())
+    loss = LossSettings(1 / int(chose.sum()), 0.2, 0.3, 0.1)
+    by_kernel = KernelGradient.of(actor, critic, experience, samples)(part, loss)
+    for gradient, metrics in by_kernel, ppo._by_autograd(0, experience, samples, part, loss):
+        torch.testing.assert_close(gradient, expected, rtol=1e-4, atol=1e-6)
+        assert metrics.tolist() == pytest.approx(logged.tolist(), abs=1e-5)
+
+
+def test_scores_of_several_choices_and_their_gradient_are_torchs():
+    with seeded(0):
+        outputs, of_scores = (5 * torch.randn(40, 9)).requires_grad_(), torch.randn(2, 40).unbind()
+    ours = Head(spaces.MultiDiscrete([3, 5, 1]))(outputs)
+    actions = ours.sample(torch.Generator().manual_seed(0))
+    parts = [Categorical(logits=each) for each in outputs.split([3, 5, 1], dim=1)]
+    log_probs = sum(part.log_prob(each) for part, each in zip(parts, actions.T, strict=True))
+    both = ours.scores(actions), (log_probs, sum(part.entropy() for part in parts))
+    torch.testing.assert_close(*both)
+    torch.testing.assert_close(*(torch.autograd.grad(each, outputs, of_scores) for each in both))
+
+
+def test_adam_takes_the_steps_of_torchs():
+    with seeded(0):
+        ours = [torch.randn(shape, requires_grad=True) for shape in ((3, 2), (4,), (5,))]
+        theirs, gradients = deepcopy(ours), torch.randn(6, 15)
+    adam = Adam(Weights(ours[:2], 0.1), Weights([], 1), Weights(ours[2:], 0.02, decay=0.5))
+    groups = [{"params": theirs[:2], "lr": 0.05, "weight_decay": 0}, {"params": theirs[2:], "lr": 0.01}]
+    reference = torch.optim.AdamW(groups, eps=1e-5, weight_decay=0.5)
+    for gradient in gradients:
+        adam.step(gradient, share=0.5)
+        for weight, part in zip(theirs, gradient.split([6, 4, 5]), strict=True):
+            weight.grad = part.view_as(weight)
+        reference.step()
+    torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"agent": "mappo"}, {"recurrent": True}, {"comms": "commnet"}, {"agent": "hierarchical"}],
+    ids=str,
+)
+def test_cores_and_bfloat16_change_an_update_by_rounding_alone(options, monkeypatch):
+    def logged(cores=1, dtype="float32"):
+        config = Learning(**{"worlds": 9, "comms": "none", "dtype": dtype} | options).resolved()
+        stage = assembly(config, config.scheme()).trainer().stages[-1]
+        with monkeypatch.context() as patch:
+            patch.setattr(torch, "get_num_threads", lambda: cores)
+            patch.setattr(torch, "set_num_threads", lambda count: None)
+            patch.setattr("commzoo.comms.kernels.cores._LEAST_PART", 1)
+            return stage.update()
+
+    plain, reduced = logged(), logged(dtype="bfloat16")
+    assert logged(cores=3) == pytest.approx(plain, abs=1e-4)
+    assert reduced == pytest.approx(plain, abs=0.02) and reduced["value_loss"] != plain["value_loss"]
