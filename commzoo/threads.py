@@ -41,11 +41,14 @@ def _started(work: Callable[[int, int], Any], start: int, stop: int) -> SimpleQu
     return answer
 
 
-def in_parts[T](work: Callable[[int, int], T], size: int, parts: int) -> list[T]:
-    """`work(start, stop)` for `parts` consecutive slices of `range(size)`, one thread each."""
+def in_parts[T](work: Callable[[int, int], T], size: int, parts: int, head_start: int = 0) -> list[T]:
+    """`work(start, stop)` for `parts` consecutive slices of `range(size)`, one thread each.
+
+    The caller's own slice is longer by `head_start`, which it can do while the other threads wake.
+    """
     if parts <= 1:
         return [work(0, size)]
-    cuts = [size * part // parts for part in range(parts + 1)]
+    cuts = [head_start + (size - head_start) * part // parts for part in range(parts + 1)]
     answers = [_started(work, cuts[part], cuts[part + 1]) for part in range(1, parts)]
     try:
         first = work(0, cuts[1])

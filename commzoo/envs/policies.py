@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from commzoo.envs import flat_actions
 from commzoo.envs.engine.actions import ActionCheck
-from commzoo.envs.engine.compiler import borrowed, compile_loop, numbers_of, rule
+from commzoo.envs.engine.compiler import Loop, borrowed, numbers_of, rule
 from commzoo.envs.rng import streams
 from commzoo.envs.task import Task
 from commzoo.errors import UsageError
@@ -90,7 +90,7 @@ def _script_loop(kind: type[Task], width: int) -> Callable[..., None]:
                 count += mask[row, k]
             script(numbers[0], own[row], known[:count], memory[row], rngs[row], out[row])
 
-    return compile_loop(act, kind)
+    return Loop(act, kind)
 
 
 def has_script(task: Task) -> bool:

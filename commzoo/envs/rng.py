@@ -4,6 +4,7 @@ A world's episode so depends on neither the size of its batch nor the number of 
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,8 @@ def _mixed(bits: np.uint64) -> np.uint64:
     return bits ^ (bits >> np.uint64(31))
 
 
-def next_episode(states: np.ndarray) -> np.ndarray:
+@njit(cache=True)
+def next_episode(states: Any) -> Any:
     """The states with which streams start an episode, from those with which they started the last.
 
     So no episode depends on how many numbers an earlier one drew.

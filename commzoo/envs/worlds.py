@@ -107,6 +107,10 @@ class Step(NamedTuple):
         return self.terminated | self.truncated
 
     @property
+    def any_ended(self) -> bool:
+        return 1 in self.terminated.tobytes() or 1 in self.truncated.tobytes()  # a fifth of `any`'s time
+
+    @property
     def obs(self) -> Any:
         return self.view.obs
 
@@ -247,7 +251,7 @@ class Worlds(Stateful, ABC):
         Discrete actions are [worlds, agents]. Others are flat rows [worlds, agents, k]: see `flat_actions`.
         """
         step = self.advance(actions)
-        return step._replace(view=self.restart(step)) if step.ended.any() else step
+        return step._replace(view=self.restart(step)) if step.any_ended else step
 
     def start_from(self, start: Mapping[str, Any], seed: int | None = None) -> View:
         """`reset`, with the `agents`, `objects` or `grid` that `start` gives in place of those drawn.

@@ -133,8 +133,9 @@ class TaskEnv(ParallelEnv):
             return dict(zip(agents, view.obs[0], strict=True))
         observations: dict[str, Any] = {agent: {} for agent in agents}
         for key, values in self._declared(view.obs).items():
-            for index, agent in enumerate(agents):
-                observations[agent][key] = values[0, index]
+            rows = values[0]
+            for index, own in enumerate(observations.values()):
+                own[key] = rows[index]
         return observations
 
     def _infos(self, view: View, step: Step | None) -> dict[str, dict]:

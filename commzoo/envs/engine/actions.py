@@ -12,6 +12,7 @@ from commzoo.errors import UsageError
 type Array = np.ndarray
 NOT_RUNNING = "call reset() before step(), and again after each episode"
 _EXACT_IN_FLOAT32 = 2**24
+_WHOLE = np.dtype(np.int64)
 
 
 class _Column(NamedTuple):
@@ -33,9 +34,10 @@ def _columns(part: spaces.Discrete | spaces.Box) -> list[_Column]:
     return [_Column(low, high, whole, 0) for low, high in bounds.T.tolist()]
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _convert(given: Array, limits: Array, actions: Array) -> int:
-    """Copy `given` [rows, k] to `actions`. Returns the first row that is outside `limits`, or -1."""
+    """Copy `given` [..., k] to `actions`. Returns the first row that is outside `limits`, or -1."""
+    given, actions = given.reshape(-1, len(limits)), actions.reshape(-1, len(limits))
     first_bad = len(given)
     for k in range(given.shape[1]):
         low, high, fractional = limits[k, 0], limits[k, 1], limits[k, 2] == 0
@@ -107,7 +109,7 @@ class ActionCheck:
         given = self.flat(actions)
         if present is not None:
             given = np.where(present[..., None], given, self.idle)
-        converted = np.empty(given.shape, self.dtype)
+        converted = np.empty(self._rows_shape, self.dtype)
         if (row := self._first_outside(given, converted)) >= 0:
             world, agent = divmod(row, self.shape[1])
             raise self._outside(f"agent_{agent} in world {world}", given[world, agent])
@@ -139,9 +141,8 @@ class ActionCheck:
         return row.copy()
 
     def _first_outside(self, given: Array, converted: Array) -> int:
-        if given.dtype != np.int64:
-            given = given.astype(np.float64)
-        return _convert(given.reshape(-1, self.width), self._limits, converted.reshape(-1, self.width))
+        given = np.ascontiguousarray(given, _WHOLE if given.dtype == _WHOLE else np.float64)
+        return _convert(given, self._limits, converted)
 
     def _obeys(self, rows: Array, mask: Array) -> Array:
         chosen = (rows[..., self._choices] - self._limits[self._choices, 0]).astype(np.int64)

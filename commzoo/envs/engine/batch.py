@@ -1,8 +1,9 @@
 """Many worlds of one task, stepped together. Every other interface is a layer on this one."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
+from functools import partial
 from typing import Annotated, Any
 
 import numba
@@ -16,7 +17,16 @@ from commzoo.envs.cells import Cells, side_for
 from commzoo.envs.engine import photographing
 from commzoo.envs.engine.actions import ActionCheck
 from commzoo.envs.engine.compiler import numbers_of
-from commzoo.envs.engine.kernel import RESET, SENSE, STEP, Outputs, Stored, kernel_for
+from commzoo.envs.engine.kernel import (
+    RESET,
+    SENSE,
+    STEP,
+    Outputs,
+    Stored,
+    kernel_for,
+    sizes_for,
+    with_kept_links,
+)
 from commzoo.envs.engine.optional_rules import Answers, ask_rules
 from commzoo.envs.engine.starts import checked_start
 from commzoo.envs.engine.validation import ValueCheck, check_declarations, is_shipped
@@ -29,6 +39,7 @@ from commzoo.options import Between, Count, checked
 from commzoo.threads import in_parts
 
 _AGENTS_A_THREAD = 1500  # with fewer, handing work to a thread costs more than it saves
+_HEAD_START = 1000  # agents that one thread steps in the time that another takes to wake and report
 
 
 def _box(bounds: Bounds, *repeats: int) -> spaces.Box:
@@ -37,6 +48,22 @@ def _box(bounds: Bounds, *repeats: int) -> spaces.Box:
     high = np.where(high > low, high, 1)
     low, high = (np.tile(side, (*repeats, 1)).astype(np.float32) for side in (low, high))
     return spaces.Box(low, high)
+
+
+def _run_part(
+    kernel: Callable[..., np.ndarray],
+    arguments: tuple,
+    outputs: Outputs,
+    before: View | None,
+    start: int,
+    stop: int,
+) -> np.ndarray:
+    if before:
+        obs = before.told or before.obs
+        shown = (obs["self"], obs["objects"], obs["mask"], before.ids, before.state)
+        for old, new in zip(shown, outputs, strict=True):
+            new[start:stop] = old[start:stop]
+    return kernel(start, stop, *arguments)
 
 
 class Batch(Worlds):
@@ -61,14 +88,14 @@ class Batch(Worlds):
         def zeros(*shape: int, dtype: type = np.float32) -> np.ndarray:
             return np.zeros((n_worlds, *shape), dtype)
 
-        grid, side = task.initial_grid(), side_for(task.object_count, task.arena, task.sense_range)
+        grid = np.array(task.initial_grid(), np.uint8, order="C")
+        side = side_for(task.object_count, task.arena, task.sense_range)
         self._claim_arrays(grid.size + 4 * side**2)
         self._camera = self._mounted(task, threads) if isinstance(task, CameraTask) and task.camera else None
         self.agents = zeros(*self._shapes[0][1:])
         self.objects = zeros(task.object_count, task.object_width)
         self.hidden = zeros(task.hidden_size)
-        self._initial_grid = grid.astype(np.uint8)
-        self.grids = np.repeat(self._initial_grid[None], n_worlds, axis=0)
+        self.grids = np.repeat(grid[None], n_worlds, axis=0)
         self.rngs = zeros(1, dtype=np.uint64)
         self.next_rngs = zeros(1, dtype=np.uint64)  # as each world's next episode will start
         self.clock = zeros(dtype=np.int64)
@@ -78,11 +105,18 @@ class Batch(Worlds):
             numbers_of(task),
             np.array(task.object_bounds(), np.float32),
             side_for(task.n_agents, task.arena, task.radio_range),
-            *(self.agents, self.objects, self.hidden, self.grids, self.rngs, self.clock),
+            grid,
+            *(self.agents, self.objects, self.hidden, self.grids, self.rngs, self.next_rngs, self.clock),
             *(self._first, self._following),
         )
         self._stored = tuple(stored)
         self._check = ActionCheck(self.action_space, (n_worlds, task.n_agents))
+        self._sizes = sizes_for(task, stored, self._check.width)
+        self._kernel: Callable[..., np.ndarray] | None = None
+        self._no_step = (
+            np.empty((0, 0, 0), self._check.dtype),
+            np.empty((0, 0), np.float32),
+        )  # actions, reward
         self._check_values = None if is_shipped(type(task)) else ValueCheck(task)
         self._most_links = self.n_agents**2  # in a world, on average
         if not memory.fits(n_worlds * self._most_links * LINK_BYTES):
@@ -93,6 +127,9 @@ class Batch(Worlds):
         self._comes_and_goes = task.overrides("is_present") or task.overrides("is_new")
         self._present: np.ndarray | None = None  # the batch's own copies, which the next actions must obey
         self._action_mask: np.ndarray | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_kernel": None}  # machine code cannot be pickled
 
     @property
     def task(self) -> Task:
@@ -156,28 +193,18 @@ class Batch(Worlds):
         self._chosen_start = checked_start(self.task, self.n_worlds, start)
 
     def restart(self, step: Step) -> View:
-        ended, final = step.ended, step.final
-        if ended.all():  # nothing to keep
-            return self._restart(ended, self._outputs())
-        obs = final.told or final.obs
-        arrays = (obs["self"], obs["objects"], obs["mask"], final.ids, final.state)
-        view = self._restart(ended, tuple(array.copy() for array in arrays))
-        # The other worlds keep their links: asking `hears` again could draw from their random streams.
-        kept = final.links.compress(~ended.repeat(self.n_agents)[final.links[1]], axis=1)
-        links = np.concatenate([kept, view.links], axis=1)
-        return view._replace(links=links.take(links[1].argsort(kind="stable"), axis=1))
+        ended = np.ascontiguousarray(step.ended, bool)
+        return self._begin(RESET, ended, step.final if np.count_nonzero(ended) < self.n_worlds else None)
 
     def advance(self, actions: Any) -> Step:
         if not self._started:
             raise UsageError("call reset() before step()")
         actions = self._check(actions, self._present, self._action_mask)
-        reward = np.zeros((self.n_worlds, self.n_agents), np.float32)
+        reward = np.empty((self.n_worlds, self.n_agents), np.float32)
         terminated, truncated = np.empty(self.n_worlds, bool), np.empty(self.n_worlds, bool)
-        view = self._run(STEP, actions, (reward, terminated, truncated), self._outputs())
+        view = self._run(STEP, actions, (reward, terminated, truncated))
         step = Step(view, view, reward, terminated, truncated)
-        has_figures = self._task.figure_names and (
-            np.count_nonzero(terminated) or np.count_nonzero(truncated)
-        )
+        has_figures = self.figure_names and step.any_ended
         return self._completed(step) if has_figures or self._comes_and_goes or self._mask_size else step
 
     def world(self, index: int = 0) -> World:
@@ -218,7 +245,7 @@ class Batch(Worlds):
         if seed is not None or not self._started:
             seed = checked("seed", seed, Annotated[int, Between(0)] | None)
             self.next_rngs[:] = streams(seed, self.n_worlds)
-        view = self._restart(np.ones(self.n_worlds, bool), self._outputs())
+        view = self._begin(RESET, np.ones(self.n_worlds, bool))
         self._started = True
         return view
 
@@ -236,26 +263,31 @@ class Batch(Worlds):
             if before:
                 self.load_state_dict(before)
             raise
-        return self._begin(SENSE, np.ones(self.n_worlds, bool), self._outputs())
+        return self._begin(SENSE, np.ones(self.n_worlds, bool))
 
-    def _restart(self, chosen: np.ndarray, outputs: Outputs) -> View:
-        worlds = np.flatnonzero(chosen)
-        self.rngs[worlds] = starts = self.next_rngs[worlds]
-        self.next_rngs[worlds] = next_episode(starts)
-        self.grids[worlds] = self._initial_grid
-        return self._begin(RESET, chosen, outputs)
-
-    def _begin(self, mode: int, chosen: np.ndarray, outputs: Outputs) -> View:
-        no_actions, no_reward = np.empty((0, 0, 0), self._check.dtype), np.empty((0, 0), np.float32)
-        view = self._run(mode, no_actions, (no_reward, chosen, chosen), outputs)
+    def _begin(self, mode: int, chosen: np.ndarray, before: View | None = None) -> View:
+        no_actions, no_reward = self._no_step
+        view = self._run(mode, no_actions, (no_reward, chosen, chosen), before)
+        if before:  # the other worlds keep their links: asking `hears` again could draw from their streams
+            links = with_kept_links(view.links, before.links, chosen, self.n_agents)
+            view = view._replace(links=np.ascontiguousarray(links))
         self._look_ahead()
         return self._with_presence_and_mask(view)
 
-    def _run(self, mode: int, actions: np.ndarray, outcome: tuple, outputs: Outputs) -> View:
-        kernel = kernel_for(type(self._task), self.objects.shape[2], self._has_false_alarms)
+    def _run(self, mode: int, actions: np.ndarray, outcome: tuple, before: View | None = None) -> View:
+        """The worlds that the kernel passes over show what they showed `before`, but have no links."""
+        outputs = self._outputs()
         arguments = (mode, actions, outcome, self._stored, outputs, self._most_links)
+        if not (kernel := self._kernel):
+            loop = kernel_for(type(self._task), self._sizes, self._has_false_alarms)
+            kernel = self._kernel = loop.for_types_of(0, 0, *arguments)
         try:
-            parts = in_parts(lambda start, stop: kernel(start, stop, *arguments), self.n_worlds, self._parts)
+            if self._parts > 1 or before:
+                work = partial(_run_part, kernel, arguments, outputs, before)
+                parts = in_parts(work, self.n_worlds, self._parts, _HEAD_START // self.n_agents)
+                links = np.concatenate(parts, axis=1)
+            else:
+                links = kernel(0, self.n_worlds, *arguments).copy()
         except MemoryError:
             self._started = False
             raise UsageError(
@@ -265,7 +297,6 @@ class Batch(Worlds):
         if self._check_values:
             self._check_values(self.agents, self.objects, outcome[0])
         own, objects, mask, ids, state = outputs
-        links = np.concatenate(parts, axis=1)
         view = View({"self": own, "objects": objects, "mask": mask}, links, state, ids)
         return self._camera(view, self.rngs, self.clock) if self._camera else view
 

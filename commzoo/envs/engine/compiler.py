@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import fields
-from functools import cache
+from functools import cache, partial
 from numbers import Real
 from typing import Any
 
@@ -53,23 +53,37 @@ def rule(kind: type[Task], name: str) -> Any:
     return compiled if _INTERPRETED or is_shipped(kind) else with_checks(compiled)
 
 
-def compile_loop(loop: Any, owner: type) -> Callable[..., Any]:
-    """Compile `loop`, a closure over the rules of the task class `owner`."""
-    if _INTERPRETED:
-        return np.errstate(over="ignore")(loop)  # the random streams overflow by design
-    # Code from the cache is linked by name, so loops over different rules must not share one.
-    loop.__qualname__ = f"{owner.__name__}.{loop.__name__}_{fingerprint(loop)}"
-    compiled = njit(loop, cache=True, nogil=True, error_model="numpy")
+class Loop:
+    """A compiled `loop`, which is a closure over the rules of the task class `owner`."""
 
-    def run(*arguments: Any) -> Any:
+    def __init__(self, loop: Any, owner: type) -> None:
+        self._owner = owner
+        if _INTERPRETED:
+            self._compiled = np.errstate(over="ignore")(loop)  # the random streams overflow by design
+        else:
+            # Code from the cache is linked by name, so loops over different rules must not share one.
+            loop.__qualname__ = f"{owner.__name__}.{loop.__name__}_{fingerprint(loop)}"
+            self._compiled = njit(loop, cache=True, nogil=True, error_model="numpy")
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._explaining(self._compiled, *arguments)
+
+    def for_types_of(self, *arguments: Any) -> Callable[..., Any]:
+        """The loop for arguments of exactly these types. It trusts them, which saves microseconds a call."""
+        if _INTERPRETED:
+            return self
+        entry = self._explaining(self._compiled.compile, tuple(map(numba.typeof, arguments)))
+        return partial(self._explaining, entry)
+
+    def _explaining(self, function: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            return compiled(*arguments)
-        except (NumbaError, UnsupportedBytecodeError, KeyError) as error:
-            raise rule_mistake(owner, error) from error
-        except IndexError as error:
-            raise index_mistake(owner) from error
-
-    return run
+            return function(*arguments)
+        except (NumbaError, UnsupportedBytecodeError, KeyError, IndexError) as error:
+            if _INTERPRETED:
+                raise
+            if isinstance(error, IndexError):
+                raise index_mistake(self._owner) from error
+            raise rule_mistake(self._owner, error) from error
 
 
 @intrinsic

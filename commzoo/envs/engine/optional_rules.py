@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from commzoo.envs.engine.compiler import compile_loop, rule
+from commzoo.envs.engine.compiler import Loop, rule
 from commzoo.envs.engine.kernel import borrowed_from, world_in
+from commzoo.envs.engine.sizes import Sizes
 from commzoo.envs.task import Task
 
 type Array = np.ndarray
+_ANY = Sizes(0, 0)
 
 
 class Answers(NamedTuple):
@@ -32,7 +34,7 @@ def _loop_for(kind: type[Task]) -> Callable[..., None]:
     about_agents = kind.overrides("is_present") or kind.overrides("is_new") or kind.overrides("mask_actions")
 
     def ask(arrays: tuple[Any, ...], terminated: Array, truncated: Array, outputs: tuple[Array, ...]) -> None:
-        stored, answers = borrowed_from(arrays), Answers(*outputs)
+        stored, answers = borrowed_from(arrays, _ANY), Answers(*outputs)
         task, candidates = stored.numbers[0], np.arange(stored.objects.shape[1]).astype(np.uint32)
         for w in range(len(terminated)):
             ended = terminated[w] or truncated[w]
@@ -49,7 +51,7 @@ def _loop_for(kind: type[Task]) -> Callable[..., None]:
                     if not terminated[w]:
                         mask_actions(task, world, agent, answers.action_mask[w, agent])
 
-    return compile_loop(ask, kind)
+    return Loop(ask, kind)
 
 
 def ask_rules(task: Task, stored: tuple, mask_size: int, terminated: Array, truncated: Array) -> Answers:

@@ -13,6 +13,7 @@ import numpy as np
 from commzoo.envs.cells import Cells, file_points, gap_squared, nearby
 from commzoo.envs.engine.compiler import inlined, rule
 from commzoo.envs.engine.jit import njit
+from commzoo.envs.engine.vectors import LANES, append_places, within
 from commzoo.envs.rng import integer, poisson
 from commzoo.envs.task import Task, World
 
@@ -28,6 +29,7 @@ class Pairs(NamedTuple):
     near: Array  # uint32: those in range
     codes: Array  # uint32: those of them that are sensed. Filtering in place would make loads wait for stores
     gaps: Array  # float32, squared
+    close: Array  # uint64: for each group of `LANES` points, a byte of flags for each agent
 
 
 @njit(cache=True, forceinline=True)
@@ -37,31 +39,35 @@ def _pair(code: int) -> tuple[Any, Any]:
 
 @njit(forceinline=True)
 def _in_range(
-    agents: Array, start: int, stop: int, points: Array, cells: Cells, reach: float, codes: Array
+    agents: Array, start: int, stop: int, points: Array, cells: Cells, reach: float, pairs: Pairs
 ) -> int:
     """List each of agents `start` to `stop` with each filed point within `reach`, and give the count."""
     limit, count = np.float32(reach**2), 0
-
-    def keep(i: int, x: float, y: float, j: int, count: int) -> int:
-        close = (x - points[j, 0]) ** 2 + (y - points[j, 1]) ** 2 <= limit
-        codes[_index(count)] = (i << _POINT_BITS) + j
-        return count + close
-
+    if len(cells.first) > 1:
+        for i in range(start, stop):
+            x, y = agents[_index(i), 0], agents[_index(i), 1]
+            for j in nearby(cells, x, y):
+                pairs.near[_index(count)] = (i << _POINT_BITS) + j
+                count += (x - points[j, 0]) ** 2 + (y - points[j, 1]) ** 2 <= limit
+        return count
+    groups = (len(points) + LANES - 1) // LANES
+    for group in range(groups):
+        close = _index(0)
+        for i in range(start, stop):  # it stores nothing, so the group's points stay in registers
+            flags = within(points, group * LANES, agents[_index(i), 0], agents[_index(i), 1], limit)
+            close |= _index(flags) << _index(LANES * (i - start))
+        pairs.close[group] = close
     for i in range(start, stop):
-        x, y = agents[_index(i), 0], agents[_index(i), 1]
-        if len(cells.first) == 1:  # `nearby` would give the same, but counting is a fifth faster
-            for j in range(len(points)):
-                count = keep(i, x, y, j, count)
-        else:
-            for filed in nearby(cells, x, y):
-                count = keep(i, x, y, filed, count)
+        for group in range(groups):
+            flags = np.uint8(pairs.close[group] >> _index(LANES * (i - start)))
+            count = append_places(pairs.near, count, flags, (i << _POINT_BITS) + group * LANES)
     return count
 
 
 @njit
 def _keep_nearest(agents: Array, objects: Array, pairs: Pairs, count: int, keep: int) -> None:
     """Move the `keep` nearest of the first `count` pairs to the front."""
-    _, codes, gaps = pairs
+    codes, gaps = pairs.codes, pairs.gaps
     for k in range(count):
         i, j = _pair(codes[k])
         gaps[k] = gap_squared(agents, i, objects, j)
@@ -98,14 +104,15 @@ def sensing_for(kind: type[Task], width: int, false_alarms: bool) -> Callable[..
         task: Any, world: World, pairs: Pairs, bounds: Array, sensed: Array, mask: Array, ids: Array
     ) -> None:
         """Write what each agent senses into the first of its rows, which arrive blank."""
-        agents, objects, rows, (near, codes, _) = world.agents, world.objects, mask.shape[1], pairs
+        agents, objects, rows = world.agents, world.objects, mask.shape[1]
+        near, codes = pairs.near, pairs.codes
         crowded = len(objects) > rows  # then each agent needs its own list, to cut to the nearest
         file_points(world.cells, objects)
         stop = 0
         while stop < len(agents):
             start, stop = stop, min(stop + (1 if crowded else TOGETHER), len(agents))
             count = 0
-            for k in range(_in_range(agents, start, stop, objects, world.cells, task.sense_range, near)):
+            for k in range(_in_range(agents, start, stop, objects, world.cells, task.sense_range, pairs)):
                 i, j = _pair(near[k])
                 codes[_index(count)] = near[k]
                 count += bool(sees(task, world, i, j))
@@ -176,7 +183,7 @@ def linking_for(kind: type[Task]) -> Callable[..., tuple[int, int]]:
         file_points(radio, agents)
         while start < len(agents):
             stop = min(start + TOGETHER, len(agents))
-            found = _in_range(agents, start, stop, agents, radio, task.radio_range, pairs.near)
+            found = _in_range(agents, start, stop, agents, radio, task.radio_range, pairs)
             if count + found > links.shape[1]:
                 break
             for k in range(found):

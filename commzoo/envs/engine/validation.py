@@ -144,7 +144,7 @@ def first_outside(kind: str, values: np.ndarray, bounds: Any) -> str | None:
     )
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _first_outside(values: np.ndarray, bounds: np.ndarray) -> int:
     rows = values.reshape(-1, values.shape[2])
     for row in range(len(rows)):

@@ -29,10 +29,15 @@ def flood(rank: np.ndarray, columns: int, start: int, depth: int, enough: int, o
         further = rank[np.uint64(cell)] + 1
         if further > depth + 1:
             break
-        for offset in (1, -columns, -1, columns):
-            neighbour = np.uint64(cell + offset)
-            before = rank[neighbour]  # no branch depends on it, as that would be a coin toss
-            order[np.uint64(count)], rank[neighbour] = neighbour, min(before, further)
-            count += further < before
+        around = (
+            np.uint64(cell + 1),
+            np.uint64(cell - columns),
+            np.uint64(cell - 1),
+            np.uint64(cell + columns),
+        )
+        before = rank[around[0]], rank[around[1]], rank[around[2]], rank[around[3]]  # ahead of any store
+        for k in range(4):  # no branch depends on a rank, as that would be a coin toss
+            order[np.uint64(count)], rank[around[k]] = around[k], min(before[k], further)
+            count += further < before[k]
         done += 1
     return count

@@ -11,7 +11,7 @@ from commzoo.envs.engine.compiler import numbers_of
 from commzoo.envs.engine.jit import njit
 from commzoo.envs.grids.flood import UNREACHED, clear_ranks, flood
 from commzoo.envs.grids.layout import HARD, WALL
-from commzoo.envs.grids.sight import blocked
+from commzoo.envs.grids.sight import blocked, blocked_nearby, fits_window
 from commzoo.envs.render.grids import field_of_view
 from commzoo.envs.rng import integer, random
 from commzoo.envs.task import Bounds, Task, World
@@ -135,6 +135,14 @@ def cell_at(task: GridTask, x: float, y: float) -> tuple[int, int]:
     return int(task.rows / 2 - y / task.pitch), int(task.columns / 2 + x / task.pitch)
 
 
+@njit(error_model="numpy", forceinline=True)
+def cell_of(world: World, points: np.ndarray, index: int) -> tuple[int, int]:
+    """`cell_at` for an agent or object. It is far from any border, so a quicker product can round alike."""
+    (rows, columns), density = world.grid.shape, max(world.grid.shape) / world.cells.arena
+    x, y = points[np.uint64(index), 0], points[np.uint64(index), 1]
+    return int(rows / 2 - y * density), int(columns / 2 + x * density)
+
+
 @njit
 def place(task: GridTask, points: np.ndarray, index: int, row: int, column: int) -> None:
     """Put an agent or object at the centre of a cell."""
@@ -151,13 +159,13 @@ def stand(task: GridTask, grid: np.ndarray, agents: np.ndarray, agent: int, row:
         agents[agent, FIRST_AROUND + k] = FEEL[terrain]
 
 
-@njit
+@njit(forceinline=True)
 def start_near(task: GridTask, world: World, sought: int) -> None:
     """Put each agent i in a cell drawn evenly from those 1 to `distance` moves from object i mod `sought`."""
     order, rank = scratch(world)
     clear_ranks(world.grid, rank)
     for i in range(task.n_agents):
-        row, column = cell_at(task, world.objects[i % sought, 0], world.objects[i % sought, 1])
+        row, column = cell_of(world, world.objects, i % sought)
         # Drawing first lets the search stop early. A draw beyond the last cell in reach is made again.
         pick = 1 + integer(world.rng, (task.rows - 2) * (task.columns - 2))
         count = flood(rank, task.columns, row * task.columns + column, task.distance, pick + 1, order)
@@ -173,9 +181,9 @@ def start_near(task: GridTask, world: World, sought: int) -> None:
 def walk(task: GridTask, world: World, agent: int, action: int) -> int:
     """Try one move. Gives the kind of cell that the agent entered, or WALL if it stayed."""
     agents = world.agents
-    row, column = cell_at(task, agents[agent, 0], agents[agent, 1])
-    down, right = MOVES[action, 0], MOVES[action, 1]
-    terrain = world.grid[row + down, column + right]
+    row, column = cell_of(world, agents, agent)
+    down, right = MOVES[np.uint64(action), 0], MOVES[np.uint64(action), 1]
+    terrain = world.grid[np.uint64(row + down), np.uint64(column + right)]
     moved = (terrain != WALL) & (action != 0)
     if terrain == HARD and moved:
         moved = random(world.rng) < HARD_CHANCE
@@ -184,10 +192,13 @@ def walk(task: GridTask, world: World, agent: int, action: int) -> int:
     return terrain if moved else WALL
 
 
-@njit(inline="always")
+@njit(error_model="numpy", forceinline=True)
 def in_sight(world: World, agent: int, obj: int) -> bool:
-    """Whether no wall stands between an agent and an object."""
-    agents, objects, arena = world.agents, world.objects, world.cells.arena
+    """Whether no wall stands between an agent and an object, each at the centre of its cell."""
+    agents, objects = world.agents, world.objects
+    (row_0, column_0), (row_1, column_1) = cell_of(world, agents, agent), cell_of(world, objects, obj)
+    if fits_window(world.grid, row_0, column_0, row_1, column_1):
+        return not blocked_nearby(world.grid, row_0, column_0, row_1, column_1)
     return not blocked(
-        world.grid, arena, agents[agent, 0], agents[agent, 1], objects[obj, 0], objects[obj, 1]
+        world.grid, world.cells.arena, agents[agent, 0], agents[agent, 1], objects[obj, 0], objects[obj, 1]
     )

@@ -147,11 +147,8 @@ class MazeSearch(GridTask):
 
     def sees(self, world: World, agent: int, obj: int) -> bool:
         agents, goals = world.agents, world.objects
-        if goals[obj, REACHED] or (
-            obj == agent and gap_squared(agents, agent, goals, obj) > self.own_range**2
-        ):
-            return False
-        return in_sight(world, agent, obj)
+        camouflaged = (obj == agent) & (gap_squared(agents, agent, goals, obj) > self.own_range**2)
+        return (goals[obj, REACHED] == 0) & (not camouflaged) & in_sight(world, agent, obj)
 
     def script(
         self, me: np.ndarray, known: np.ndarray, memory: np.ndarray, rng: np.ndarray, action: np.ndarray

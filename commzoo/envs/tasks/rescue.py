@@ -12,7 +12,15 @@ from commzoo.envs.engine.jit import njit
 from commzoo.envs.grids.chart import CHART_SIZE, SEARCHED, explore, head_for, note, set_mark, within
 from commzoo.envs.grids.generators import build_rooms
 from commzoo.envs.grids.layout import GOAL
-from commzoo.envs.grids.walking import WALKER_WIDTH, GridTask, cell_at, in_sight, place, start_near, walk
+from commzoo.envs.grids.walking import (
+    WALKER_WIDTH,
+    GridTask,
+    cell_at,
+    in_sight,
+    place,
+    start_near,
+    walk,
+)
 from commzoo.envs.render.grids import draw_grid, field_of_view
 from commzoo.envs.rng import integer, random
 from commzoo.envs.task import Bounds, Cycles, TeamSize, World
@@ -188,9 +196,7 @@ class Rescue(GridTask):
         faint = (agents[agent, MEDIC] > objects[obj, EXIT]) & (
             gap_squared(agents, agent, objects, obj) > self.medic_range**2
         )
-        if faint | (objects[obj, STAGE] == SAFE):
-            return False
-        return in_sight(world, agent, obj)
+        return (objects[obj, STAGE] != SAFE) & (not faint) & in_sight(world, agent, obj)
 
     def script(
         self, me: np.ndarray, known: np.ndarray, memory: np.ndarray, rng: np.ndarray, action: np.ndarray
@@ -244,7 +250,7 @@ class Rescue(GridTask):
                 canvas.item(victim[0], victim[1], colour=1)
 
 
-@njit
+@njit(forceinline=True)
 def _put_in_room(task: Rescue, world: World, j: int, down: int, across: int) -> tuple[int, int]:
     """Put object `j` in any cell of one room but an exit, and give that cell."""
     while True:
@@ -274,8 +280,10 @@ def _count_scouts(task: Rescue, world: World) -> None:
 
 @njit(error_model="numpy")
 def _point_to_exit(task: Rescue, agents: np.ndarray, objects: np.ndarray, i: int) -> None:
-    row, column = cell_at(task, agents[i, 0], agents[i, 1])
-    j = task.n_victims + int(row / task.wing_side) * task.wings_across + int(column / task.wing_side)
+    j = task.n_victims
+    if task.object_count > task.n_victims + 1:
+        row, column = cell_at(task, agents[i, 0], agents[i, 1])
+        j += int(row / task.wing_side) * task.wings_across + int(column / task.wing_side)
     agents[i, TO_EXIT], agents[i, TO_EXIT + 1] = objects[j, 0] - agents[i, 0], objects[j, 1] - agents[i, 1]
 
 

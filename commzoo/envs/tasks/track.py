@@ -191,7 +191,7 @@ def _turn(task: Track, rng: np.ndarray, targets: np.ndarray, j: int) -> None:
     targets[j, 3] = task.target_speed * math.sin(heading)
 
 
-@njit
+@njit(forceinline=True)
 def _count_cover(task: Track, world: World) -> int:
     """Set each target's cover, and count the targets that have any."""
     agents, targets = world.agents, world.objects

@@ -11,6 +11,7 @@ import pytest
 from toy_tasks import SHIPPED, Counter, assert_in_spaces, assert_same, batch, leaves, random_actions, world_of
 
 import commzoo
+from commzoo.envs.engine import kernel
 from commzoo.envs.tally import Tally
 from commzoo.errors import UsageError
 from commzoo.threads import in_parts
@@ -62,6 +63,20 @@ def test_success_on_the_last_step_is_termination():
     worlds.reset(0)
     step = worlds.step([[2, 0, 0], [0, 0, 0]])
     assert (step.terminated.tolist(), step.truncated.tolist()) == ([True, False], [False, True])
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [(Counter, {}), ("MazeSearch-v0", {"n_agents": 2, "distance": 2})]
+)
+def test_a_loop_compiled_for_one_size_plays_the_same_episodes(monkeypatch, name, options):
+    general = batch(name, 40, **options)
+    monkeypatch.setattr(kernel, "MANY_WORLDS", 40)
+    special = batch(name, 40, **options)
+    assert special._sizes.agents == special.n_agents and not general._sizes.agents
+    steps = play(special, 30)
+    assert any(0 < step.ended.sum() < 40 for step in steps[1:])
+    assert_same(steps, play(general, 30))
+    assert batch(name, 50, **options, radio_range=0.3, max_cycles=7)._sizes == special._sizes
 
 
 def test_episode_statistics():

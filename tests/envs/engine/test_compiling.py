@@ -143,8 +143,10 @@ from commzoo.comms.kernels import simd
 from commzoo.comms.network import channel
 from commzoo.envs.engine.fingerprint import fingerprint
 from commzoo.envs.engine.kernel import kernel_for
+from commzoo.envs.engine.sizes import Sizes
 from commzoo.envs.tasks.rescue import Rescue
-print(*map(fingerprint, [channel._arrives, kernel_for(Rescue, 6, False), lambda a: simd.load(a, (0,), 8)]))
+loop = kernel_for(Rescue, Sizes(16, 6), False)
+print(*map(fingerprint, [channel._arrives, loop, lambda a: simd.load(a, (0,), 8)]))
 """
     before = run(tmp_path, code).split()
     assert run(tmp_path, code).split() == before

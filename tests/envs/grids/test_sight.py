@@ -1,11 +1,11 @@
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pytest
 from plain_mazes import centre_of, hidden_from
 
 from commzoo.envs.grids.layout import GOAL, HARD, PENALTY, WALL
-from commzoo.envs.grids.sight import blocked
+from commzoo.envs.grids.sight import blocked, blocked_nearby, fits_window
 from commzoo.envs.render.grids import field_of_view
 
 
@@ -41,6 +41,18 @@ def test_cell_centres_agree_with_exact_geometry(shape, arena):
     grid = WALL * (np.random.default_rng(0).random(shape) < 0.25).astype(np.uint8)
     for a, b in combinations(np.ndindex(shape), 2):
         assert between(grid, a, b, arena) == between(grid, b, a, arena) == hidden_from(grid, a, b), (a, b)
+
+
+@pytest.mark.parametrize(
+    ("shape", "density"), [((8, 8), 0.3), ((9, 13), 0.1), ((12, 10), 0.25), ((7, 9), 0.2)]
+)
+def test_the_table_for_nearby_cells_agrees_with_following_the_line(shape, density):
+    rng = np.random.default_rng(2)
+    grid = np.where(rng.random(shape) < density, WALL, rng.choice([0, HARD, GOAL], shape)).astype(np.uint8)
+    for a, b in product(np.argwhere(grid != WALL).tolist(), repeat=2):
+        fits = min(shape) >= 8 and np.abs(np.subtract(a, b)).max() < 8
+        assert fits_window(grid, *a, *b) == fits
+        assert not fits or blocked_nearby(grid, *a, *b) == between(grid, a, b), (a, b)
 
 
 def test_any_points_agree_with_clipping_the_segment_to_each_wall():
