@@ -4,11 +4,14 @@ A policy cannot learn from those, so readers first make each object relative to 
 """
 
 from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 import torch
 
 from commzoo.comms.codecs import Codec
+from commzoo.comms.kernels.linear import encode
+from commzoo.comms.kernels.ranking import rank
 from commzoo.envs.engine.jit import njit
 from commzoo.errors import UsageError
 
@@ -63,13 +66,18 @@ def _features(
     return features
 
 
+@cache
+def _as_array(pairs: tuple[tuple[int, int], ...]) -> Array:
+    return np.array(pairs, np.int64).reshape(-1, 2)
+
+
 def _pairs(frame: Mapping[int, int], own: Array, objects: Array, mask: Array) -> Array:
     """The `frame` as an array, once it is sure to fit, for kernels check no index."""
     if objects.ndim != 3 or objects.shape[:2] != mask.shape or own.ndim != 2 or len(own) != len(mask):
         raise UsageError(f"self {own.shape}, objects {objects.shape} and mask {mask.shape} do not agree")
-    if any(column >= objects.shape[2] or mine >= own.shape[1] for column, mine in frame.items()):
+    if frame and (max(frame) >= objects.shape[2] or max(frame.values()) >= own.shape[1]):
         raise UsageError(f"the frame {dict(frame)} names a column that these observations lack")
-    return np.array(list(frame.items()), np.int64).reshape(-1, 2)
+    return _as_array(tuple(frame.items()))
 
 
 def in_own_frame(frame: Mapping[int, int], own: Array, objects: Array, mask: Array) -> tuple[Array, Array]:
@@ -93,16 +101,79 @@ def own_features(codec: Codec, frame: Mapping[int, int], obs: Mapping[str, Array
     return _features(own, objects, mask, pairs, age, codec.shift.numpy(), codec.scale.numpy(), length)
 
 
+@njit(cache=True, nogil=True)
+def _linear_latents(
+    own: Array,
+    objects: Array,
+    mask: Array,
+    pairs: Array,
+    ranges: Array,
+    encoder: Array,
+    offset: Array,
+    out: Array,
+) -> bool:
+    """Put `OwnLatents` into the last columns of `out`, and `own` before them. False if a set is refused.
+
+    `ranges` [3, width] holds each column's bounds, then its shift.
+    """
+    rows, n, width = objects.shape
+    moved, gaps = _relative(own, objects, mask, pairs)
+    for row in range(rows):
+        size = 0
+        for i in range(n):
+            if mask[row, i]:
+                size += 1
+                for k in range(len(pairs)):
+                    moved[row, i, pairs[k, 0]] += ranges[2, pairs[k, 0]]
+                for c in range(width):
+                    if np.isnan(moved[row, i, c]):
+                        return False
+                    moved[row, i, c] = min(max(moved[row, i, c], ranges[0, c]), ranges[1, c])
+        if size > len(offset) - 2:
+            return False
+        for c in range(own.shape[1]):
+            out[row, c] = own[row, c]
+    slots, index, count = np.empty_like(moved), np.empty((rows, n), np.int64), np.empty(rows, np.int64)
+    rank(moved, mask, gaps, slots, index, count)
+    encode(slots, count, encoder, offset, out, own.shape[1])
+    return True
+
+
+class OwnLatents:
+    """Encodes each set in its agent's frame, nearest first if the codec takes any order.
+
+    A frozen codec's weights are read when this is made.
+    """
+
+    def __init__(self, codec: Codec, frame: Mapping[int, int]) -> None:
+        self.codec, self.frame, units = codec, frame, codec.units()
+        self._maps = codec.linear_maps() if frame and not units.far else None
+        self._ranges = np.vstack([units.bounds, units.shift])
+
+    def __call__(self, own: Array, objects: Array, mask: Array) -> Array:
+        """float32 [rows, s + latent]: `own`, then the latent."""
+        codec, frame = self.codec, self.frame
+        if self._maps and objects.dtype == np.float32 and objects.shape[-1] == codec.width:
+            pairs = _pairs(frame, own, objects, mask)
+            out = np.empty((len(own), own.shape[1] + codec.latent), np.float32)
+            maps = self._maps.encoder, self._maps.offset
+            if _linear_latents(own, objects, mask, pairs, self._ranges, *maps, out):
+                return out
+        moved, gaps = in_own_frame(frame, own, objects, mask)
+        # The codec's range lies around its shift, which may be far from 0, and it subtracts that again.
+        units = codec.units()
+        local = units.local(moved)
+        for column in frame:
+            if units.origin[column] or units.shift[column]:
+                local[..., column] = moved[..., column] + units.shift[column]
+        keys = torch.from_numpy(gaps) if frame and codec.any_order else None
+        with torch.no_grad():
+            slots, count, _ = codec.arrange(
+                codec.clipped(torch.from_numpy(local)), torch.from_numpy(mask), keys
+            )
+            return np.concatenate([own, codec.pack(slots, count).numpy()], axis=1, dtype=np.float32)
+
+
 def own_latents(codec: Codec, frame: Mapping[int, int], own: Array, objects: Array, mask: Array) -> Array:
-    """[rows, latent]: each set encoded in its agent's frame, nearest first if the codec takes any order."""
-    moved, gaps = in_own_frame(frame, own, objects, mask)
-    # The codec's range lies around its shift, which may be far from 0, and it subtracts that again.
-    units = codec.units()
-    local = units.local(moved)
-    for column in frame:
-        if units.origin[column] or units.shift[column]:
-            local[..., column] = moved[..., column] + units.shift[column]
-    keys = torch.from_numpy(gaps) if frame and codec.any_order else None
-    with torch.no_grad():
-        slots, count, _ = codec.arrange(codec.clipped(torch.from_numpy(local)), torch.from_numpy(mask), keys)
-        return codec.pack(slots, count).numpy()
+    """[rows, latent]: `OwnLatents` alone, by the codec's weights as they are now."""
+    return OwnLatents(codec, frame)(own, objects, mask)[:, own.shape[1] :]

@@ -56,11 +56,12 @@ def _merge_by_identity(known: Sets, heard: Sets, mail: Inboxes, places: Array | 
     """The merge with a perfect filter: it runs on the objects' identities, and values follow its choices."""
     mine, theirs = (Sets.untagged(s.tags[..., [_ID]].astype(np.float32), s.sizes) for s in (known, heard))
     capacity, width = known.objects.shape[1:]
-    union, origin, dropped = merge(mine, theirs, mail, tolerance=_SAME_ID, capacity=capacity)
+    merged = merge(mine, theirs, mail, tolerance=_SAME_ID, capacity=capacity)
+    union, origin = merged.sets, merged.origin
     # An empty slot's origin is -1, which is the row of zeros at the end.
     values = [known.objects.reshape(-1, width), heard.objects.reshape(-1, width), np.zeros((1, width), "f4")]
     union.tags[..., _ID] = union.objects[..., 0]
-    return Merged(Sets(np.concatenate(values).take(origin, axis=0), union.sizes, union.tags), origin, dropped)
+    return merged._replace(sets=union._replace(objects=np.concatenate(values).take(origin, axis=0)))
 
 
 @torch.no_grad()

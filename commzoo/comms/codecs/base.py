@@ -15,6 +15,7 @@ from commzoo.comms.codecs.memo import remembered
 from commzoo.comms.codecs.units import Units
 from commzoo.comms.kernels import ranking
 from commzoo.comms.kernels.by_count import BothWays, Rescaling
+from commzoo.comms.kernels.linear import LinearMaps
 from commzoo.errors import UsageError
 from commzoo.options import Between, Options
 
@@ -112,6 +113,10 @@ class Codec(nn.Module, ABC):
         This form serves where `write` is linear, and so takes a zero slot for an empty one.
         """
         return self.write(slots * keys[..., None], keys.sum(1))
+
+    def linear_maps(self) -> LinearMaps | None:
+        """`pack` and `unpack` as matrices, if the codec is frozen, linear, and its signal is its slots."""
+        return None
 
     def fit(self, sample: Sampler) -> None:
         """Set the weights that can be computed without gradients. Most codecs learn by `loss` alone."""

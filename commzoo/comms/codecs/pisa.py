@@ -5,12 +5,15 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from commzoo.comms.arrays import to_numpy
 from commzoo.comms.codecs.base import COUNT_STEP, Codec, check_table, rounded_count
 from commzoo.comms.codecs.memo import remembered
 from commzoo.comms.codecs.units import LIMIT
 from commzoo.comms.kernels.by_count import BothWays, Product, Rescaling
+from commzoo.comms.kernels.linear import LinearMaps
 
 _WEIGHTS = "value", "output", "keys", "queries"
+_MOST_CACHED = 2**18  # entries of a matrix; a larger one leaves the cache, and BLAS does better
 _LENT_GAIN = 0.45 * COUNT_STEP / LIMIT
 
 
@@ -79,6 +82,17 @@ class Pisa(Codec):
 
     def read(self, z: Tensor, count: Tensor) -> Tensor:
         return self._maps().back(z, count).view(-1, self.capacity, self.width)
+
+    def linear_maps(self) -> LinearMaps | None:
+        suits = type(self) is Pisa and self.exact and self.keys.numel() * self.width <= _MOST_CACHED
+        if not suits or any(weight.requires_grad for weight in self.parameters()):
+            return None
+        return self._linear_maps()
+
+    @remembered(*_WEIGHTS, "shift", "scale")
+    def _linear_maps(self) -> LinearMaps:
+        units = self.units()
+        return LinearMaps.of(*map(to_numpy, (*self.matrices(), self.cardinality)), units.shift, units.scale)
 
     def loss(self, slots: Tensor, count: Tensor) -> Tensor:
         """The cardinality term cancels exactly, so it is left out, and with it its rounding error."""

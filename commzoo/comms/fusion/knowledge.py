@@ -13,11 +13,10 @@ from commzoo.comms.fusion.merge import Inboxes, Merged, merge
 from commzoo.comms.fusion.motion import Motion
 from commzoo.comms.fusion.recording import play_task
 from commzoo.comms.fusion.round import Round
-from commzoo.comms.fusion.sets import AGE, HOPS, MAX_TAG, SENDER, SENSOR_BITS, SENSORS, Sets
+from commzoo.comms.fusion.sets import AGE, HOPS, MAX_TAG, SENDER, SENSORS, Sets, gather_sensed
 from commzoo.comms.fusion.tolerance import Tolerance
-from commzoo.comms.fusion.watching import Watcher
+from commzoo.comms.fusion.watching import FIRST_DRIFT, Watcher
 from commzoo.comms.kernels.following import predicted
-from commzoo.comms.kernels.ranking import within
 from commzoo.comms.network.channel import Channel
 from commzoo.comms.network.grid_wire import GridWire, sends_plain_values
 from commzoo.comms.network.latent_wire import LatentWire, whole_length
@@ -84,6 +83,8 @@ class Knowledge:
         if self.signed:  # the sender's index arrives exactly, and alone says which copies are one
             self.tolerance = Tolerance.of(np.r_[0.5, np.full(sensor.width - 1, 1e18)])
         elif aging or late:
+            if sensor.drift is None:
+                self._tolerance = partial(self._tolerance, leap=FIRST_DRIFT * self.units.scale)
             self.tolerance = self._tolerance(motion=self._motion(scheme, sensor))
             self.sensing, self.exits = scheme.sensing, scheme.exits
         else:
@@ -131,14 +132,14 @@ class Knowledge:
 
     def sensed(self, objects: Array, mask: Array, identities: Array) -> tuple[Sets, Array]:
         """Sensed objects [rows, n, width] as sets, and how many values [rows] were clipped to the range."""
-        sets = Sets.untagged(self.units.local(objects), np.zeros(len(mask), np.int64)).where(mask)
-        if self.noisy:
-            sets.tags[..., SENSORS] = (1 << identities % SENSOR_BITS)[:, None]
-        if self.signed:
-            sets.tags[..., SENDER] = identities[:, None]
-        values = sets.objects
-        if within(values, self.units.bounds):
+        objects, mask = self.units.local(objects), np.ascontiguousarray(mask, bool)
+        slots = self.codec.capacity
+        if mask.shape[1] > slots:
+            slots = max(slots, int(np.count_nonzero(mask, axis=1).max(initial=0)))
+        sets = Sets.empty(len(mask), slots, self.codec.width)
+        if gather_sensed(objects, mask, identities, self.noisy, self.signed, self.units.bounds, *sets[:3]):
             return sets, np.zeros(len(mask), np.int64)
+        values = sets.objects
         if np.isnan(values).any():
             raise UsageError("an observed object holds NaN")
         low, high = self.units.bounds
@@ -167,16 +168,28 @@ class Knowledge:
     def begin_step(
         self, sensed: Sets, before: Sets, places: Array | None, viewpoints: Array | None = None
     ) -> Merged:
-        """What agents sense now, with what they still remember of the knowledge from the step `before`."""
+        """What agents sense now, which is used up, with what they still remember of the step `before`."""
         rows = len(sensed.sizes)
+        if not self.memory and sensed.objects.shape[1] == self.codec.capacity:  # there is nothing to choose
+            return Merged(sensed, np.zeros((0, 0), np.int64), np.zeros(rows, np.int64), np.ones(rows, bool))
         if not self.memory:
             nothing = Sets.empty(0, 0, self.codec.width)
             return self.merge(sensed, nothing, Inboxes(np.zeros(rows + 1, np.int64), np.arange(0)), places)
         kept = before.where(before.mask & (before.tags[..., AGE] < self.memory)).older(1)
-        return self.merge(sensed, kept, Inboxes(np.arange(rows + 1), np.arange(rows)), places, viewpoints)
+        mail, fits = (
+            Inboxes(np.arange(rows + 1), np.arange(rows)),
+            sensed.objects.shape[1] == self.codec.capacity,
+        )
+        return self.merge(sensed, kept, mail, places, viewpoints, in_place=fits)
 
     def merge(
-        self, known: Sets, heard: Sets, mail: Inboxes, places: Array | None, viewpoints: Array | None = None
+        self,
+        known: Sets,
+        heard: Sets,
+        mail: Inboxes,
+        places: Array | None,
+        viewpoints: Array | None = None,
+        in_place: bool = False,
     ) -> Merged:
         """The merge by this team's rules, less the objects that must be gone.
 
@@ -187,7 +200,14 @@ class Knowledge:
             for sets in (known, heard):
                 sets.objects[..., 0] = sets.tags[..., SENDER] * sets.mask
         merged = merge(
-            known, heard, mail, places, tolerance=self.tolerance, capacity=self.codec.capacity, skew=self.skew
+            known,
+            heard,
+            mail,
+            places,
+            tolerance=self.tolerance,
+            capacity=self.codec.capacity,
+            skew=self.skew,
+            in_place=in_place,
         )
         if not (self.exits or (self.sensing and viewpoints is not None)):
             return merged
@@ -197,6 +217,11 @@ class Knowledge:
             viewpoints = self.units.local(viewpoints)
             gone |= self.sensing.missing(sets, now, viewpoints, self._spreads, self.tolerance.forecast)
         return merged._replace(sets=sets.where(sets.mask & ~gone)) if gone.any() else merged
+
+    @property
+    def settles(self) -> bool:
+        """Whether hearing a whole message a second time, in the same step, can change nothing."""
+        return not (self.noisy or self.sensing or self.exits or self.watcher) and self.tolerance.still
 
     def round(self, sender: Sender | None = None, viewpoints: Array | None = None) -> Round:
         return Round(self.wire, partial(self.merge, viewpoints=viewpoints), sender)

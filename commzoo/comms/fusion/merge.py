@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from commzoo.comms.arrays import chosen_rows
-from commzoo.comms.fusion.sets import TAGS, Sets
+from commzoo.comms.fusion.sets import Sets
 from commzoo.comms.fusion.tolerance import Tolerance
 from commzoo.comms.kernels.counting_sort import grouped
 from commzoo.comms.kernels.merging import merge_sets, unrolled
@@ -24,6 +24,7 @@ from commzoo.envs.engine.jit import njit
 
 type Array = np.ndarray
 _NONE = np.zeros((0, 0, 0), np.float32)
+_UNTRACED = np.zeros((0, 0), np.int64)
 
 
 class Inboxes(NamedTuple):
@@ -37,6 +38,7 @@ class Merged(NamedTuple):
     sets: Sets
     origin: Array  # int64 [rows, capacity]: where a slot came from, among known, then message slots; or -1
     dropped: Array  # int64 [rows]: distinct objects for which there was no room; exact up to 1,024
+    changed: Array  # bool [rows]: who has taken a copy in. Once anyone has dropped one, that is everyone
 
 
 @njit(cache=True, nogil=True)
@@ -60,19 +62,24 @@ def merge(
     tolerance: Tolerance,
     capacity: int,
     skew: int = 0,
+    in_place: bool = False,
 ) -> Merged:
     """Add the decoded messages in `heard` to `known`, as `mail` delivers them.
 
     Past `capacity`, an agent keeps the objects nearest to its row of `places` [rows, 2]. With no places it
     keeps the youngest, then those from fewest hops away, then the first to arrive. `skew` is how many
-    steps further apart than their ages say two sightings may be.
+    steps further apart than their ages say two sightings may be. `in_place` uses up `known`, which must have
+    that capacity, no gradient and no array in common with `heard`, and gives no `origin`.
     """
     rows, _, width = known.objects.shape
-    objects, sizes = np.zeros((rows, capacity, width), np.float32), np.empty(rows, np.int64)
-    tags = np.zeros((rows, capacity, TAGS), np.uint16)
-    origin, dropped = np.empty((rows, capacity), np.int64), np.zeros(rows, np.int64)
+    objects, sizes, tags, tracked, velocities = known if in_place else Sets.empty(rows, capacity, width)
+    if not len(tolerance.forecast):
+        velocities = None
+    elif velocities is None:
+        velocities = np.zeros((rows, capacity, width + 2), np.float32)
+    origin = _UNTRACED if in_place else np.empty((rows, capacity), np.int64)
+    dropped, changed = np.zeros(rows, np.int64), np.empty(rows, bool)
     places = np.empty((rows, 0), np.float32) if places is None else np.ascontiguousarray(places, np.float32)
-    velocities = np.zeros((rows, capacity, width + 2), np.float32) if len(tolerance.forecast) else _NONE
     merge_sets(
         *_arrays(known),
         *_arrays(heard),
@@ -81,13 +88,12 @@ def merge(
         skew,
         places,
         unrolled(width),
-        *(objects, sizes, tags, velocities, origin, dropped),
+        *(objects, sizes, tags, _NONE if velocities is None else velocities, origin, dropped, changed),
     )
     tracked = heard.tracked if known.tracked is None else known.tracked
     if tracked is not None:  # the gradient follows each object that was kept
         tracked = chosen_rows([known.tensor(tracked.device), heard.tensor(tracked.device)], origin, objects)
-    sets = Sets(objects, sizes, tags, tracked, None if velocities is _NONE else velocities)
-    return Merged(sets, origin, dropped)
+    return Merged(Sets(objects, sizes, tags, tracked, velocities), origin, dropped, changed)
 
 
 def _arrays(sets: Sets) -> tuple[Array, Array, Array, Array]:

@@ -28,7 +28,7 @@ class Broadcast(NamedTuple):
 class Delivery(NamedTuple):
     """Messages that arrive, and who gets which."""
 
-    messages: Messages
+    messages: Messages | Sets  # the latter if the carrier has decoded them
     inboxes: Inboxes
     delay: int = 0  # steps since they were sent
 
@@ -77,26 +77,43 @@ class Round:
         agents: Array | None = None,
         steps: Array | None = None,
         complete: Complete | None = None,
+        settles: bool = False,
     ) -> Outcome:
-        """What agents know after so many `rounds`. Once all sets are `complete`, rounds are only counted."""
+        """What agents know after so many `rounds`.
+
+        Rounds that can change nothing are only counted: once all sets are `complete`, or once nobody has
+        learned anything, if knowledge `settles`. It does where each round delivers all that agents know on
+        the same links, and a message is of no use twice. Then only changed sets are coded again.
+        """
         agents = np.arange(len(known.sizes)) if agents is None else agents
         steps = np.zeros(len(agents), np.int64) if steps is None else steps
         bytes_sent, dropped, heard = np.zeros(len(agents), np.int64), np.zeros(len(agents), np.int64), None
+        changed = None
         for number in range(rounds):
             if complete and (known.sizes == complete.size).all():
                 bytes_sent += (rounds - number) * complete.length
                 break
-            said = self.said(known, number, places, agents)
-            messages, lengths = self.coder.transmit(said, Moment(steps, number))
+            said, moment = self.said(known, number, places, agents), Moment(steps, number)
+            if changed is None:
+                messages, lengths = self.coder.transmit(said, moment)
+            else:
+                messages, lengths = self.coder.transmit_some(said, moment, changed)
             if not self.sender.always_speaks:
                 lengths[said.sizes == 0] = 0
             bytes_sent += lengths
             for delivery in carrier(Broadcast(messages, lengths, number)):
-                heard = self.coder.decode(delivery.messages, delivery.delay)
+                arrived = delivery.messages
+                heard = arrived if isinstance(arrived, Sets) else self.coder.decode(arrived, delivery.delay)
                 merged = self.merge(known, heard, delivery.inboxes, places)
                 known, dropped = merged.sets, np.maximum(dropped, merged.dropped)
+                changed = merged.changed if settles else None
+            if changed is not None and not np.count_nonzero(changed):
+                bytes_sent += (rounds - number - 1) * lengths
+                break
         return Outcome(known, bytes_sent, dropped, heard)
 
     def said(self, known: Sets, number: int, places: Array | None, agents: Array) -> Sets:
         """What the sender chooses to say in round `number`."""
+        if type(self.sender) is SendAll:
+            return known
         return self.sender.said(Turn(known, self.coder.codec, number, agents, places))

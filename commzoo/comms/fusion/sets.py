@@ -41,7 +41,11 @@ class Sets(NamedTuple):
 
     @classmethod
     def empty(cls, rows: int, capacity: int, width: int) -> Sets:
-        return cls.untagged(np.zeros((rows, capacity, width), np.float32), np.zeros(rows, np.int64))
+        objects, tags = (
+            np.zeros((rows, capacity, width), np.float32),
+            np.zeros((rows, capacity, TAGS), np.uint16),
+        )
+        return cls(objects, np.zeros(rows, np.int64), tags)
 
     @classmethod
     def of_tensor(cls, objects: Tensor, sizes: Array, tags: Array) -> Sets:
@@ -54,7 +58,7 @@ class Sets(NamedTuple):
     @property
     def mask(self) -> Array:
         """bool [rows, n]: which slots hold an object."""
-        return np.arange(self.objects.shape[1]) < self.sizes[:, None]
+        return _filled(self.sizes, self.objects.shape[1])
 
     def take(self, rows: Array) -> Sets:
         """A copy of these `rows`, without gradients."""
@@ -84,6 +88,15 @@ class Sets(NamedTuple):
 
 
 @njit(cache=True, nogil=True)
+def _filled(sizes: Array, slots: int) -> Array:
+    mask = np.empty((len(sizes), slots), np.bool_)
+    for row in range(len(sizes)):
+        for i in range(slots):
+            mask[row, i] = i < sizes[row]
+    return mask
+
+
+@njit(cache=True, nogil=True)
 def _compact(objects: Array, tags: Array, keep: Array) -> tuple[Array, Array, Array]:
     kept, kept_tags, sizes = np.zeros_like(objects), np.zeros_like(tags), np.zeros(len(keep), np.int64)
     for row in range(len(keep)):
@@ -97,6 +110,34 @@ def _compact(objects: Array, tags: Array, keep: Array) -> tuple[Array, Array, Ar
                 size += 1
         sizes[row] = size
     return kept, sizes, kept_tags
+
+
+@njit(cache=True, nogil=True)
+def gather_sensed(
+    sensed: Array,
+    mask: Array,
+    identities: Array,
+    noisy: bool,
+    signed: bool,
+    bounds: Array,
+    objects: Array,
+    sizes: Array,
+    tags: Array,
+) -> bool:
+    """Fill the last three, which are empty sets with room, and say whether all values lie in `bounds`."""
+    inside = True
+    for row in range(len(mask)):
+        size = np.uint64(0)
+        for i in range(mask.shape[1]):
+            if mask[row, i]:
+                for c in range(objects.shape[2]):
+                    objects[row, size, c] = value = sensed[row, i, c]
+                    inside &= (bounds[0, c] <= value) & (value <= bounds[1, c])
+                tags[row, size, SENSORS] = 1 << identities[row] % SENSOR_BITS if noisy else 0
+                tags[row, size, SENDER] = identities[row] if signed else 0
+                size += np.uint64(1)
+        sizes[row] = size
+    return inside
 
 
 @njit(cache=True, nogil=True)

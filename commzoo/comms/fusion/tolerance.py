@@ -25,10 +25,11 @@ class Tolerance(NamedTuple):
     """Two copies may be of one object if sum_c (max(|gap_c| - drift_c * age gap, 0) / limit_c)^2 < 1.
 
     The limit is `radius`, widened by `static` in quadrature for each link that either copy has crossed,
-    and then by `unit` times the two copies' `ERRORS`.
+    and then by `unit` times the two copies' `ERRORS`. Where the drift is only what has been seen so far, an
+    object may outrun it by a `leap`: see `kernels.leaps`.
     """
 
-    columns: Array  # float32 [4, width]: radius, static, unit, drift
+    columns: Array  # float32 [5, width]: radius, static, unit, drift, leap
     forecast: Array  # as `Motion.forecast` gives it, or empty where nothing moves
 
     @classmethod
@@ -40,19 +41,26 @@ class Tolerance(NamedTuple):
         static: Array | float = 0.0,
         unit: Array | float = 0.0,
         motion: Motion | None = None,
+        leap: Array | float = 0.0,
     ) -> Tolerance:
         """From the filter's `radius` [width], and the deviations that a sensor and a link add to a column."""
         noise, static = np.broadcast_to(noise, radius.shape), np.broadcast_to(static, radius.shape)
         reach = squared_reach(int(np.count_nonzero(noise + static)))
         radius = np.maximum(radius, np.sqrt(2 * reach) * noise)
         moves = motion is not None and motion.drift.any()
-        columns = np.broadcast_arrays(radius, np.sqrt(reach) * static, unit, motion.drift if motion else 0)
+        drift = motion.drift if motion else 0
+        columns = np.broadcast_arrays(radius, np.sqrt(reach) * static, unit, drift, leap)
         forecast = motion.forecast(noise) if motion and moves else _NO_FORECAST
         return cls(np.array(columns, np.float32), forecast)
 
     @property
     def radius(self) -> Array:
         return self.columns[0]
+
+    @property
+    def still(self) -> bool:
+        """Whether objects are taken not to move."""
+        return not self.columns[3:].any()
 
     def limit(self, errors: Array) -> Array:
         """[..., width]: for copies whose errors add up to `errors` [...], on a channel without noise."""

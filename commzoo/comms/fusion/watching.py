@@ -13,7 +13,7 @@ from commzoo.envs.engine.jit import njit
 type Array = np.ndarray
 _WINDOW = 32  # steps that are kept, and the most that pass between two fits
 _FULLEST = 256  # objects in a frame, beyond which no more are added
-_FIRST_DRIFT = 0.3  # of a column's scale: a guess, until an object has been seen twice
+FIRST_DRIFT = 0.3  # of a column's scale: a guess, for an object that has not been seen to move
 
 
 @njit(cache=True, nogil=True)
@@ -30,7 +30,7 @@ class Watcher:
 
     def __init__(self, scale: Array, noise: Array) -> None:
         self._scale, self._noise = scale, noise
-        self.motion = Motion.bounded_by(_FIRST_DRIFT * scale)
+        self.motion = Motion.bounded_by(FIRST_DRIFT * scale)
         self.steps = 0
         self._frames: dict[int, dict[int, Array]] = {}  # by step, then by sensor
         self._fitted_at, self._fits, self._held, self._news = 0, 0, 0, False

@@ -5,12 +5,13 @@ import numpy as np
 from commzoo.comms.fusion.sets import AGE, ERROR, ERRORS, HOPS, SENSORS, TAGS
 from commzoo.comms.kernels.assignment import assign
 from commzoo.comms.kernels.following import DOUBT, GAIN, LEAD, SIGMAS, follow
+from commzoo.comms.kernels.leaps import match_leaps
 from commzoo.comms.kernels.simd import below, load, lowest_bit, magnitude
 from commzoo.envs.engine.jit import njit
 
 type Array = np.ndarray
 
-_RADIUS, _STATIC, _UNIT, _DRIFT = range(4)  # the rows of `Tolerance.columns`
+_RADIUS, _STATIC, _UNIT, _DRIFT, _LEAP = range(5)  # the rows of `Tolerance.columns`
 _ROOM = 1024  # objects that an agent collects before it sheds the least wanted; it bounds a link's cost
 _BLOCK = 16  # objects that one instruction compares with a newcomer
 _COMMON_WIDTH = 6  # that of the shipped schemes
@@ -135,11 +136,13 @@ def merge_sets(
     out_moving: Array,
     index: Array,
     dropped: Array,
+    changed: Array,
 ) -> None:
-    """Fill the last six arguments; `fusion.merge.merge` says what they mean, and states the rules.
+    """Fill the last seven arguments; `fusion.merge.merge` says what they mean, and states the rules.
 
-    Those named `moving` are `Sets.velocities`, or empty. Indices that come from data are unsigned, which
-    spares each use the test for a negative one.
+    Those named `moving` are `Sets.velocities`, or empty. With an empty `index`, the results take the place
+    of what is held. Indices that come from data are unsigned, which spares each use the test for a
+    negative one.
     """
     rows, capacity, width = len(out), out.shape[1], len(fixed_width) if len(fixed_width) else out.shape[2]
     room, following = _ROOM + max(capacity, held.shape[1]) + sent.shape[1], len(forecast) > 0
@@ -149,11 +152,18 @@ def merge_sets(
     first, partner = np.zeros(sent.shape[1] + 1, np.int64), np.empty(sent.shape[1], np.int64)
     candidate, benefit = np.empty(sent.shape[1] * room, np.int32), np.empty(sent.shape[1] * room, np.float32)
     wanted_by, static = np.full(room, -1), columns[_STATIC].any()
+    in_place, leaps, shed = not len(index), columns[_LEAP].any(), False
     moved, limit = np.empty(width, np.float32), np.empty(width, np.float32)
     precision = 1 / np.square(columns[_RADIUS])
     radius_0, static_0, unit_0, drift_0 = columns[0, 0], columns[1, 0], columns[2, 0], columns[3, 0]
 
     for row in range(rows):
+        mail = 0
+        for message in range(start[row], start[row + 1]):
+            mail += sent_count[np.uint64(source[message])]
+        changed[row] = False
+        if in_place and not mail:
+            continue
         size, oldest, furthest, coarsest = held_count[row], np.int64(0), np.int64(0), np.int64(0)
         for i in range(size):
             origin[i] = row * held.shape[1] + i
@@ -169,6 +179,8 @@ def merge_sets(
         for message in range(start[row], start[row + 1]):
             m = np.uint64(source[message])
             count = sent_count[m]
+            if not count:
+                continue
             if size + count > room:
                 _shed(x, tags, moving, origin, size, capacity, place[row])
                 dropped[row] = max(dropped[row], size - capacity)
@@ -215,6 +227,8 @@ def merge_sets(
                 ours, message_parts = (x, tags, moving), (sent[m, :count], sent_tags[m], theirs_moving)
                 _weigh(*ours, *message_parts, columns, forecast, skew, first, candidate, benefit)
                 assign(first, candidate, benefit, count, size, partner)
+            if leaps:
+                match_leaps(x, tags, size, sent[m, :count], sent_tags[m], columns[_LEAP], skew, partner)
 
             for j in range(count):
                 age, hops = np.int64(sent_tags[m, j, AGE]), np.int64(sent_tags[m, j, HOPS])
@@ -255,9 +269,10 @@ def merge_sets(
                             x[c, k] += share * (sent[m, j, c] - x[c, k])
                         tags[k, HOPS], tags[k, ERROR] = max(hops, tags[k, HOPS]), max(code, tags[k, ERROR])
                         tags[k, SENSORS] |= sensors
+                        changed[row] = True
                     if averaged or not wins:
                         continue
-                origin[k] = rows * held.shape[1] + source[message] * sent.shape[1] + j
+                changed[row], origin[k] = True, rows * held.shape[1] + source[message] * sent.shape[1] + j
                 for t in range(TAGS):
                     tags[k, t] = sent_tags[m, j, t]
                 for c in range(width):
@@ -266,8 +281,11 @@ def merge_sets(
         if size > capacity:
             _shed(x, tags, moving, origin, size, capacity, place[row])
             dropped[row] = max(dropped[row], size - capacity)
+        shed |= dropped[row] > 0
+        if in_place and not changed[row] and not following:
+            continue
         out_count[row] = min(size, capacity)
-        for i in range(capacity):
+        for i in range(0 if in_place else capacity):
             index[row, i] = origin[i] if i < size else -1
         for i in range(out_count[row]):
             for c in range(width):
@@ -276,3 +294,5 @@ def merge_sets(
                 out_tags[row, i, t] = tags[i, t]
             for c in range(moving.shape[1]):
                 out_moving[row, i, c] = moving[i, c]
+    if shed:
+        changed[:] = True

@@ -1,17 +1,20 @@
 """What lies between a sender and a receiver: which messages arrive, when, and how damaged."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Annotated, NamedTuple
 
 import numpy as np
+import torch
 
 from commzoo.envs.engine.jit import njit
-from commzoo.envs.rng import keyed, normal_pair, random
+from commzoo.envs.rng import keyed, random
 from commzoo.errors import UsageError
 from commzoo.options import Between, Fraction, NonNegative, Options
 
 type Array = np.ndarray
 _LOSS, _NOISE, _OWN = range(3)  # each purpose has its own random numbers
+_DRAW_BITS = 15  # of each quarter of a random word, for one number of noise
 
 
 class Traffic(NamedTuple):
@@ -89,7 +92,14 @@ class Channel(Options):
 
     def static(self, streams: Array, links: Array, tick: Array, size: int) -> Array:
         """float32 [edges, size]: the noise on each link's copy of a message."""
-        return _static(streams, links, tick, size, self.noise)
+        return _static(streams, links, tick, size, np.full(links.shape[1], size), self.noise, _quantiles())
+
+    def static_on(self, streams: Array, links: Array, tick: Array, size: int, used: Array) -> Array:
+        """`static` as a new array, of which only the first `used` [edges] numbers in each row are wanted."""
+        if type(self).static is Channel.static:
+            return _static(streams, links, tick, size, used, self.noise, _quantiles())
+        noise = self.static(streams, links, tick, size)
+        return np.array(np.broadcast_to(noise, (len(used), size)), np.float32, order="C")
 
 
 # Draws are functions of the link and the tick alone. So the channel needs no state for each link,
@@ -114,16 +124,30 @@ def _arrives(streams: Array, links: Array, tick: Array, loss: float, redraw: flo
     return arrives
 
 
+@cache
+def _quantiles() -> Array:
+    """The standard normal's, out to 4.2. Looking one up is many times quicker than a logarithm."""
+    count = 2**_DRAW_BITS
+    return torch.special.ndtri((torch.arange(count, dtype=torch.float64) + 0.5) / count).float().numpy()
+
+
 @njit(cache=True, nogil=True)
-def _static(streams: Array, links: Array, tick: Array, size: int, deviation: float) -> Array:
-    noise, rng = np.empty((links.shape[1], size + 1), np.float32), np.empty(1, np.uint64)
+def _static(
+    streams: Array, links: Array, tick: Array, size: int, used: Array, deviation: float, quantiles: Array
+) -> Array:
+    noise, spread = np.empty((links.shape[1], size), np.float32), np.float32(deviation)
+    drawn, bits, last = np.empty(size + 3, np.float32), np.uint64(16), np.uint64(len(quantiles) - 1)
     for edge in range(len(noise)):
         sender, receiver = links[0, edge], links[1, edge]
-        rng[0] = keyed(keyed(keyed(streams[sender], _NOISE), streams[receiver]), tick[sender])
-        for k in range(0, size, 2):
-            a, b = normal_pair(rng)
-            noise[edge, k], noise[edge, k + 1] = deviation * a, deviation * b
-    return noise[:, :size]
+        message = keyed(keyed(keyed(streams[sender], _NOISE), streams[receiver]), tick[sender])
+        for k in range((used[edge] + 3) // 4):
+            word = keyed(message, k)
+            for quarter in range(4):
+                drawn[np.uint64(4 * k + quarter)] = quantiles[word & last]
+                word >>= bits
+        for k in range(used[edge]):
+            noise[edge, k] = spread * drawn[k]
+    return noise
 
 
 @njit(cache=True, nogil=True)

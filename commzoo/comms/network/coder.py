@@ -56,6 +56,10 @@ class Coder:
             messages = self.measured(messages, sets)
         return messages, np.full(len(sets.sizes), 4 * self.codec.latent)
 
+    def transmit_some(self, sets: Sets, moment: Moment, needed: Array) -> tuple[Messages, Array]:
+        """`transmit`, but a message that is not `needed` [rows] may be left empty. Its length counts."""
+        return self.transmit(sets, moment)
+
     def arranged(self, sets: Sets) -> Sets:
         """`sets`, sorted only if the codec needs that."""
         return sets if self.codec.any_order else self.sorted(sets)

@@ -98,9 +98,19 @@ class LatentWire(Wire):
         usual = AGE in self._tags
         return self._usual if usual else _Layout(self.codec, self._budget, [AGE, HOPS, *self._tags])
 
-    def length(self, size: int) -> int:
-        """The bytes in a message of so many fresh objects."""
-        return int(self._usual.lengths[size])
+    @property
+    def lengths(self) -> Array:
+        """The bytes in a team's message, by its number of objects."""
+        return self._usual.lengths
+
+    @property
+    def whole(self) -> bool:
+        """Whether a team's message holds every object, and nothing of how far coding has moved it."""
+        return not (self.measures or self._usual.quantiser)
+
+    @property
+    def hops_travel(self) -> bool:
+        return HOPS in self._usual.tags
 
     def transmit(self, sets: Sets, moment: Moment) -> tuple[Messages, Array]:
         messages = self._coded(self._usual, sets, moment)[0]

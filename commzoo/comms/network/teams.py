@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,11 +12,12 @@ import torch
 from commzoo.comms.arrays import as_array
 from commzoo.comms.fusion.knowledge import Knowledge, Messaging
 from commzoo.comms.fusion.merge import Inboxes, inboxes
-from commzoo.comms.fusion.round import Broadcast, Carrier, Complete, Delivery, perfect_carrier
+from commzoo.comms.fusion.round import Broadcast, Carrier, Complete, Delivery, Round, perfect_carrier
 from commzoo.comms.fusion.sets import ERROR, HOPS, TAGS, Sets, error_code
 from commzoo.comms.network.channel import Traffic
 from commzoo.comms.network.coder import Coder, Messages
 from commzoo.comms.network.latent_wire import LatentWire
+from commzoo.comms.network.linear_coder import LinearCoder
 from commzoo.comms.network.senders import SendAll, sender_class
 from commzoo.comms.scheme import Scheme
 from commzoo.envs.rng import next_episode, streams
@@ -49,7 +51,8 @@ class _InFlight(NamedTuple):
     tick: Array
 
     def as_list(self) -> list[Any]:
-        return [self.rows, *self.messages, self.links, self.tick]
+        z, sizes, tags = self.messages
+        return [self.rows, torch.as_tensor(z), sizes, tags, self.links, self.tick]
 
     @classmethod
     def from_list(cls, saved: list[Any], coder: Coder) -> _InFlight:
@@ -89,7 +92,18 @@ class Network(Stateful):
         self.codec, self.messaging, self.channel = self.knowledge.codec, messaging, messaging.channel
         self.team_size, self.size = team_size, n_teams * team_size
         self.sender = sender_class(messaging.send)(self.size)
-        self.sensor, self.coder = sensor, self.knowledge.wire
+        self.sensor, wire = sensor, self.knowledge.wire
+        self.linear = LinearCoder.of(wire)
+        self.coder: Coder = self.linear or wire
+        says_all = type(self.sender) is SendAll
+        self._in_place = says_all and bool(self.linear)  # then nothing else holds an array of what is known
+        whole = says_all and self.channel.perfect and type(wire) is LatentWire and wire.whole
+        self._settles, self._complete = whole and self.knowledge.settles, None
+        if whole and sensor.signed and not messaging.memory and team_size <= self.codec.capacity:
+            # An agent that has each teammate's observation, fresh and whole, has nothing more to learn.
+            self._complete = Complete(team_size, int(wire.lengths[team_size]))  # type: ignore[attr-defined]
+        self._everyone = np.arange(self.size)
+        self._identities = self._everyone % team_size
         self.seed(None)
 
     def seed(self, seed: int | None) -> None:
@@ -104,15 +118,19 @@ class Network(Stateful):
         used = rows[self.ticks[rows] > 0]
         self.streams[used], self.ticks[used] = next_episode(self.streams[used]), 0
         self.steps[rows] = 0
-        self.sender.reset(rows)
         if self.knowledge.watcher and rows[0] < _WATCHED:  # no object is followed into another episode
             self.knowledge.watcher.advance()
+        if len(rows) == self.size:
+            self._in_flight: deque[_SentInStep] = deque()
+        self.forget(rows)
+
+    def forget(self, rows: Array) -> None:
+        """These agents make way for newcomers, who remember nothing and get no message that is on its way."""
+        self.sender.reset(rows)
         empty = Sets.empty(len(rows), self.codec.capacity, self.codec.width)
         if len(rows) == self.size:
             self.known = empty
-            self._in_flight: deque[_SentInStep] = deque()
-            return
-        if self.messaging.memory:
+        elif self.messaging.memory:
             self.known = self.known.replaced(rows, empty)
         for step in self._in_flight:
             for sent in step:
@@ -144,7 +162,6 @@ class Network(Stateful):
         )
         self.sender.load_state_dict(state.get("sender", {}))
 
-    @torch.no_grad()
     def step(
         self,
         objects: Array,
@@ -163,10 +180,12 @@ class Network(Stateful):
         tells the channel where the agents are, if `places` does not. With each agent's `own` `self`,
         it can tell which objects it should have sensed.
         """
-        rows = np.arange(self.size) if rows is None else rows
+        rows = self._everyone if rows is None else rows
         joining = len(rows) < self.size
-        sensed, clipped = self.knowledge.sensed(objects, mask, rows % self.team_size)
-        self.steps[rows] += 1
+        chosen = rows if joining else slice(None)
+        sensed, clipped = self.knowledge.sensed(objects, mask, self._identities[: len(rows)])
+        self.steps[chosen] += 1
+        places = None if places is None else np.ascontiguousarray(places)
         self._watch(sensed, rows)
         viewpoints = self.sensor.viewpoints(own) if own is not None and self.knowledge.sensing else None
         before = self.known.take(rows) if joining else self.known
@@ -174,22 +193,20 @@ class Network(Stateful):
         if self.shuffled:
             links = np.stack([(links[0] + self.team_size) % len(rows), links[1]])
         carrier = self._carrier(rows, links, places if radios is None else radios)
-        round_ = self.knowledge.round(self.sender, viewpoints)
-        rounds, complete = self.messaging.rounds, self._complete()
-        outcome = round_.run(begun.sets, carrier, rounds, places, rows, self.steps[rows], complete)
+        merge = partial(self.knowledge.merge, viewpoints=viewpoints, in_place=self._in_place)
+        rounds, steps = self.messaging.rounds, self.steps[chosen]
+        with nullcontext() if self._in_place else torch.no_grad():
+            outcome = Round(self.coder, merge, self.sender).run(
+                begun.sets, carrier, rounds, places, rows, steps, self._complete, self._settles
+            )
         if self.messaging.memory:
             self.known = self.known.replaced(rows, outcome.known) if joining else outcome.known
         dropped = np.maximum(begun.dropped, outcome.dropped)
-        known = outcome.known._replace(objects=self.knowledge.now(outcome.known), velocities=None)
-        return known, dict(zip(INFO_KEYS, (outcome.bytes_sent, dropped, clipped), strict=True))
-
-    def _complete(self) -> Complete | None:
-        """An agent that has each teammate's observation, fresh and whole, has nothing more to learn."""
-        whole = self.channel.perfect and self.channel.budget is None and type(self.sender) is SendAll
-        fresh = self.sensor.signed and not self.messaging.memory and self.team_size <= self.codec.capacity
-        if whole and fresh and isinstance(self.coder, LatentWire):
-            return Complete(self.team_size, self.coder.length(self.team_size))
-        return None
+        now = self.knowledge.now(outcome.known)
+        known = Sets(
+            now.copy() if now is self.known.objects else now, outcome.known.sizes, outcome.known.tags
+        )
+        return known, {"bytes_sent": outcome.bytes_sent, "dropped": dropped, "clipped": clipped}
 
     def _watch(self, sensed: Sets, rows: Array) -> None:
         if watcher := self.knowledge.watcher:
@@ -256,6 +273,15 @@ class Network(Stateful):
             return Delivery(sent.messages, Inboxes(start, source), self.channel.delay)
         # Every receiver gets a copy of its own.
         links = np.stack([senders, np.repeat(listening, np.diff(start))])
-        noise = self.channel.static(self.streams, links, sent.tick, self.coder.numbers)
-        copies = self.coder.noisy_copies(sent.messages, source, noise)
+        copies: Messages | Sets
+        if self.linear:
+            numbers, used = (
+                self.codec.capacity * self.codec.width,
+                self.codec.width * sent.messages.sizes[source],
+            )
+            noise = self.channel.static_on(self.streams, links, sent.tick, numbers, used)
+            copies = self.linear.distorted(sent.messages, source, noise, self.channel.delay)
+        else:
+            noise = self.channel.static(self.streams, links, sent.tick, self.coder.numbers)
+            copies = self.coder.noisy_copies(sent.messages, source, noise)
         return Delivery(copies, Inboxes(start, np.arange(len(source))), self.channel.delay)

@@ -1,5 +1,7 @@
 """A batch whose agents observe what they know after rounds of messages."""
 
+from typing import Any
+
 import numpy as np
 
 from commzoo.comms.fusion.knowledge import Messaging
@@ -8,7 +10,7 @@ from commzoo.comms.network.teams import Network, bytes_needed
 from commzoo.comms.scheme import Scheme
 from commzoo.comms.wrappers.knowledge import KnowledgeWorlds
 from commzoo.comms.wrappers.perceived import perceived
-from commzoo.envs.worlds import View, Worlds
+from commzoo.envs.worlds import Step, View, Worlds
 
 type Array = np.ndarray
 
@@ -25,6 +27,7 @@ class FusedWorlds(KnowledgeWorlds):
         self.claim_memory(self.n_agents * agent, link)
         self.network = Network(scheme, messaging, self.sensor, self.n_worlds, self.n_agents)
         self.rounds = messaging.rounds
+        self._agents = np.arange(self.network.size).reshape(self.n_worlds, self.n_agents)
 
     def reset(self, seed: int | None = None) -> View:
         view = self.inner.reset(seed)
@@ -32,11 +35,21 @@ class FusedWorlds(KnowledgeWorlds):
             self.network.seed(seed)
         return self.seen(view, fresh=True)
 
+    def advance(self, actions: Any) -> Step:
+        """Whoever takes over a row starts with nothing of what its last agent knew."""
+        self._inner_step = step = self.inner.advance(actions)
+        if step.replaced is not None and step.replaced.any():
+            self.network.forget(np.flatnonzero(step.replaced))
+        view = self.seen(step.final, fresh=False)
+        if step.own_turns is not None and (left := step.left).any():
+            self.network.forget(np.flatnonzero(left))
+        return step._replace(view=view, final=view)
+
     def links_in_use(self, view: View) -> Array:
         return self._in_reach(view)[:, : None if self.rounds else 0]
 
     def _in_reach(self, view: View) -> Array:
-        radios = self._radios(view, np.arange(self.n_worlds))
+        radios = self._radios(view, self._all_worlds)
         return in_reach(self.network.channel, view.links, radios, self.walls())
 
     def _radios(self, view: View, worlds: Array) -> Array | None:
@@ -47,14 +60,15 @@ class FusedWorlds(KnowledgeWorlds):
 
     def _among(self, view: View, worlds: Array) -> tuple[Array, Array]:
         """The rows of the chosen `worlds`, and their links as indices into those."""
-        rows = (worlds[:, None] * self.n_agents + np.arange(self.n_agents)).ravel()
         links = self._in_reach(view)
-        if len(worlds) < self.n_worlds:
-            links = np.searchsorted(rows, links[:, np.isin(links[0] // self.n_agents, worlds)])
-        return rows, links
+        if len(worlds) == self.n_worlds:
+            return self._agents.ravel(), links
+        rows, index = self._agents[worlds].ravel(), np.full(self.network.size, -1)
+        index[rows] = np.arange(len(rows))
+        return rows, index[links.compress(index[links[0]] >= 0, axis=1)]
 
     def _observe(self, view: View, worlds: Array, fresh: bool) -> tuple[dict, dict[str, Array]]:
-        own, objects, mask = (self._rows(view.obs[key], worlds) for key in ("self", "objects", "mask"))
+        own, objects, mask = [self._rows(view.obs[key], worlds) for key in ("self", "objects", "mask")]
         rows, links = self._among(view, worlds)
         if fresh:
             self.network.clear(rows)

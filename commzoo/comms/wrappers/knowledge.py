@@ -10,6 +10,7 @@ from commzoo.comms.fusion.sets import AGE, MAX_TAG, Sets
 from commzoo.comms.network.teams import Network
 from commzoo.comms.wrappers.observing import BOUND, ObservationWrapper
 from commzoo.comms.wrappers.perceived import PerceivedWorlds
+from commzoo.envs.engine.jit import njit
 from commzoo.envs.worlds import Step, View, Worlds
 
 type Array = np.ndarray
@@ -19,6 +20,13 @@ def _with_action_mask(view: View) -> View:
     return (
         view if view.action_mask is None else view._replace(obs=view.obs | {"action_mask": view.action_mask})
     )
+
+
+@njit(cache=True, nogil=True)
+def _fill_masks_and_ages(sizes: Array, tags: Array, mask: Array, age: Array) -> None:
+    for row in range(len(sizes)):
+        for i in range(sizes[row]):
+            mask[row, i], age[row, i] = True, tags[row, i, AGE]
 
 
 class KnowledgeWorlds(ObservationWrapper):
@@ -69,9 +77,11 @@ class KnowledgeWorlds(ObservationWrapper):
         return _with_action_mask(super().restart(step._replace(final=step.final._replace(obs=known))))
 
     def _shaped(self, own: Array, known: Sets, info: dict[str, Array]) -> tuple[dict, dict[str, Array]]:
-        age = known.tags[..., AGE].astype(np.float32)
-        own, mask = own.astype(self.units.dtype, copy=False), known.mask
-        objects = self.units.restored(known.objects, mask)
+        """Observations and info by world and agent. They may take over the objects of `known`."""
+        mask, age = np.zeros(known.tags.shape[:2], bool), np.zeros(known.tags.shape[:2], np.float32)
+        _fill_masks_and_ages(known.sizes, known.tags, mask, age)
+        own = own.astype(self.units.dtype, copy=False)
+        objects = self.units.restored(known.objects, mask) if self.units.far else known.objects
         obs = {"self": own, "objects": objects, "mask": mask, "age": age}
         return (
             {key: value.reshape(-1, self.n_agents, *value.shape[1:]) for key, value in obs.items()},

@@ -23,6 +23,7 @@ class ObservationWrapper(WorldsWrapper):
         if not isinstance(inner.observation_space, spaces.Dict):
             raise UsageError("this batch is wrapped already")
         self.own_space: Any = inner.observation_space["self"]
+        self._all_worlds = np.arange(self.n_worlds)
 
     @abstractmethod
     def _observe(self, view: View, worlds: Array, fresh: bool) -> tuple[Any, dict[str, Array]]:
@@ -44,7 +45,7 @@ class ObservationWrapper(WorldsWrapper):
 
     def seen(self, view: View, fresh: bool) -> View:
         """What agents observe after one more step, in which `inner` shows `view`."""
-        obs, info = self._observe(view, np.arange(self.n_worlds), fresh)
+        obs, info = self._observe(view, self._all_worlds, fresh)
         return view._replace(obs=obs, info={**view.info, **info})
 
     def claim_observations(self) -> None:

@@ -11,6 +11,7 @@ from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
+from commzoo.comms.frame import OwnLatents
 from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.network.channel import Channel
 from commzoo.comms.network.links import in_reach
@@ -20,9 +21,9 @@ from commzoo.comms.scheme import Scheme, load
 from commzoo.comms.wrappers.fused import FusedWorlds
 from commzoo.comms.wrappers.latents import LatentWorlds, latent_observations, latent_space
 from commzoo.comms.wrappers.perceived import Perceiver
+from commzoo.comms.wrappers.sources import source_of
 from commzoo.envs.external.adapted import as_parallel_env
-from commzoo.envs.external.follower import Follower, Geometry, OfEnv, layout_of
-from commzoo.envs.external.links import links_among
+from commzoo.envs.external.follower import Geometry, OfEnv, layout_of
 from commzoo.envs.external.vmas import VmasWorlds, is_vmas
 from commzoo.envs.worlds import Snapshot, Worlds
 from commzoo.errors import UsageError
@@ -33,8 +34,8 @@ class CommunicatingEnv(BaseParallelWrapper):
 
     def __init__(self, env: ParallelEnv, scheme: Scheme, messaging: Messaging, geometry: Geometry) -> None:
         super().__init__(env)
-        self._layout = layout = layout_of(env, geometry)
-        self._follower = Follower(env, layout, geometry)
+        layout = layout_of(env, geometry)
+        self._source = source_of(env, layout, geometry)
         self._perceiver, self._sensor, own_spaces = None, layout.sensor, layout.own_spaces
         if scheme.perception:
             self._perceiver = perceiver = Perceiver(scheme.perception, layout.sensor, len(layout.agents))
@@ -43,9 +44,13 @@ class CommunicatingEnv(BaseParallelWrapper):
         self.network = Network(scheme, messaging, self._sensor, 1, len(layout.agents))
         start = layout.own_start
         latent = start + max(own.shape[0] for own in own_spaces.values()) + np.arange(scheme.codec.latent)
+        self._agents, self._units = layout.agents, self.network.knowledge.units
+        self._encoder = OwnLatents(self.network.codec, self._sensor.frame)
         self._columns = {
             agent: np.r_[start : start + own.shape[0], latent] for agent, own in own_spaces.items()
         }
+        if all(len(each) == latent[-1] + 1 for each in self._columns.values()):
+            self._columns = {}  # each agent's observation is its whole row
         self.observation_spaces = {
             agent: latent_space(own, scheme.codec) for agent, own in own_spaces.items()
         }
@@ -54,14 +59,14 @@ class CommunicatingEnv(BaseParallelWrapper):
         return self.observation_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
-        observations, infos = self._follower.reset(seed, options)
+        observations, infos = self._source.reset(seed, options)
         if seed is not None:
             self.network.seed(seed)
         self.network.clear(np.arange(self.network.size))
         return self._talk(observations, infos)
 
     def step(self, actions: Mapping[Any, Any]) -> tuple[dict, Mapping, Mapping, Mapping, dict]:
-        observations, rewards, terminations, truncations, infos = self._follower.step(actions)
+        observations, rewards, terminations, truncations, infos = self._source.step(actions)
         observations, infos = self._talk(observations, infos)
         return observations, rewards, terminations, truncations, infos
 
@@ -75,32 +80,43 @@ class CommunicatingEnv(BaseParallelWrapper):
         inner, network = Snapshot.opened(self, snapshot)
         self.env.restore(inner)
         self.network.load_state_dict(network)
-        self._follower.join()
+        self._source.join()
 
     def _talk(self, observations: Mapping, infos: Mapping) -> tuple[dict, dict]:
-        layout, follower, network = self._layout, self._follower, self.network
-        sensed, sensor = follower.sensed, self._sensor
-        obs, (present,) = layout.sets(sensed), sensed.present
-        obs = self._perceiver(obs) if self._perceiver else obs
-        own, objects, mask = obs["self"][0], obs["objects"][0], obs["mask"][0]
-        own = own.astype(network.knowledge.units.dtype, copy=False)
-        links, centre = links_among(sensed.present, [follower.links()]), sensor.centre(own)
-        places = sensed.places[0] if layout.placed else centre
-        batch = getattr(self.env.unwrapped, "batch", None)
-        links = in_reach(network.channel, links, places, batch.walls() if isinstance(batch, Worlds) else None)
-        known, info = network.step(objects, mask, links, centre, radios=places, own=own)
-        flat = latent_observations(
-            network.codec, sensor.frame, own, network.knowledge.objects(known), known.mask
-        )
-        counts = {key: (values * present).tolist() for key, values in info.items()}
+        network, sight = self.network, self._source.sight()
+        if self._perceiver:
+            coded = self._perceiver({"self": sight.own, "objects": sight.objects, "mask": sight.mask})
+            sight = sight._replace(own=coded["self"], objects=coded["objects"])
+        own, centre = sight.own.astype(self._units.dtype, copy=False), self._sensor.centre(sight.own)
+        links, radios = sight.links, centre if sight.places is None else sight.places
+        if network.channel.range is not None or network.channel.walls:
+            batch = getattr(self.env.unwrapped, "batch", None)
+            links = in_reach(
+                network.channel, links, radios, batch.walls() if isinstance(batch, Worlds) else None
+            )
+        if sight.replaced:
+            network.forget(np.array(sight.replaced))
+        known, info = network.step(sight.objects, sight.mask, links, centre, radios=radios, own=own)
+        if sight.left:
+            network.forget(np.array(sight.left))
+        mask = known.mask
+        objects = self._units.restored(known.objects, mask) if self._units.far else known.objects
+        flat = latent_observations(self._encoder, own, objects, mask)
+        counts = [
+            (each if sight.present is None else each * sight.present).tolist() for each in info.values()
+        ]
         observations, infos = dict(observations), dict(infos)
-        for row, agent in enumerate(layout.agents):
-            if agent not in observations:
-                continue
-            observations[agent] = flat[row].take(self._columns[agent])
-            infos[agent] = {**infos.get(agent, {}), **{key: values[row] for key, values in counts.items()}}
-            if agent in follower.masks:
-                infos[agent]["action_mask"] = follower.masks[agent]
+        for agent, row, sent, dropped, clipped in zip(self._agents, flat, *counts, strict=True):
+            if agent in observations:
+                observations[agent] = row.take(self._columns[agent]) if self._columns else row
+                infos[agent] = {
+                    **infos.get(agent, {}),
+                    "bytes_sent": sent,
+                    "dropped": dropped,
+                    "clipped": clipped,
+                }
+        for agent, allowed in sight.action_masks.items():
+            infos[agent]["action_mask"] = allowed
         return observations, infos
 
 

@@ -59,6 +59,11 @@ class TaskEnv(ParallelEnv):
         return self._observations(view), self._infos(view, None)
 
     def step(self, actions: Mapping[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
+        step, rewards, terminations, truncations, infos = self.advance(actions)
+        return self._observations(step.view), rewards, terminations, truncations, infos
+
+    def advance(self, actions: Mapping[str, Any]) -> tuple[Step, dict, dict, dict, dict]:
+        """`step`, with the batch's own result in place of the agents' observations."""
         agents = self.agents
         if not agents:
             raise UsageError(NOT_RUNNING)
@@ -67,7 +72,7 @@ class TaskEnv(ParallelEnv):
         if terminated or truncated:
             self.agents = []
         return (
-            self._observations(step.view),
+            step,
             dict(zip(agents, step.reward.tolist()[0], strict=True)),
             dict.fromkeys(agents, terminated),
             dict.fromkeys(agents, truncated),

@@ -6,9 +6,10 @@ from plain import chain, same_set
 
 from commzoo import comms
 from commzoo.comms.fusion.knowledge import Messaging
+from commzoo.comms.fusion.merge import Inboxes, merge
 from commzoo.comms.fusion.motion import Motion
-from commzoo.comms.fusion.sets import TAGS
-from commzoo.comms.fusion.tolerance import squared_reach
+from commzoo.comms.fusion.sets import TAGS, Sets
+from commzoo.comms.fusion.tolerance import Tolerance, squared_reach
 from commzoo.comms.kernels.following import DOUBT, LEAD
 from commzoo.comms.network.teams import Network
 from commzoo.envs.sensor import Sensor
@@ -81,12 +82,53 @@ def test_the_forecast_gives_the_move_and_its_variance_that_simulation_does():
     assert known[:, DOUBT] == pytest.approx((moves - known[:, [LEAD]] * start).var(1), rel=0.03)
 
 
-def test_a_node_learns_anew_when_its_objects_start_to_move():
-    node, counts = comms.Node(SCHEME, 0, memory=3), []
-    for step in range(80):
-        node.observe(on_plane([0, 0], [5, 5], [9, 1]) + 0.1 * PLANE * max(step - 60, 0))
-        counts.append(len(node.known()))
-    assert set(counts[:60]) == set(counts[68:]) == {3}
+@pytest.mark.parametrize("movers", [1, 3])
+@pytest.mark.parametrize(
+    ("speed", "moving_steps", "noise", "silent"),
+    [(0.1, 40, 0, (51, 52)), (0.25, 1, 0, (51, 52)), (0.18, 5, 0.01, ())],
+)
+def test_objects_that_rest_and_then_move_are_held_once(movers, speed, moving_steps, noise, silent):
+    rng, nodes = np.random.default_rng(0), [comms.Node(SCHEME, i, memory=10, noise=noise) for i in range(3)]
+    for step in range(90):
+        places = on_plane([0, 0], [5, -5], [9, 1])
+        places[:movers] += speed * PLANE * np.clip(step - 50, 0, moving_steps)
+        for node, seen in zip(nodes, (places + noise * rng.standard_normal((3, 6)), [], []), strict=True):
+            node.observe(seen)
+        messages = [node.message() for node in nodes]
+        for sender, receiver in chain(3).T if step not in silent else ():
+            nodes[receiver].receive(messages[sender])
+        assert step < 1 or [len(node.known()) for node in nodes] == [3, 3, 3]
+
+
+def test_an_object_that_sets_off_in_an_unwatched_world_is_held_once():
+    network = Network(SCHEME, Messaging(memory=10), Sensor(6), 12, 2)
+    links, objects = (
+        np.array([np.arange(24), np.arange(24) ^ 1]),
+        np.tile(on_plane([0, 0], [4, 1]), (24, 1, 1)),
+    )
+    for step in range(20):
+        objects[22, 0, 0] += 0.2 * (step > 10)
+        known, _ = network.step(objects, (np.arange(24) % 2 == 0)[:, None].repeat(2, 1), links, None)
+        assert (known.sizes == 2).all()
+
+
+@pytest.mark.parametrize(
+    ("new", "other", "age", "leap", "count"),
+    [
+        (0.2, 9, 1, 0.3, 2),
+        (0.2, 9, 1, 0, 3),
+        (0.4, 9, 1, 0.3, 3),
+        (0.2, 0.5, 1, 0.3, 3),
+        (0.2, 9, 0, 0.3, 3),
+        (0.2, 9, 6, 0.3, 3),
+    ],
+)
+def test_only_a_near_recent_and_lone_pair_is_taken_for_a_leap(new, other, age, leap, count):
+    now, before = (
+        Sets.untagged(on_plane([x, 0], [other, 0])[None].astype("f4"), np.array([2])) for x in (new, 0)
+    )
+    mail, tolerance = Inboxes(np.arange(2), np.arange(1)), Tolerance.of(SCHEME.radius, leap=leap)
+    assert merge(now, before.older(age), mail, tolerance=tolerance, capacity=16).sets.sizes == [count]
 
 
 @pytest.mark.parametrize("head_start", [1, 7, 400, 1500])
