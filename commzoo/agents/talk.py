@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from commzoo.agents.models.readers import Inputs, Senses, SetReader
+from commzoo.comms.arrays import beside, to_numpy
+from commzoo.envs.engine.jit import njit
 
 type Array = np.ndarray
 _HIDDEN_SCALE = 0.3  # so that what an agent has heard does not drown what it senses itself
@@ -16,8 +18,18 @@ _HIDDEN_SCALE = 0.3  # so that what an agent has heard does not drown what it se
 
 def links_in(hears: Tensor) -> Tensor:
     """One round's bool [rows, team], for whole teams, as an `edge_index` over the rows."""
-    receiver, sender = hears.nonzero(as_tuple=True)
-    return torch.stack([sender + receiver - receiver % hears.shape[1], receiver])
+    return beside(hears, _links(to_numpy(hears)))
+
+
+@njit(cache=True, nogil=True)
+def _links(hears: Array) -> Array:
+    links, k, team = np.empty((2, hears.sum() + 1), np.int64), 0, hears.shape[1]
+    for receiver in range(len(hears)):
+        first = receiver - receiver % team
+        for sender in range(team):
+            links[0, k], links[1, k] = first + sender, receiver
+            k += hears[receiver, sender]
+    return links[:, :k].copy()
 
 
 class TalkInputs(NamedTuple):
@@ -72,7 +84,7 @@ class Talk(SetReader):
 
     def updated(self, hidden_states: Tensor, messages: Tensor, edge_index: Tensor) -> Tensor:
         heard = self.gather(hidden_states, messages, edge_index)
-        return _layer_norm(hidden_states + self.listen(torch.cat([hidden_states, heard], dim=1)).relu())
+        return _layer_norm(hidden_states + self.listen(torch.cat([hidden_states, heard], dim=1)).relu_())
 
 
 def _layer_norm(hidden_states: Tensor) -> Tensor:
@@ -85,7 +97,7 @@ def pass_messages(readers: Sequence[Talk], inputs: Sequence[Inputs]) -> list[Ten
     pooled = [
         reader.pooled(each.own, each.objects, each.mask) for reader, each in zip(readers, named, strict=True)
     ]
-    states = [_layer_norm(reader.embed(each).relu()) for reader, each in zip(readers, pooled, strict=True)]
+    states = [_layer_norm(reader.embed(each).relu_()) for reader, each in zip(readers, pooled, strict=True)]
     for hears in named[0].hears.unbind(1):
         rows, team = hears.shape
         messages, *others = (reader.speak(each) for reader, each in zip(readers, states, strict=True))

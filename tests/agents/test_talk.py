@@ -10,7 +10,7 @@ from toy_worlds import SENSES, Signs, taught, team_for
 import commzoo
 from commzoo import comms
 from commzoo.agents.evaluation import play
-from commzoo.agents.models.rivals import Attention, CommNet
+from commzoo.agents.models.rivals import Attention, CommNet, attention
 from commzoo.agents.talk import pass_messages
 from commzoo.agents.team import Mixed
 from commzoo.comms.fusion.knowledge import Messaging
@@ -126,3 +126,17 @@ def test_fine_tuning_starts_from_the_frozen_schemes_knowledge_and_changes_only_a
     trainer.update()
     moved = (trainer.team.actors[0].reader.codec.keys - keys).abs().max()
     assert 0 < moved < 1e-4 and torch.equal(scheme.codec.keys, keys)
+
+
+@pytest.mark.parametrize("size", [0, 3])
+def test_attention_and_its_gradient_are_pygs(size):
+    generator = torch.Generator().manual_seed(0)
+    queries, messages, of_out = (3 * torch.randn(20, n, generator=generator) for n in (size, 10, 10))
+    links = torch.randint(17, (2, 40), generator=generator)
+
+    def results(dtype):  # float64 takes PyG's route
+        given = [each.to(dtype).requires_grad_() for each in (queries, messages)]
+        gathered = attention(*given, links)
+        return [each.float() for each in (gathered, *torch.autograd.grad(gathered, given, of_out.to(dtype)))]
+
+    torch.testing.assert_close(results(torch.float64), results(torch.float32), rtol=1e-4, atol=1e-4)

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from commzoo.agents.models.distributions import Distribution, Head
+from commzoo.agents.models.gru import GRU
 from commzoo.agents.models.mlp import MLP
 from commzoo.agents.models.readers import Inputs, Reader, map_inputs
 from commzoo.agents.normaliser import Moments, Normaliser
@@ -68,7 +69,7 @@ class Actor(nn.Module):
     def __init__(self, group: Group, reader: Reader, hidden: int, recurrent: bool = False) -> None:
         super().__init__()
         self.members, self.reader, self.head = group.members, reader, Head(group.action_space)
-        self.cell = nn.GRUCell(reader.size, hidden) if recurrent else None
+        self.cell = GRU(reader.size, hidden) if recurrent else None
         self.hidden, self.size = hidden, reader.size + hidden * recurrent
         self.mlp = _mlp(self.size, hidden, self.head.size, 0.01)
 
@@ -115,11 +116,7 @@ class Actor(nn.Module):
         read = self.reader(*observed.inputs) if read is None else read
         if self.cell is None:
             return read
-        memory, memories = observed.memory[: len(read) // steps], []
-        for now, fresh in zip(read.chunk(steps), observed.fresh.chunk(steps), strict=True):
-            memory = self.cell(now, memory.masked_fill(fresh[:, None], 0))
-            memories.append(memory)
-        return torch.cat([read, torch.cat(memories)], dim=1)
+        return self.cell.sequences(read, observed.memory[: len(read) // steps], observed.fresh)
 
     def memory_in(self, features: Tensor) -> Tensor:
         return features[:, self.reader.size :]

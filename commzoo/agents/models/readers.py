@@ -20,7 +20,7 @@ from commzoo.errors import UsageError
 
 type Array = np.ndarray
 type Inputs = tuple[Tensor, ...]  # plain or named
-OBJECT_LAYERS = (64, 64)
+OBJECT_LAYERS = (32, 32)
 IDENTITIES = 16  # columns of a one-hot code; in a larger team, several agents share one
 SUMMARY = 16  # numbers that are read from a latent
 

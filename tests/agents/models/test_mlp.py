@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch import nn
 
+from commzoo.agents.models.gru import GRU
 from commzoo.agents.models.mlp import MLP, WIDEST
 from commzoo.agents.normaliser import Normaliser
 from commzoo.comms.kernels import cores
@@ -109,3 +110,20 @@ def test_gathered_rows_are_torchs(shape, dtype):
     assert torch.equal(rows_of(table, rows), table[rows])
     with pytest.raises(IndexError):
         rows_of(table, torch.tensor([9]))
+
+
+@pytest.mark.parametrize(
+    ("size", "hidden", "steps", "agents"), [(1, 1, 1, 1), (37, 64, 16, 7), (9, 21, 3, 50)]
+)
+def test_a_grus_sequences_and_their_gradient_are_those_of_torchs_cell(size, hidden, steps, agents, threads):
+    with seeded(0):
+        gru, inputs = GRU(size, hidden), (4 * torch.randn(steps * agents, size)).requires_grad_()
+        memory, fresh = torch.randn(agents, hidden), torch.rand(steps * agents) < 0.2
+        of_out = torch.randn(steps * agents, size + hidden)
+    # A memory that needs its gradient takes torch's route.
+    ours, theirs = (gru.sequences(inputs, each, fresh) for each in (memory, memory.clone().requires_grad_()))
+    assert type(ours.grad_fn) is not type(theirs.grad_fn)
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=3e-6)
+    assert_close(*(gradient_of(gru, each, of_out, inputs) for each in (ours, theirs)))
+    with torch.no_grad():
+        assert torch.equal(gru.sequences(inputs, memory, fresh), ours)
