@@ -9,8 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from commzoo.agents.models.readers import Inputs, Senses, SetReader
-from commzoo.comms.arrays import beside, to_numpy
-from commzoo.envs.engine.jit import njit
 
 type Array = np.ndarray
 _HIDDEN_SCALE = 0.3  # so that what an agent has heard does not drown what it senses itself
@@ -18,18 +16,8 @@ _HIDDEN_SCALE = 0.3  # so that what an agent has heard does not drown what it se
 
 def links_in(hears: Tensor) -> Tensor:
     """One round's bool [rows, team], for whole teams, as an `edge_index` over the rows."""
-    return beside(hears, _links(to_numpy(hears)))
-
-
-@njit(cache=True, nogil=True)
-def _links(hears: Array) -> Array:
-    links, k, team = np.empty((2, hears.sum() + 1), np.int64), 0, hears.shape[1]
-    for receiver in range(len(hears)):
-        first = receiver - receiver % team
-        for sender in range(team):
-            links[0, k], links[1, k] = first + sender, receiver
-            k += hears[receiver, sender]
-    return links[:, :k].copy()
+    receiver, sender = hears.nonzero(as_tuple=True)
+    return torch.stack([sender + receiver - receiver % hears.shape[1], receiver])
 
 
 class TalkInputs(NamedTuple):
@@ -70,9 +58,11 @@ class Talk(SetReader):
         return [each for each in self.parameters() if each not in sensing]
 
     def object_features(self, obs: Mapping[str, Array]) -> Array:
-        codec = self.senses.codec
-        placed = (obs["objects"] - codec.shift.numpy()) / codec.scale.numpy()
-        return np.concatenate([super().object_features(obs), placed], axis=2)
+        codec, own, present = self.senses.codec, super().object_features(obs), obs["mask"].nonzero()
+        features = np.zeros((*own.shape[:2], self.columns), np.float32)
+        placed = (obs["objects"][present] - codec.shift.numpy()) / codec.scale.numpy()
+        features[present] = np.concatenate([own[present], placed], axis=1)
+        return features
 
     def prepare(self, obs: Mapping[str, Array]) -> Inputs:
         own, objects, mask = super().prepare(obs)
@@ -85,6 +75,10 @@ class Talk(SetReader):
     def updated(self, hidden_states: Tensor, messages: Tensor, edge_index: Tensor) -> Tensor:
         heard = self.gather(hidden_states, messages, edge_index)
         return _layer_norm(hidden_states + self.listen(torch.cat([hidden_states, heard], dim=1)).relu_())
+
+
+def joined_features(pooled: Tensor, hidden_states: Tensor) -> Tensor:
+    return torch.cat([pooled, _HIDDEN_SCALE * hidden_states], dim=1)
 
 
 def _layer_norm(hidden_states: Tensor) -> Tensor:
@@ -108,4 +102,4 @@ def pass_messages(readers: Sequence[Talk], inputs: Sequence[Inputs]) -> list[Ten
             messages = messages.roll(-team, 0)
         links = links_in(hears)
         states = [reader.updated(each, messages, links) for reader, each in zip(readers, states, strict=True)]
-    return [torch.cat([own, _HIDDEN_SCALE * each], dim=1) for own, each in zip(pooled, states, strict=True)]
+    return [joined_features(own, each) for own, each in zip(pooled, states, strict=True)]

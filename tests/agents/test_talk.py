@@ -9,15 +9,18 @@ from toy_worlds import SENSES, Signs, taught, team_for
 
 import commzoo
 from commzoo import comms
+from commzoo.agents.algorithms.algorithm import flat_gradient
 from commzoo.agents.evaluation import play
-from commzoo.agents.models.rivals import Attention, CommNet, attention
+from commzoo.agents.models.rivals import Attention, CommNet
 from commzoo.agents.talk import pass_messages
 from commzoo.agents.team import Mixed
 from commzoo.comms.fusion.knowledge import Messaging
+from commzoo.comms.kernels import cores
 from commzoo.comms.wrappers.fused import FusedWorlds
 from commzoo.comms.wrappers.learned import MessagePassingWorlds
 from commzoo.jobs.setup.assembly import assembly
 from commzoo.jobs.setup.learning import Learning
+from commzoo.seeding import seeded
 
 RIVALS = [CommNet, Attention]
 
@@ -128,15 +131,23 @@ def test_fine_tuning_starts_from_the_frozen_schemes_knowledge_and_changes_only_a
     assert 0 < moved < 1e-4 and torch.equal(scheme.codec.keys, keys)
 
 
-@pytest.mark.parametrize("size", [0, 3])
-def test_attention_and_its_gradient_are_pygs(size):
-    generator = torch.Generator().manual_seed(0)
-    queries, messages, of_out = (3 * torch.randn(20, n, generator=generator) for n in (size, 10, 10))
-    links = torch.randint(17, (2, 40), generator=generator)
-
-    def results(dtype):  # float64 takes PyG's route
-        given = [each.to(dtype).requires_grad_() for each in (queries, messages)]
-        gathered = attention(*given, links)
-        return [each.float() for each in (gathered, *torch.autograd.grad(gathered, given, of_out.to(dtype)))]
-
-    torch.testing.assert_close(results(torch.float64), results(torch.float32), rtol=1e-4, atol=1e-4)
+@pytest.mark.parametrize("rival", RIVALS)
+@pytest.mark.parametrize(("teams", "team", "rounds"), [(1, 1, 1), (3, 4, 0), (50, 5, 3), (2, 101, 2)])
+def test_the_kernels_rounds_and_their_gradient_are_those_of_gather(rival, teams, team, rounds, monkeypatch):
+    monkeypatch.setattr(cores, "_LEAST_PART", 1)
+    with seeded(0):
+        reader, rows = rival(SENSES, 19, 21), teams * team
+        for layer in reader.embed, reader.speak, reader.listen:
+            torch.nn.init.normal_(layer.bias)
+        mask, hears = torch.rand(rows, 2) < 0.7, torch.rand(rows, rounds, team) < 0.4
+        inputs, of_out = (
+            (torch.randn(rows, 3), torch.randn(rows, 2, 14), mask, hears),
+            torch.randn(rows, reader.size),
+        )
+    with cores._cores.set(2):
+        both = reader(*inputs), pass_messages([reader], [inputs])[0]
+        with torch.no_grad():
+            torch.testing.assert_close(reader(*inputs), both[0])
+    torch.testing.assert_close(*both, rtol=1e-4, atol=1e-4)
+    gradients = (flat_gradient([*reader.parameters()], [each], [of_out]) for each in both)
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-3)

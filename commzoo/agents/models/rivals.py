@@ -1,75 +1,60 @@
-"""The end-to-end rivals of a frozen scheme."""
-
-from functools import cache
-from typing import Any
+"""The end-to-end rivals of a frozen scheme, on PyG."""
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 
+from commzoo.agents.models.mlp import WIDEST
 from commzoo.agents.models.readers import Senses
-from commzoo.agents.talk import Talk
-from commzoo.comms.arrays import kernels_take, to_numpy
-from commzoo.comms.kernels.attending import attend, attend_backwards
+from commzoo.agents.models.rounds import attended
+from commzoo.agents.talk import Talk, joined_features
+from commzoo.comms.arrays import kernels_take
+from commzoo.pyg import SimpleConv, softmax
 
 
-def attention(queries: Tensor, messages: Tensor, edge_index: Tensor) -> Tensor:
-    """sum_j softmax_j(query . signature_j) message_j, for each row. A signature starts its message.
+class _Rival(Talk):
+    """On the CPU, a lone team's rounds run as a kernel that does what `gather` says. A subclass's do not."""
 
-    On the CPU a kernel does this, as PyG's scatters would take longer than all of a rival's layers.
-    """
-    fits = len(queries) == len(messages) and queries.shape[1] <= messages.shape[1]
-    if fits and queries.dtype is messages.dtype is torch.float32 and kernels_take(messages):
-        return _Attention.apply(queries, messages, edge_index)
-    from commzoo.pyg import softmax
+    query: nn.Linear | None
 
-    sender, receiver = edge_index
-    signatures = messages[:, : queries.shape[1]].index_select(0, sender)
-    scores = (queries.index_select(0, receiver) * signatures).sum(1)
-    return _sum_over_links()(messages, edge_index, softmax(scores, receiver, num_nodes=len(messages)))
+    def forward(self, *inputs: Tensor) -> Tensor:
+        own, objects, mask, hears = inputs
+        small = max(self.embed.weight.shape) <= WIDEST and len(own) % hears.shape[2] == 0
+        if self.shuffled or type(self) not in (CommNet, Attention) or not (small and kernels_take(own)):
+            return super().forward(*inputs)
+        pooled = self.pooled(own, objects, mask)
+        return joined_features(pooled, attended(self, self.query, pooled, hears))
 
 
-@cache
-def _sum_over_links() -> nn.Module:
-    from commzoo.pyg import SimpleConv
-
-    return SimpleConv("sum")
-
-
-class _Attention(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, *given: Tensor) -> Tensor:
-        arrays = [*map(to_numpy, given)]
-        gathered, weights = attend(*arrays)
-        context.kept = *arrays, gathered, weights
-        return torch.from_numpy(gathered)
-
-    @staticmethod
-    @once_differentiable
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return *map(torch.from_numpy, attend_backwards(*context.kept, to_numpy(gradient))), None
-
-
-class CommNet(Talk):
+class CommNet(_Rival):
     """The mean of the messages heard (Sukhbaatar, Szlam and Fergus, 2016)."""
 
-    compiled = True
+    compiled, query = True, None
+
+    def __init__(self, senses: Senses, message: int, hidden: int) -> None:
+        super().__init__(senses, message, hidden)
+        self.mean = SimpleConv("mean")
 
     def gather(self, hidden_states: Tensor, messages: Tensor, edge_index: Tensor) -> Tensor:
-        return attention(messages.new_zeros(len(messages), 0), messages, edge_index)
+        return self.mean(messages, edge_index)
 
 
-class Attention(Talk):
-    """Scaled dot-product `attention`, as in TarMAC (Das and others, 2019).
+class Attention(_Rival):
+    """sum_j softmax_j(query . signature_j) message_j, as in TarMAC (Das and others, 2019).
 
     The signature is the first sixth of a message, and so counts among its bytes.
     """
 
     compiled = True
+    query: nn.Linear
 
     def __init__(self, senses: Senses, message: int, hidden: int) -> None:
         super().__init__(senses, message, hidden)
-        self.query = nn.Linear(hidden, max(message // 6, 1))
+        self.query, self.sum = nn.Linear(hidden, max(message // 6, 1)), SimpleConv("sum")
 
     def gather(self, hidden_states: Tensor, messages: Tensor, edge_index: Tensor) -> Tensor:
-        return attention(self.query(hidden_states) / self.query.out_features**0.5, messages, edge_index)
+        (sender, receiver), size = edge_index, self.query.out_features
+        signatures = messages[:, :size].index_select(0, sender)
+        scores = (
+            torch.linalg.vecdot(self.query(hidden_states).index_select(0, receiver), signatures) / size**0.5
+        )
+        return self.sum(messages, edge_index, softmax(scores, receiver, num_nodes=len(messages)))
