@@ -35,7 +35,7 @@ class Talk(SetReader):
     says how an agent gathers what it hears.
     """
 
-    talks = True
+    talks, compiled = True, False
     scheme_rate = 1e-3
     shuffled = False
     """Whether agents get the messages of another world, as a control."""

@@ -1,6 +1,6 @@
 """Proximal policy optimisation (Schulman and others, 2017)."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, ClassVar
@@ -24,7 +24,6 @@ from commzoo.agents.algorithms.waiting import WaitingCritic, waiting_features
 from commzoo.agents.models.networks import Actor, Critic
 from commzoo.agents.team import Team
 from commzoo.comms.arrays import beside, to_numpy
-from commzoo.comms.kernels.cores import on_each_core
 from commzoo.comms.kernels.gathering import rows_of
 from commzoo.envs.engine.jit import njit
 from commzoo.options import Between, Count, Fraction, NonNegative
@@ -111,20 +110,6 @@ def _optimiser(actor: Actor, critic: Critic, options: PPOOptions) -> Adam:
     return Adam(Weights(rest, rate), Weights(slow, scheme_rate), Weights(decayed, rate, options.decay))
 
 
-def _on_all_cores(
-    of_part: Callable[[Array], tuple[Tensor, Array]], minibatch: Array, cost: int
-) -> tuple[Tensor, Array]:
-    """The summed gradients and metrics of a `minibatch`'s parts. A row is worth `cost` multiplications."""
-    parts = on_each_core(
-        lambda start, stop: of_part(minibatch[start:stop]), len(minibatch), cost * minibatch[0].size
-    )
-    (gradient, metrics), *others = parts
-    for more, more_metrics in others:
-        gradient += more
-        metrics += more_metrics
-    return gradient, metrics
-
-
 class PPO(Algorithm):
     """Each agent's critic sees what its policy sees (independent PPO)."""
 
@@ -198,14 +183,12 @@ class PPO(Algorithm):
         samples = to_numpy(torch.stack(columns, dim=1)).view(SAMPLE)[:, 0]
 
         options, optimiser, counts, logged = self.options, self.optimisers[k], to_numpy(chose), []
-        quick = KernelGradient.of(actor, critic, experience, samples)
-        of_part = quick or partial(self._by_autograd, k, experience, samples)
-        # Threads that run torch take turns at Python's lock, so they need far more work to gain by.
-        cost = sum(weight.numel() for weight in optimiser.weights) // (1 if quick else 8)
+        by_kernel = KernelGradient.of(actor, critic, experience, samples)
+        gradient_of = by_kernel or partial(self._by_autograd, k, experience, samples)
         for minibatch in self._minibatches(actor, experience.chose):
             share = 1 / max(int(np.count_nonzero(counts.take(minibatch))), 1)
             loss = LossSettings(share, options.clip, options.value, options.entropy)
-            gradient, metrics = _on_all_cores(partial(of_part, loss=loss), minibatch, cost)
+            gradient, metrics = gradient_of(minibatch, loss)
             optimiser.step(averaged_and_clipped(gradient), remaining)
             logged.append(metrics)
         critic.states.observe(experience.states[: len(chose) // experience.chose.shape[2]])
@@ -213,17 +196,17 @@ class PPO(Algorithm):
         return means | {"explained_variance": float(explained_variance)}
 
     def _by_autograd(
-        self, k: int, experience: Experience, samples: Array, part: Array, loss: LossSettings
+        self, k: int, experience: Experience, samples: Array, minibatch: Array, loss: LossSettings
     ) -> tuple[Tensor, Array]:
-        """The gradient of the loss on some `sequences`, and their share of the METRICS."""
+        """The gradient of the loss on a `minibatch` of `sequences`, and its METRICS."""
         actor, critic, members = self.team.actors[k], self.critics[k], experience.chose.shape[2]
-        chosen = part.swapaxes(0, 1).ravel()
+        chosen = minibatch.swapaxes(0, 1).ravel()
         rows, states = beside(experience.chose, chosen), experience.states
         if self.central:
             states = rows_of(states, beside(states, chosen[::members] // members))
         observed, actions = experience.observed.take(rows), rows_of(experience.actions.flatten(0, 2), rows)
         with actor.learning():
-            features = actor.features(observed, steps=part.shape[1])
+            features = actor.features(observed, steps=minibatch.shape[1])
             log_probs, entropies = actor(observed, features).scores(actions)
             results = log_probs, entropies, critic.standardised(features, states)
         metrics = np.zeros(len(METRICS))

@@ -1,9 +1,10 @@
-"""The gradient of PPO's loss for the usual networks, in one call that leaves Python's lock to other cores.
+"""The gradient of PPO's loss for the usual networks, in one call for each core.
 
 It joins the kernels that those networks run on, as autograd would, but takes a block of rows through all of
 them while it is in the cache. That halves the time. Any other actor learns through autograd.
 """
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,9 @@ from commzoo.agents.models.networks import Actor, Critic
 from commzoo.agents.models.readers import PlainReader, SetReader
 from commzoo.comms.arrays import kernels_take, to_numpy
 from commzoo.comms.kernels.categorical import FORBIDDEN, scores, scores_backwards, softmax
+from commzoo.comms.kernels.cores import parts_for
 from commzoo.comms.kernels.layers import (
+    Layers,
     Stack,
     copy_rows,
     fill_tiles,
@@ -28,9 +31,9 @@ from commzoo.comms.kernels.layers import (
 from commzoo.comms.kernels.pooling import Pooling, pool_block, starts_of, unpool_block
 from commzoo.comms.kernels.products import BLOCK
 from commzoo.envs.engine.jit import njit
+from commzoo.threads import in_parts
 
 type Array = np.ndarray
-type Layers = tuple[Array, Array]  # weights and widths
 _NO_LAYERS = np.zeros(0, np.float32), np.ones(1, np.int64)
 
 
@@ -82,7 +85,7 @@ class KernelGradient:
         self.actor = to_numpy(actor.mlp.weights), actor.mlp.widths
         self.critic = to_numpy(critic.mlp.weights), critic.mlp.widths
 
-    def __call__(self, part: Array, loss: LossSettings) -> tuple[Tensor, Array]:
+    def __call__(self, minibatch: Array, loss: LossSettings) -> tuple[Tensor, Array]:
         """As a `flat_gradient` by the actor's weights and then the critic's, and the METRICS."""
         critics = self.critic, _NO_LAYERS, _NO_LAYERS
         if self.central is not None:
@@ -93,8 +96,15 @@ class KernelGradient:
                 np.array(matrix.shape[::-1]),
             )
             critics = own, (weights[:last], widths[:3]), (weights[last:], widths[2:])
-        gradient, metrics = _gradient(self.pooling, self.actor, critics, self.rollout, part.ravel(), loss)
-        return torch.from_numpy(gradient), metrics
+
+        def work(start: int, stop: int) -> tuple[Array, Array]:
+            return _gradient(
+                self.pooling, self.actor, critics, self.rollout, minibatch[start:stop].ravel(), loss
+            )
+
+        parts = parts_for(len(minibatch), 3 * minibatch[0].size * (len(self.actor[0]) + len(self.critic[0])))
+        gradients, metrics = zip(*in_parts(work, len(minibatch), parts), strict=True)
+        return torch.from_numpy(reduce(np.add, gradients)), reduce(np.add, metrics)
 
 
 @njit(cache=True, nogil=True)

@@ -29,7 +29,7 @@ class _Sensed(NamedTuple):
 class FineTuned(SetReader):
     """It learns on a copy of `scheme`'s codec. The filter only selects, so no gradient reaches that."""
 
-    talks = True
+    talks, compiled = True, False
 
     def __init__(self, senses: Senses, scheme: Scheme, messaging: Messaging) -> None:
         super().__init__(senses)

@@ -1,5 +1,6 @@
 """A policy's memory. On the CPU, a kernel runs whole sequences, where torch takes a dozen calls a step."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -69,5 +70,5 @@ class _Recurrence(torch.autograd.Function):
         def work(first: int, last: int) -> Array:
             return recur_backwards(kept[first], given, first, last, of_inputs)
 
-        first, *others = in_parts(work, context.agents, len(kept))
-        return torch.from_numpy(sum(others, first)), torch.from_numpy(of_inputs), None, None
+        of_weights = reduce(np.add, in_parts(work, context.agents, len(kept)))
+        return torch.from_numpy(of_weights), torch.from_numpy(of_inputs), None, None

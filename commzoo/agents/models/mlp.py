@@ -1,5 +1,6 @@
 """Linear layers with ReLU between them. On the CPU, kernels run small ones in about half of torch's time."""
 
+from functools import reduce
 from itertools import pairwise
 from typing import Any
 
@@ -145,8 +146,8 @@ class _Layers(torch.autograd.Function):
         def work(start: int, stop: int) -> Array:
             return backwards(kept[start], given[start:stop], of_rows[start:stop])
 
-        first, *others = in_parts(work, len(given), len(kept))
-        return torch.from_numpy(sum(others, first)), None, torch.from_numpy(of_rows) if wanted else None
+        of_weights = reduce(np.add, in_parts(work, len(given), len(kept)))
+        return torch.from_numpy(of_weights), None, torch.from_numpy(of_rows) if wanted else None
 
 
 class _Pooling(torch.autograd.Function):
@@ -163,5 +164,5 @@ class _Pooling(torch.autograd.Function):
         def work(start: int, stop: int) -> Array:
             return pool_backwards(*kept[start], given[start:stop])
 
-        first, *others = in_parts(work, len(given), len(kept))
-        return torch.from_numpy(sum(others, first)), None
+        of_weights = reduce(np.add, in_parts(work, len(given), len(kept)))
+        return torch.from_numpy(of_weights), None

@@ -80,8 +80,12 @@ class Actor(nn.Module):
     @property
     def compiled(self) -> bool:
         """Whether kernels do nearly all of its work, so that they should have the cores and not torch."""
-        declared = vars(type(self.reader)).get("compiled", False)
-        return declared and self.mlp.small and self.device.type == "cpu" and self.dtype is torch.float32
+        return (
+            self.reader.compiled
+            and self.mlp.small
+            and self.device.type == "cpu"
+            and self.dtype is torch.float32
+        )
 
     def learning(self) -> AbstractContextManager:
         """Within this, a thread's matrix products are in `dtype`."""

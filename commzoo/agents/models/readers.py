@@ -84,8 +84,7 @@ class Reader(nn.Module, ABC):
     talks = False
     """Whether `forward` passes messages, and so needs the rows of whole teams, one team after another."""
     compiled = False
-    """Whether `forward` is light or made of small `MLP`s, draws no random numbers and changes nothing. Then
-    each core takes its own part of a minibatch. A subclass must say so again."""
+    """Whether `forward` is light, or made of small `MLP`s. Torch then leaves the cores to their kernels."""
     scheme_rate = 1e-6
     """The default learning rate of `scheme_weights`. A pretrained scheme bears only a nudge."""
 

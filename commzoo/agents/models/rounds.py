@@ -1,5 +1,6 @@
 """The rounds of the shipped rivals as one kernel, where torch and PyG take some hundred calls."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -64,5 +65,5 @@ class _Rounds(torch.autograd.Function):
             part = slice(first * team, last * team)
             return talk_backwards(kept[first], given[part], of_read[part])
 
-        first, *others = in_parts(work, len(given) // team, len(kept))
-        return torch.from_numpy(sum(others, first)), torch.from_numpy(of_read), None, None, None
+        of_weights = reduce(np.add, in_parts(work, len(given) // team, len(kept)))
+        return torch.from_numpy(of_weights), torch.from_numpy(of_read), None, None, None

@@ -3,13 +3,11 @@
 Never both, because torch's threads spin for milliseconds after each of its larger calls.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 import torch
-
-from commzoo.threads import in_parts
 
 _LEAST_PART = 2_000_000  # multiplications that are worth waking a thread for
 _cores = ContextVar("cores", default=1)
@@ -32,19 +30,6 @@ def one_torch_thread(for_kernels: bool) -> Iterator[None]:
 def parts_for(rows: int, multiplications: int) -> int:
     """The threads that should share `rows`, each of which takes about so many `multiplications`."""
     return max(min(_cores.get(), rows, rows * multiplications // _LEAST_PART), 1)
-
-
-def on_each_core[T](work: Callable[[int, int], T], rows: int, multiplications: int) -> list[T]:
-    """`work(start, stop)` for parts of `rows`, as `parts_for` counts them. It may call torch and kernels."""
-    parts = parts_for(rows, multiplications)
-    if parts == 1:
-        return [work(0, rows)]
-
-    def alone(start: int, stop: int) -> T:
-        with one_torch_thread(for_kernels=False):
-            return work(start, stop)
-
-    return in_parts(alone, rows, parts)
 
 
 def torch_is_quicker(multiplications: int) -> bool:

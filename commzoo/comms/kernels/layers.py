@@ -22,6 +22,7 @@ from commzoo.comms.kernels.products import (
 from commzoo.envs.engine.jit import njit
 
 type Array = np.ndarray
+type Layers = tuple[Array, Array]  # weights and widths
 
 
 class Stack(NamedTuple):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from commzoo.comms.kernels.layers import (
+    Layers,
     Stack,
     fill_tiles,
     pass_backwards,
@@ -19,7 +20,6 @@ from commzoo.comms.kernels.layers import (
 from commzoo.envs.engine.jit import njit
 
 type Array = np.ndarray
-type Layers = tuple[Array, Array]
 f32 = np.float32
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from commzoo.comms.kernels.layers import (
+    Layers,
     Stack,
     copy_rows,
     fill_tiles,
@@ -22,7 +23,6 @@ from commzoo.comms.kernels.products import BLOCK, ROWS
 from commzoo.envs.engine.jit import njit
 
 type Array = np.ndarray
-type Layers = tuple[Array, Array]
 f32 = np.float32
 _EPSILON = f32(1e-5)  # as in torch's layer_norm
 _QUICK = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
