@@ -72,7 +72,7 @@ def test_gradients_reach_exactly_the_senders_within_the_rounds(rival, rounds):
 
 def test_in_cross_play_each_agent_hears_the_weights_of_its_sender():
     first, second, inputs = CommNet(SENSES, 12, 16), CommNet(SENSES, 12, 16), chain(1)
-    mixed, alone = pass_messages([first, second], [inputs, inputs])[0], first(*inputs)
+    mixed, alone = (pass_messages(each, [inputs] * len(each))[0] for each in ([first, second], [first]))
     assert torch.isclose(mixed, alone).all(1).tolist() == [True, True, False, True] * 2
 
 
