@@ -6,6 +6,8 @@ from commzoo.comms import Sender
 
 
 class OwnOnly(Sender):
+    coder = "plain"
+
     def choose(self, turn):
         return turn.hops == 0
 
@@ -13,6 +15,7 @@ class OwnOnly(Sender):
 class EveryThird(Sender):
     """Speaks in the first of each three rounds of an episode."""
 
+    coder = "plain"
     kept = ("turns",)
 
     def __init__(self, n_agents):

@@ -22,6 +22,7 @@ from commzoo.comms.fusion.sensing import Exits, Sensing
 from commzoo.comms.fusion.sets import ERROR, HOPS, TAGS, Sets, error_code, raised
 from commzoo.comms.fusion.tolerance import Tolerance, squared_reach
 from commzoo.comms.network.coder import Coder
+from commzoo.comms.network.prior import Prior
 from commzoo.comms.perception import Perception
 from commzoo.envs.external.links import checked_links
 from commzoo.envs.sensor import columns
@@ -40,7 +41,7 @@ type Rounds = Annotated[int, Between(0, 1000)]
 class Scheme(nn.Module):
     """The fusion GNN as a layer on PyG's `edge_index`. All rounds share its weights.
 
-    `card` says how the scheme was made, what it learned of motion and sensing, and what was measured on it.
+    `card` says how the scheme was made, what it learned beside its weights, and what was measured on it.
     Its `perception`, if it has one, makes the codec's objects out of raw readings.
     """
 
@@ -111,11 +112,28 @@ class Scheme(nn.Module):
         """Where objects leave the scene, if it was pretrained on a recording of one."""
         return self._learned("exits", Exits.of)
 
+    @property
+    def prior(self) -> Prior | None:
+        """Which values objects take, if it was pretrained on real data or has been adapted to a task."""
+        return self._learned("prior", partial(Prior.of, width=self.codec.width))
+
+    @property
+    def pretrained(self) -> bool:
+        """Whether it has seen any data. The controls have not."""
+        return "data" in self.card
+
     def _learned[T](self, name: str, read: Callable[[Mapping[str, Any]], T]) -> T | None:
         try:
             return read(checked(name, self.card[name], dict)) if name in self.card else None
         except (TypeError, ValueError) as error:
             raise UsageError(f"the scheme's card is damaged in its {name}: {one_line(error)}") from error
+
+    def require_width(self, width: int) -> None:
+        if width != self.codec.width:
+            raise UsageError(
+                f"the scheme takes objects of width {self.codec.width}, not {width}; "
+                "pretrain.fit(env) makes a scheme that fits"
+            )
 
     def freeze(self) -> Scheme:
         return self.requires_grad_(False).eval()

@@ -11,6 +11,7 @@ from torch import nn
 
 from commzoo import storage
 from commzoo.agents.team import Team
+from commzoo.comms.network.senders import SENDERS
 from commzoo.comms.scheme import FORMAT_VERSION, Scheme, shipped
 from commzoo.comms.wrappers.knowledge import KnowledgeWorlds
 from commzoo.envs.task import Bounds
@@ -70,7 +71,8 @@ class Trained:
         kept = Learning.stored(
             {each.name: run.config[each.name] for each in fields(Learning) if each.name in run.config}
         )
-        was, config = Learning.of(kept), Learning.of(overlaid(kept, changes))
+        was = Learning.of(kept)
+        config = Learning.of(overlaid(kept | _of_the_old_sender(was, changes.get("send")), changes))
         refuse_imports(config.as_dict(), [*changes, *["env"] * env_given])
         if config.reader != was.reader:
             raise UsageError(f"this team's reader is {was.reader}, not {config.reader}")
@@ -103,6 +105,15 @@ class Trained:
     def team(self, worlds: KnowledgeWorlds, seed: int = 0) -> Team:
         """The trained policy, to act in `worlds`."""
         return assembly(self.config, self.own_scheme, self.path).load(worlds, seed)
+
+
+def _of_the_old_sender(was: Setting, send: object) -> dict[str, Any]:
+    """Blanks for the options that came with the run's sender, if the team is now to `send` in another way."""
+    if send in (None, was.send):
+        return {}
+    old = SENDERS.get(was.send)
+    brought = [name for name in ("rounds", "memory") if old and getattr(was, name) == getattr(old, name)]
+    return dict.fromkeys(brought) | {"send_options": {}}
 
 
 def _inherited_env_options(was: Setting, env: str) -> dict[str, Any]:

@@ -13,17 +13,18 @@ from torch import nn
 
 from commzoo.comms.codecs import Codec, codec_class
 from commzoo.comms.codecs.base import Capacity
-from commzoo.comms.fusion.tolerance import Tolerance
+from commzoo.comms.learning import card_entries, from_play
+from commzoo.comms.network.prior import Prior
 from commzoo.comms.perception import Perception
 from commzoo.comms.scheme import Scheme
 from commzoo.devices import device_named
 from commzoo.envs.sensor import columns
 from commzoo.errors import UsageError
 from commzoo.options import Count, Options, Seed, imported
-from commzoo.pretrain import dynamics
 from commzoo.pretrain.card import measure
 from commzoo.pretrain.codec import calibrate, prepare
 from commzoo.pretrain.data import Data
+from commzoo.pretrain.dynamics import from_frames
 from commzoo.pretrain.fusion import FusionTraining
 from commzoo.pretrain.perception import PerceptionOptions, PerceptionTraining
 from commzoo.pretrain.scenes import gaussian
@@ -31,6 +32,7 @@ from commzoo.pretrain.subjects import Subject
 from commzoo.seeding import seeded
 
 _LARGEST_PISA = 384  # beyond this its training takes minutes, and the closed-form codec is as exact
+_PRIOR_NUMBERS = 2**18  # in the sets from which a prior is learned, where there are no frames
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,9 +159,15 @@ class Pretraining:
     def _dynamics(self) -> dict[str, Any]:
         data, units = self.data, self.scheme.codec.units()
         if data.play:
-            radius = Tolerance.of(self.scheme.radius, noise=self.noise).radius
-            return dynamics.from_play(*data.play, units, self.noise, radius)
-        return dynamics.from_frames(data.frames, units, self.noise) if data.frames else {}
+            return from_play(self.scheme, *data.play, self.noise)
+        if data.frames:
+            return from_frames(data.frames, units, self.noise)
+        if data.held_out is None:  # synthetic sets say nothing of any task's
+            return {}
+        rng = np.random.default_rng(self.recipe.seed)
+        sets, mask = data.source(rng, _PRIOR_NUMBERS // self.full + 1)
+        objects = np.unique(units.local(sets[mask.astype(bool)]), axis=0)  # a draw may repeat another
+        return card_entries({"prior": Prior.learned(rng.permutation(objects), units.scale)})
 
 
 class StagedPretraining:

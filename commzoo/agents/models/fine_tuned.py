@@ -58,7 +58,7 @@ class FineTuned(SetReader):
 
         def as_played(broadcast: Broadcast) -> list[Delivery]:
             """The channel's losses were drawn when the step was played."""
-            senders, receivers = links_in(hears[:, broadcast.round]).numpy()
+            senders, receivers = links_in(hears[:, broadcast.turn.round]).numpy()
             return [Delivery(broadcast.messages, inboxes(senders, receivers, len(me)))]
 
         known = knowledge.round().run(own, as_played, hears.shape[1], self.senses.sensor.centre(me)).known

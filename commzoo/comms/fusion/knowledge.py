@@ -2,9 +2,8 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,39 +12,26 @@ from commzoo.comms.fusion.merge import Inboxes, Merged, merge
 from commzoo.comms.fusion.motion import Motion
 from commzoo.comms.fusion.recording import play_task
 from commzoo.comms.fusion.round import Round
-from commzoo.comms.fusion.sets import AGE, HOPS, MAX_TAG, SENDER, SENSORS, Sets, gather_sensed
+from commzoo.comms.fusion.sets import AGE, HOPS, SENDER, SENSORS, Sets, gather_sensed
 from commzoo.comms.fusion.tolerance import Tolerance
 from commzoo.comms.fusion.watching import FIRST_DRIFT, Watcher
-from commzoo.comms.kernels.following import predicted
-from commzoo.comms.network.channel import Channel
+from commzoo.comms.kernels.following import DOUBT, predicted
+from commzoo.comms.learning import adapted
 from commzoo.comms.network.grid_wire import GridWire, sends_plain_values
 from commzoo.comms.network.latent_wire import LatentWire, whole_length
-from commzoo.comms.network.senders import Sender, check_sender
+from commzoo.comms.network.messaging import Messaging
+from commzoo.comms.network.resolution import Resolution, resolutions
+from commzoo.comms.network.sender import Outlook, SendAll, Sender
+from commzoo.comms.network.senders import sender_class
+from commzoo.comms.network.short_wire import ShortWire
 from commzoo.comms.network.wire import Wire
-from commzoo.comms.scheme import Rounds, Scheme
+from commzoo.comms.scheme import Scheme
 from commzoo.envs.sensor import Sensor, columns
 from commzoo.errors import UsageError
-from commzoo.options import Between, Options
 
 type Array = np.ndarray
 _PLAYERS, _PLAYED_FRAMES = 128, 800  # for a task whose motion nobody states
-
-
-@dataclass(frozen=True, kw_only=True)
-class Messaging(Options):
-    """How a team uses its scheme."""
-
-    rounds: Rounds = 3
-    """Rounds of messages in each step."""
-    memory: Annotated[int, Between(0, MAX_TAG - 1)] = 0
-    """Steps for which an object is remembered after anyone last sensed it."""
-    channel: Channel = Channel()  # noqa: RUF009 (frozen)
-    send: type[Sender] | str = "all"
-    """What agents say: a name in `SENDERS`, or your own `Sender`, as a class or as module:Name."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_sender(self.send)
+_LONGEST_MEMORY = 32  # that a sender brings: an object that has gone unseen stays so long
 
 
 class Knowledge:
@@ -58,17 +44,23 @@ class Knowledge:
 
     def __init__(self, scheme: Scheme, messaging: Messaging, sensor: Sensor, late: bool = False) -> None:
         scheme = scheme.on_cpu()
-        self.codec, self.memory, channel = scheme.codec, messaging.memory, messaging.channel
-        if sensor.width != self.codec.width:
-            raise UsageError(
-                f"the scheme takes objects of width {self.codec.width}, not {sensor.width}; "
-                "pretrain.fit(env) makes a scheme that fits"
-            )
+        self.codec, self._memory, channel = scheme.codec, messaging.steps_remembered, messaging.channel
+        scheme.require_width(sensor.width)
+        selective = messaging.short or sender_class(messaging.send) is not SendAll
+        self.scheme = scheme = adapted(scheme, sensor) if selective else scheme
+        """The one that the team uses. A node that is given it sends the same bytes."""
         self.units, self.signed, self._warned = self.codec.units(), sensor.signed, False
         self.noise = columns("noise", scheme.noise if sensor.noise is None else sensor.noise, sensor.width)
-        self.noisy, aging = bool(self.noise.any()), bool(self.memory or channel.delay)
+        self.noisy, aging = bool(self.noise.any()), self._memory != 0 or bool(channel.delay)
         tags = [AGE, HOPS] * aging + [SENSORS] * self.noisy + [SENDER] * self.signed
-        self.wire = self._wire(scheme, channel, sensor, tags)
+        precision = (
+            None if channel.precision is None else columns("precision", channel.precision, sensor.width)
+        )
+        grids = resolutions(scheme, precision, self.noise, sensor.bounds, self.signed) if selective else []
+        self.wire = self._wire(messaging, sensor, tags, precision, grids)
+        self.memory, self.outlook = self._memory or 0, None
+        self._spacing = np.array([each.grain for each in grids])
+        self._copy_noise = np.hypot(self.noise, channel.noise * self.units.scale)
         self._tolerance = partial(
             Tolerance.of,
             scheme.radius,
@@ -82,26 +74,58 @@ class Knowledge:
         """As in `merge`: a node sets it when its team's steps do not begin together."""
         if self.signed:  # the sender's index arrives exactly, and alone says which copies are one
             self.tolerance = Tolerance.of(np.r_[0.5, np.full(sensor.width - 1, 1e18)])
+            self._look_ahead(None)
         elif aging or late:
             if sensor.drift is None:
                 self._tolerance = partial(self._tolerance, leap=FIRST_DRIFT * self.units.scale)
-            self.tolerance = self._tolerance(motion=self._motion(scheme, sensor))
+            self._expect(self._motion(scheme, sensor), scheme.motion)
             self.sensing, self.exits = scheme.sensing, scheme.exits
         else:
             self.tolerance = self._tolerance()
+            self._look_ahead(None)
         self._spreads = np.array([self.units.scale, self.noise, self.wire.unit], np.float32)
         self._bounds = self.units.bounds
         if sensor.bounds is not None:
             self._bounds = self.units.local(sensor.bounds).clip(*self.units.bounds)
 
-    def _wire(self, scheme: Scheme, channel: Channel, sensor: Sensor, tags: list[int]) -> Wire:
-        """A grid serves a stated precision, and a budget for which the codec has nothing better."""
-        budget, precision = channel.budget, None
-        if channel.precision is not None:
-            precision = columns("precision", channel.precision, sensor.width)
-        elif budget is None or budget >= whole_length(self.codec, tags) or not sends_plain_values(self.codec):
+    def _wire(
+        self,
+        messaging: Messaging,
+        sensor: Sensor,
+        tags: list[int],
+        precision: Array | None,
+        grids: list[Resolution],
+    ) -> Wire:
+        """A plain grid serves a stated precision, and a budget for which the codec has nothing better."""
+        scheme, budget = self.scheme, messaging.channel.packet
+        if messaging.short:
+            return ShortWire(scheme, messaging.channel, tags, grids)
+        if precision is None and (
+            budget is None or budget >= whole_length(self.codec, tags) or not sends_plain_values(self.codec)
+        ):
             return LatentWire(scheme, budget, tags)
         return GridWire(scheme, budget, tags, precision, self.noise, sensor.bounds)
+
+    def _expect(self, motion: Motion, seen: Motion | None = None) -> None:
+        """Match and predict by `motion`. What has been `seen` of it may be less than a declared bound."""
+        self.tolerance = self._tolerance(motion=motion)
+        self._look_ahead(seen or motion)
+
+    def _look_ahead(self, motion: Motion | None) -> None:
+        """Set the sender's `outlook`, and any `memory` that was left open.
+
+        That lasts while a predicted position is off by less than a cell of the messages' grid.
+        """
+        if not len(self._spacing):
+            return
+        if self._memory is None:
+            self.memory = _LONGEST_MEMORY
+            if motion and motion.step[:2].any():
+                doubt = motion.forecast(self.noise)[-1, 1 : _LONGEST_MEMORY + 1, DOUBT, :2]
+                self.memory = max(int((doubt <= self._spacing[:2] ** 2).all(1).sum()), 1)
+        index = np.arange(len(self._spacing))
+        coarse = index > 0 if self.signed else index < 2
+        self.outlook = Outlook(self.memory, self.tolerance.forecast, self._spacing, self._copy_noise, coarse)
 
     def _motion(self, scheme: Scheme, sensor: Sensor) -> Motion:
         """What is declared, else what the scheme learned, else what a task's play or a watcher shows."""
@@ -120,7 +144,7 @@ class Knowledge:
     def learn(self, known: Sets) -> None:
         """Let the `watcher` fit its motion again, if it sees a need in what agents know."""
         if self.watcher and self.watcher.learn(int(known.sizes.max())):
-            self.tolerance = self._tolerance(motion=self.watcher.motion)
+            self._expect(self.watcher.motion)
 
     def restart_watcher(self, state: Mapping[str, Any] | None = None) -> None:
         """Make the `watcher`, if there is one, forget all, or take up a saved `state`."""
@@ -128,7 +152,7 @@ class Knowledge:
             self.watcher = Watcher(self.units.scale.astype(float), self.noise)
             if state:
                 self.watcher.load_state_dict(state)
-            self.tolerance = self._tolerance(motion=self.watcher.motion)
+            self._expect(self.watcher.motion)
 
     def sensed(self, objects: Array, mask: Array, identities: Array) -> tuple[Sets, Array]:
         """Sensed objects [rows, n, width] as sets, and how many values [rows] were clipped to the range."""
@@ -165,6 +189,15 @@ class Knowledge:
             return sets.objects
         return predicted(sets.objects, sets.sizes, sets.tags, sets.velocities, forecast, self._bounds)
 
+    def blank_trail(self, rows: int) -> Array:
+        """A `trail` of no steps. Only where senders repeat old copies does it look back."""
+        steps = _LONGEST_MEMORY if self.outlook and self.sensing and self.memory else 1
+        return np.full((rows, steps, self.codec.width), np.nan, np.float32)
+
+    def trail(self, before: Array, viewpoints: Array) -> Array:
+        """[rows, steps, width]: this step's `viewpoints`, as in `Sensor`, and then those from `before`."""
+        return np.concatenate([self.units.local(viewpoints)[:, None], before[:, :-1]], axis=1)
+
     def begin_step(
         self, sensed: Sets, before: Sets, places: Array | None, viewpoints: Array | None = None
     ) -> Merged:
@@ -193,7 +226,7 @@ class Knowledge:
     ) -> Merged:
         """The merge by this team's rules, less the objects that must be gone.
 
-        `places` [rows, 2] and `viewpoints`, as in `Sensor`, are in the user's coordinates.
+        `places` [rows, 2] are in the user's coordinates, and `viewpoints` are a `trail`.
         """
         places = None if places is None else self.units.local(places)
         if self.signed:
@@ -214,7 +247,6 @@ class Knowledge:
         sets, now = merged.sets, self.now(merged.sets)
         gone = self.exits.left(sets, now) if self.exits else np.zeros(now.shape[:2], bool)
         if self.sensing and viewpoints is not None:
-            viewpoints = self.units.local(viewpoints)
             gone |= self.sensing.missing(sets, now, viewpoints, self._spreads, self.tolerance.forecast)
         return merged._replace(sets=sets.where(sets.mask & ~gone)) if gone.any() else merged
 
@@ -224,4 +256,4 @@ class Knowledge:
         return not (self.noisy or self.sensing or self.exits or self.watcher) and self.tolerance.still
 
     def round(self, sender: Sender | None = None, viewpoints: Array | None = None) -> Round:
-        return Round(self.wire, partial(self.merge, viewpoints=viewpoints), sender)
+        return Round(self.wire, partial(self.merge, viewpoints=viewpoints), sender, self.outlook)

@@ -37,10 +37,12 @@ class Sensing(NamedTuple):
     def missing(self, sets: Sets, now: Array, viewpoints: Array, spreads: Array, forecast: Array) -> Array:
         """bool [rows, n]: the objects, predicted to be at `now`, that their agents should have sensed.
 
-        `viewpoints` are as in `Sensor`. `spreads` [3, width] holds each column's scale, noise and unit.
+        `viewpoints` [rows, steps, width] are as in `Sensor`: this step's, and then earlier ones, which
+        show that an old copy is of something that has gone since. `spreads` [3, width] holds each column's
+        scale, noise and unit.
         """
         doubt = forecast[0, :, DOUBT, :2].max(1) if len(forecast) else np.zeros(1, np.float32)
-        return _missing(now, sets.sizes, sets.tags, viewpoints, spreads, doubt, *self)
+        return _missing(sets.objects, now, sets.sizes, sets.tags, viewpoints, spreads, doubt, *self)
 
 
 class Exits(NamedTuple):
@@ -81,6 +83,7 @@ def kind_of(values: Array, viewpoint: Array, scale: Array) -> int:
 
 @njit(cache=True, nogil=True)
 def _missing(
+    sighted: Array,
     now: Array,
     sizes: Array,
     tags: Array,
@@ -92,18 +95,29 @@ def _missing(
 ) -> Array:
     missing, rings = np.zeros(now.shape[:2], np.bool_), chance.shape[1]
     scale, noise, unit = spreads[0], spreads[1, :2].max(), spreads[2, :2].max()
+    sure = np.zeros(2)  # for each kind, the distance beyond which no miss counts
+    for kind, ring in np.ndindex(chance.shape):
+        sure[kind] = reach * (ring + 1) / rings if chance[kind, ring] >= _SURE else sure[kind]
     for row in range(len(sizes)):
         for i in range(sizes[row]):
             age = tags[row, i, AGE]
             if not age:
                 continue
-            distance = np.hypot(now[row, i, 0] - views[row, 0], now[row, i, 1] - views[row, 1])
+            x, y, kind = now[row, i, 0], now[row, i, 1], kind_of(now[row, i], views[row, 0], scale)
             margin = (
                 np.sqrt(doubt[min(age, len(doubt) - 1)] + 4 * noise**2) + ERRORS[tags[row, i, ERROR]] * unit
             )
-            if distance + margin < reach:
+            for before in range(min(age, views.shape[1])):
+                if before == 1:  # it was then somewhere on its way
+                    margin += np.sqrt((x - sighted[row, i, 0]) ** 2 + (y - sighted[row, i, 1]) ** 2)
+                squared = (x - views[row, before, 0]) ** 2 + (y - views[row, before, 1]) ** 2
+                if not (margin < sure[kind] and squared < (sure[kind] - margin) ** 2):
+                    continue
+                distance, least = np.sqrt(squared), 1.0
                 inner = int(max(distance - margin, 0) / reach * rings)
-                outer = min(int((distance + margin) / reach * rings), rings - 1)
-                least = chance[kind_of(now[row, i], views[row], scale), inner : outer + 1].min()
-                missing[row, i] = least >= _SURE and (1 - least) ** age < _UNLUCKY
+                for ring in range(inner, min(int((distance + margin) / reach * rings), rings - 1) + 1):
+                    least = min(least, chance[kind, ring])
+                if least >= _SURE and (1 - least) ** (1 if before else age) < _UNLUCKY:
+                    missing[row, i] = True
+                    break
     return missing

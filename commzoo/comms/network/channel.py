@@ -7,13 +7,16 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import torch
 
+from commzoo.comms.network.medium import undisturbed
 from commzoo.envs.engine.jit import njit
 from commzoo.envs.rng import keyed, random
-from commzoo.errors import UsageError
+from commzoo.errors import UsageError, unknown
 from commzoo.options import Between, Fraction, NonNegative, Options
 
 type Array = np.ndarray
-_LOSS, _NOISE, _OWN = range(3)  # each purpose has its own random numbers
+_LOSS, _NOISE, _OWN, _FADE, _START = range(5)  # each purpose has its own random numbers
+RADIOS = {"lorawan-us": 11, "whoi": 32, "lorawan-eu": 51, "crazyflie": 60, "esp-now": 250}
+"""The most bytes in a packet. LoRaWAN's are those of its slowest rate."""
 _DRAW_BITS = 15  # of each quarter of a random word, for one number of noise
 
 
@@ -41,7 +44,7 @@ class Traffic(NamedTuple):
 
     def uniform(self) -> Array:
         """[edges]: a draw from [0, 1) for each link, which the env's seed fixes. Each call gives the same."""
-        return _uniform(self.streams, self.links, self.tick)
+        return _uniform(self.streams, self.links, self.tick, _OWN)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +63,11 @@ class Channel(Options):
     """Share of messages lost on each link."""
     burst: Annotated[float, Between(1, 1000)] = 1.0
     """Mean number of messages that a link loses in a row. At 1, losses are independent."""
+    fade: Annotated[float, Between(1e-9)] | None = None
+    """The distance at which half of the messages are lost. A share of 2^-(distance / fade)^2 arrives."""
+    medium: Annotated[int, Between(1, 2**53)] | None = None
+    """Bytes that the air can carry in a round, where neighbours share it. Each message starts at a random
+    time, and is lost to a receiver that hears another, or sends its own, while it lasts."""
     delay: Annotated[int, Between(0, 100)] = 0
     """Steps that a message takes to arrive."""
     noise: NonNegative = 0.0
@@ -68,11 +76,27 @@ class Channel(Options):
     """Most bytes in a message, with its header and tags. The most useful objects that fit are sent."""
     precision: list[NonNegative] | None = None
     """The largest error that a message may give a value: one for all columns, or one for each."""
+    radio: str | None = None
+    """lorawan-us, whoi, lorawan-eu, crazyflie or esp-now: messages are short, and fit in its packets."""
+    checksum: bool = True
+    """Whether the link drops damaged packets. If not, a short message has a header of 6 bytes, not 2."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.radio is not None and self.radio not in RADIOS:
+            raise unknown("radio", self.radio, RADIOS)
+
+    @property
+    def packet(self) -> int | None:
+        """The most bytes in a message, by the `budget` and the `radio`."""
+        return min(filter(None, (self.budget, RADIOS.get(self.radio or ""))), default=None)
 
     @property
     def perfect(self) -> bool:
         """Whether it is certain to leave every message on a link as it is."""
-        return type(self) is Channel and not (self.loss or self.delay or self.noise)
+        return type(self) is Channel and not (
+            self.loss or self.fade or self.medium or self.delay or self.noise
+        )
 
     @property
     def distorts(self) -> bool:
@@ -81,7 +105,15 @@ class Channel(Options):
 
     def delivers(self, traffic: Traffic) -> Array:
         """bool [edges]: whether the message on each link arrives."""
-        return self.arrives(traffic.streams, traffic.links, traffic.tick)
+        streams, links, tick = traffic.streams, traffic.links, traffic.tick
+        arrives = self.arrives(streams, links, tick)
+        if self.fade:  # Rayleigh fading, where power falls with the square of the distance
+            chance = np.exp2(-np.square(traffic.distances / np.float64(self.fade)))
+            arrives = arrives & (_uniform(streams, links, tick, _FADE) < chance)
+        if self.medium:
+            starts = _uniform(streams, np.tile(np.arange(len(streams)), (2, 1)), tick, _START)
+            arrives = arrives & undisturbed(links, starts, traffic.lengths / self.medium)
+        return arrives
 
     def arrives(self, streams: Array, links: Array, tick: Array) -> Array:
         """bool [edges]: whether each message escapes `loss`. The arguments are as in `Traffic`."""
@@ -151,10 +183,10 @@ def _static(
 
 
 @njit(cache=True, nogil=True)
-def _uniform(streams: Array, links: Array, tick: Array) -> Array:
+def _uniform(streams: Array, links: Array, tick: Array, purpose: int) -> Array:
     draws, rng = np.empty(links.shape[1]), np.empty(1, np.uint64)
     for edge in range(len(draws)):
         sender, receiver = links[0, edge], links[1, edge]
-        rng[0] = keyed(keyed(keyed(streams[sender], _OWN), streams[receiver]), tick[sender])
+        rng[0] = keyed(keyed(keyed(streams[sender], purpose), streams[receiver]), tick[sender])
         draws[edge] = random(rng)
     return draws

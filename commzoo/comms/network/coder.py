@@ -38,6 +38,9 @@ class Coder:
     that has really moved it. Only a coder calls the codec, so within a round it alone makes tensors.
     """
 
+    sends_empty_sets = True
+    """Whether there is a message for a set without objects."""
+
     def __init__(self, codec: Codec, error: Array | None = None) -> None:
         self.codec, self.device, self.measures = codec, codec.scale.device, error is not None
         self.numbers = codec.latent

@@ -7,7 +7,6 @@ import warnings
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from commzoo.comms.codecs import Codec
 from commzoo.comms.fusion.sets import AGE, ERROR, HOPS, MAX_TAG, SENDER, SENSOR_BITS, SENSORS, TAGS, Sets
@@ -15,7 +14,8 @@ from commzoo.comms.network import grid_layout
 from commzoo.comms.network.bits import BitReader, BitWriter
 from commzoo.comms.network.coder import Messages, Moment
 from commzoo.comms.network.grid_layout import DECLARED, EACH, EXCESS_STRIDE, LEVELS, NEEDED, SHARED
-from commzoo.comms.network.wire import HEADER_BYTES, Body, Wire, too_small
+from commzoo.comms.network.values_wire import ValuesWire
+from commzoo.comms.network.wire import HEADER_BYTES, Body, too_small
 from commzoo.comms.scheme import Scheme
 
 type Array = np.ndarray
@@ -37,7 +37,7 @@ def sends_plain_values(codec: Codec) -> bool:
     return all(form.shape[1] == numbers and (form - slots.flatten(1)).abs().max() < 0.01 for form in forms)
 
 
-class GridWire(Wire):
+class GridWire(ValuesWire):
     """Sends each column within its `precision` [width]; the default follows the sensor's `noise` [width].
 
     `bounds` [2, width], where an env declares them, spare a message from saying where its values lie.
@@ -69,8 +69,7 @@ class GridWire(Wire):
             declared = np.frexp(np.rint(span / spacing * 2.0 ** (np.arange(LEVELS)[:, None] - NEEDED)))[1]
 
         settings = ("grid", budget, tags, origin.tolist(), spacing.tolist(), declared.tolist())
-        super().__init__(scheme, settings, note_bits=8)
-        self.unit, self.numbers, self.measures = spacing, self.codec.capacity * width, True
+        super().__init__(scheme, settings, spacing, note_bits=8)
         self._origin, self._declared = origin, declared.astype(np.int64)
         self._range = units.bounds
         self._travels = np.isin(np.arange(TAGS), [*tags, AGE, ERROR])
@@ -99,16 +98,6 @@ class GridWire(Wire):
         objects, tags, summary, *_ = self._fitted(sets, moment)
         messages = Messages(torch.from_numpy(objects).flatten(1), summary[:, 0].copy(), tags)
         return messages, HEADER_BYTES + (summary[:, 4] + 7) // 8
-
-    def objects(self, messages: Messages) -> Tensor:
-        return messages.z.view(-1, self.codec.capacity, self.codec.width)
-
-    def of_latents(self, messages: Messages) -> Messages:
-        return messages._replace(z=super().objects(messages).flatten(1))
-
-    def noisy_copies(self, messages: Messages, rows: Array, noise: Array) -> Messages:
-        z = messages.z[rows] + torch.from_numpy(noise) * self.codec.scale.repeat(self.codec.capacity)
-        return Messages(z.float(), messages.sizes[rows], messages.tags[rows])
 
     def body(self, sets: Sets, moment: Moment) -> Body:
         _, _, summary, points, tags = self._fitted(sets, moment)

@@ -10,15 +10,24 @@ import numpy as np
 import torch
 
 from commzoo.comms.arrays import as_array
-from commzoo.comms.fusion.knowledge import Knowledge, Messaging
+from commzoo.comms.fusion.knowledge import Knowledge
 from commzoo.comms.fusion.merge import Inboxes, inboxes
-from commzoo.comms.fusion.round import Broadcast, Carrier, Complete, Delivery, Round, perfect_carrier
+from commzoo.comms.fusion.round import (
+    Broadcast,
+    Carrier,
+    Complete,
+    Delivery,
+    Round,
+    Speakers,
+    perfect_carrier,
+)
 from commzoo.comms.fusion.sets import ERROR, HOPS, TAGS, Sets, error_code
 from commzoo.comms.network.channel import Traffic
 from commzoo.comms.network.coder import Coder, Messages
 from commzoo.comms.network.latent_wire import LatentWire
 from commzoo.comms.network.linear_coder import LinearCoder
-from commzoo.comms.network.senders import SendAll, sender_class
+from commzoo.comms.network.messaging import Messaging
+from commzoo.comms.network.sender import SendAll
 from commzoo.comms.scheme import Scheme
 from commzoo.envs.rng import next_episode, streams
 from commzoo.envs.sensor import Sensor
@@ -34,12 +43,12 @@ def bytes_needed(scheme: Scheme, messaging: Messaging) -> tuple[int, int]:
     """About the most memory that a step takes for each agent, and for each link."""
     codec, channel = scheme.codec, messaging.channel
     objects = codec.capacity * (4 * codec.width + 2 * TAGS)
-    message, on_their_way = 4 * codec.latent + 2 * TAGS * codec.capacity, channel.delay * messaging.rounds
-    if messaging.memory or channel.delay:
+    message, on_their_way = 4 * codec.latent + 2 * TAGS * codec.capacity, channel.delay * messaging.n_rounds
+    if messaging.steps_remembered != 0 or channel.delay:
         objects += 4 * codec.capacity * (codec.width + 2)  # velocities
     agent = 8 * objects + (3 + on_their_way) * message
     link = 48 + 16 * on_their_way + (2 * (objects + message) if channel.distorts else 0)
-    return agent, link if messaging.rounds else 0
+    return agent, link if messaging.n_rounds else 0
 
 
 class _InFlight(NamedTuple):
@@ -91,7 +100,7 @@ class Network(Stateful):
         self.knowledge = Knowledge(scheme, messaging, sensor)
         self.codec, self.messaging, self.channel = self.knowledge.codec, messaging, messaging.channel
         self.team_size, self.size = team_size, n_teams * team_size
-        self.sender = sender_class(messaging.send)(self.size)
+        self.sender, self.rounds = messaging.sender(self.size), messaging.n_rounds
         self.sensor, wire = sensor, self.knowledge.wire
         self.linear = LinearCoder.of(wire)
         self.coder: Coder = self.linear or wire
@@ -99,7 +108,7 @@ class Network(Stateful):
         self._in_place = says_all and bool(self.linear)  # then nothing else holds an array of what is known
         whole = says_all and self.channel.perfect and type(wire) is LatentWire and wire.whole
         self._settles, self._complete = whole and self.knowledge.settles, None
-        if whole and sensor.signed and not messaging.memory and team_size <= self.codec.capacity:
+        if whole and sensor.signed and not self.knowledge.memory and team_size <= self.codec.capacity:
             # An agent that has each teammate's observation, fresh and whole, has nothing more to learn.
             self._complete = Complete(team_size, int(wire.lengths[team_size]))  # type: ignore[attr-defined]
         self._everyone = np.arange(self.size)
@@ -129,8 +138,9 @@ class Network(Stateful):
         self.sender.reset(rows)
         empty = Sets.empty(len(rows), self.codec.capacity, self.codec.width)
         if len(rows) == self.size:
-            self.known = empty
-        elif self.messaging.memory:
+            self.known, self._trail = empty, self.knowledge.blank_trail(self.size)
+        elif self.knowledge.memory:
+            self._trail[rows] = np.nan
             self.known = self.known.replaced(rows, empty)
         for step in self._in_flight:
             for sent in step:
@@ -140,6 +150,7 @@ class Network(Stateful):
         watcher = self.knowledge.watcher
         return super().state_dict() | {
             "steps": self.steps,
+            "trail": self._trail,
             "velocities": self.known.velocities,
             "watcher": watcher and watcher.state_dict(),
             "known": [self.known.objects, self.known.sizes, self.known.tags],
@@ -154,7 +165,7 @@ class Network(Stateful):
         self.known = Sets(
             as_array(objects), sizes, _all_tags(tags, self.coder), None, state.get("velocities")
         )
-        self.steps = state.get("steps", self.steps)
+        self.steps, self._trail = state.get("steps", self.steps), np.array(state.get("trail", self._trail))
         self.knowledge.restart_watcher(state.get("watcher"))
         self._in_flight = deque(
             [[_InFlight.from_list(each, self.coder) for each in sent] for sent in step]
@@ -171,6 +182,7 @@ class Network(Stateful):
         rows: Array | None = None,
         radios: Array | None = None,
         own: Array | None = None,
+        speaking: Array | None = None,
     ) -> tuple[Sets, dict[str, Array]]:
         """One step of sensing and talking. Returns what each agent knows of now, and its INFO_KEYS.
 
@@ -178,7 +190,7 @@ class Network(Stateful):
         frame, and the links, numbered as those arrays are. With `rows`, just cleared, the arrays hold
         only those agents, which join the step that the others have already taken. `radios` [rows, 2]
         tells the channel where the agents are, if `places` does not. With each agent's `own` `self`,
-        it can tell which objects it should have sensed.
+        it can tell which objects it should have sensed. Only those that are `speaking` [rows] may send.
         """
         rows = self._everyone if rows is None else rows
         joining = len(rows) < self.size
@@ -187,19 +199,19 @@ class Network(Stateful):
         self.steps[chosen] += 1
         places = None if places is None else np.ascontiguousarray(places)
         self._watch(sensed, rows)
-        viewpoints = self.sensor.viewpoints(own) if own is not None and self.knowledge.sensing else None
+        viewpoints = self._viewpoints(rows, own)
         before = self.known.take(rows) if joining else self.known
         begun = self.knowledge.begin_step(sensed, before, places, viewpoints)
         if self.shuffled:
             links = np.stack([(links[0] + self.team_size) % len(rows), links[1]])
         carrier = self._carrier(rows, links, places if radios is None else radios)
         merge = partial(self.knowledge.merge, viewpoints=viewpoints, in_place=self._in_place)
-        rounds, steps = self.messaging.rounds, self.steps[chosen]
+        speakers = Speakers(rows, self._identities[: len(rows)], self.steps[chosen], speaking)
         with nullcontext() if self._in_place else torch.no_grad():
-            outcome = Round(self.coder, merge, self.sender).run(
-                begun.sets, carrier, rounds, places, rows, steps, self._complete, self._settles
+            outcome = Round(self.coder, merge, self.sender, self.knowledge.outlook).run(
+                begun.sets, carrier, self.rounds, places, speakers, self._complete, self._settles
             )
-        if self.messaging.memory:
+        if self.knowledge.memory:
             self.known = self.known.replaced(rows, outcome.known) if joining else outcome.known
         dropped = np.maximum(begun.dropped, outcome.dropped)
         now = self.knowledge.now(outcome.known)
@@ -207,6 +219,17 @@ class Network(Stateful):
             now.copy() if now is self.known.objects else now, outcome.known.sizes, outcome.known.tags
         )
         return known, {"bytes_sent": outcome.bytes_sent, "dropped": dropped, "clipped": clipped}
+
+    def _viewpoints(self, rows: Array, own: Array | None) -> Array | None:
+        """The trail of these agents, with this step in it."""
+        viewpoints = self.sensor.viewpoints(own) if own is not None and self.knowledge.sensing else None
+        if viewpoints is None:
+            return None
+        if len(rows) == self.size:
+            self._trail = trail = self.knowledge.trail(self._trail, viewpoints)
+        else:
+            self._trail[rows] = trail = self.knowledge.trail(self._trail[rows], viewpoints)
+        return trail
 
     def _watch(self, sensed: Sets, rows: Array) -> None:
         if watcher := self.knowledge.watcher:
@@ -245,23 +268,26 @@ class Network(Stateful):
 
     def _carrier(self, rows: Array, links: Array, places: Array | None) -> Carrier:
         """The channel for this step. With a delay, asking for it moves the messages in flight on by one."""
-        if self.channel.perfect:
+        if self.channel.perfect and self.sender.broadcasts:
             return perfect_carrier(inboxes(links[0], links[1], len(rows)))
         due = None
         if self.channel.delay and len(rows) == self.size:
             due = self._in_flight.popleft() if len(self._in_flight) == self.channel.delay else None
-            self._in_flight.append([[] for _ in range(self.messaging.rounds)])
+            self._in_flight.append([[] for _ in range(self.rounds)])
         return partial(self._carry, rows, rows[links], places, due)
 
     def _carry(
         self, rows: Array, links: Array, places: Array | None, due: _SentInStep | None, broadcast: Broadcast
     ) -> list[Delivery]:
-        surviving = self.surviving(rows, links, broadcast.lengths, places)
+        surviving, turn = self.surviving(rows, links, broadcast.lengths, places), broadcast.turn
+        if not self.sender.broadcasts:  # after the channel, since a packet disturbs those that it is not for
+            speakers, receivers = np.searchsorted(rows, surviving[0]), surviving[1] % self.team_size
+            surviving = surviving.compress(self.sender.addressed(turn, speakers, receivers), axis=1)
         sent = _InFlight(rows, broadcast.messages, surviving, self.ticks.copy())
         if not self.channel.delay:
             return [self._delivery(sent, rows)]
-        self._in_flight[-1][broadcast.round].append(sent)
-        return [self._delivery(each, rows) for each in due[broadcast.round]] if due else []
+        self._in_flight[-1][turn.round].append(sent)
+        return [self._delivery(each, rows) for each in due[turn.round]] if due else []
 
     def _delivery(self, sent: _InFlight, listening: Array) -> Delivery:
         """`sent` as it reaches the agents in `listening`, which are in order."""

@@ -14,7 +14,7 @@ from commzoo.errors import UsageError
 
 type Array = np.ndarray
 VERSION = 2
-HEADER_BYTES = 6
+HEADER_BYTES, SHORT_HEADER_BYTES = 6, 2
 STEP_BITS = 11
 _LAP = 2 ** (STEP_BITS - 1)
 
@@ -46,18 +46,32 @@ class Wire(Coder, ABC):
 
     `settings` is all that both ends must share beside the scheme. The checksum starts from it, so it costs
     no bytes. The checksum takes the header's bits that the step, the count and the note leave.
+
+    Where the link drops damaged packets, a body that `link_checks` has no count or note, and gets a short
+    header. What the step leaves of that is a mark of the settings alone, the same in every message.
     """
 
-    def __init__(self, scheme: Scheme, settings: object, note_bits: int, error: Array | None = None) -> None:
+    def __init__(
+        self,
+        scheme: Scheme,
+        settings: object,
+        note_bits: int,
+        error: Array | None = None,
+        link_checks: bool = False,
+    ) -> None:
         super().__init__(scheme.codec, error)
-        self._size_bits = scheme.codec.capacity.bit_length()
+        self._link_checks, self.header_bytes = (
+            link_checks,
+            SHORT_HEADER_BYTES if link_checks else HEADER_BYTES,
+        )
+        self._size_bits = 0 if link_checks else scheme.codec.capacity.bit_length()
         self._field_bits = STEP_BITS + self._size_bits + note_bits
         shared = (VERSION, storage.checksum(scheme.state_dict()), settings)
-        self._identity = zlib.crc32(repr(shared).encode())
+        self.identity = zlib.crc32(repr(shared).encode())
 
     @abstractmethod
-    def body(self, sets: Sets, moment: Moment) -> Body:
-        """Code the one set in `sets`."""
+    def body(self, sets: Sets, moment: Moment) -> Body | None:
+        """Code the one set in `sets`. None stands for silence."""
 
     @abstractmethod
     def parsed(self, body: Body, round_number: int) -> Messages:
@@ -65,15 +79,17 @@ class Wire(Coder, ABC):
 
     def write(self, sets: Sets, moment: Moment) -> bytes:
         """The bytes of the one set in `sets`."""
-        size, note, payload = self.body(sets, moment)
+        if (body := self.body(sets, moment)) is None:
+            return b""
+        size, note, payload = body
         fields = (note << self._size_bits | size) << STEP_BITS | stamp_of(int(moment.steps[0]))
         return self._header(fields, payload) + payload
 
     def read(self, data: bytes, round_number: int) -> tuple[Messages, int]:
         """A message that arrives in this round, and the stamp of the step that it was made in."""
-        if len(data) < HEADER_BYTES:
+        if len(data) < self.header_bytes:
             raise UsageError(f"the message is truncated: {len(data)} bytes do not hold its header")
-        header, payload = data[:HEADER_BYTES], data[HEADER_BYTES:]
+        header, payload = data[: self.header_bytes], data[self.header_bytes :]
         fields = int.from_bytes(header, "little") % 2**self._field_bits
         rest, step = divmod(fields, 2**STEP_BITS)
         note, size = divmod(rest, 2**self._size_bits)
@@ -85,12 +101,14 @@ class Wire(Coder, ABC):
         return self.parsed(Body(size, note, payload), round_number), step
 
     def _header(self, fields: int, payload: bytes) -> bytes:
-        checksum = zlib.crc32(payload, zlib.crc32(fields.to_bytes(4, "little"), self._identity))
-        return (checksum << self._field_bits | fields).to_bytes(8, "little")[:HEADER_BYTES]
+        checksum = self.identity
+        if not self._link_checks:
+            checksum = zlib.crc32(payload, zlib.crc32(fields.to_bytes(4, "little"), checksum))
+        return (checksum << self._field_bits | fields).to_bytes(8, "little")[: self.header_bytes]
 
 
 def malformed() -> UsageError:
-    return UsageError("the message is damaged: its length does not fit its contents")
+    return UsageError("the message is damaged, or from another scheme: its length does not fit its contents")
 
 
 def too_small(budget: int, needed: int) -> UsageError:

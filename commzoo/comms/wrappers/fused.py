@@ -26,7 +26,9 @@ class FusedWorlds(KnowledgeWorlds):
         agent, link = bytes_needed(scheme, messaging)
         self.claim_memory(self.n_agents * agent, link)
         self.network = Network(scheme, messaging, self.sensor, self.n_worlds, self.n_agents)
-        self.rounds = messaging.rounds
+        self.rounds = messaging.n_rounds
+        self.speaking: Array | None = None
+        """bool [worlds, agents]: who may speak in the next step, if not all. An episode's first lets all."""
         self._agents = np.arange(self.network.size).reshape(self.n_worlds, self.n_agents)
 
     def reset(self, seed: int | None = None) -> View:
@@ -72,8 +74,9 @@ class FusedWorlds(KnowledgeWorlds):
         rows, links = self._among(view, worlds)
         if fresh:
             self.network.clear(rows)
+        speaking = None if fresh or self.speaking is None else self._rows(self.speaking, worlds)
         known, info = self.network.step(
-            objects, mask, links, self.sensor.centre(own), rows, self._radios(view, worlds), own
+            objects, mask, links, self.sensor.centre(own), rows, self._radios(view, worlds), own, speaking
         )
         if view.present is not None:
             info = {key: values * self._rows(view.present, worlds) for key, values in info.items()}

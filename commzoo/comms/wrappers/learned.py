@@ -17,7 +17,7 @@ type Array = np.ndarray
 
 def message_size(scheme: Scheme, messaging: Messaging) -> int:
     """How many floats take the bytes of one of `scheme`'s messages."""
-    budget = messaging.channel.budget
+    budget = messaging.channel.packet
     size = scheme.codec.latent if budget is None else min(scheme.codec.latent, (budget - HEADER_BYTES) // 4)
     if size < 2:
         raise UsageError(f"learned messages need a budget of at least {HEADER_BYTES + 8} bytes, not {budget}")
@@ -30,10 +30,14 @@ class MessagePassingWorlds(FusedWorlds):
     def __init__(self, inner: Worlds, scheme: Scheme, messaging: Messaging) -> None:
         if messaging.channel.delay or messaging.channel.noise or messaging.channel.precision:
             raise UsageError("messages that are learned from reward take no precision, delay or noise")
+        if messaging.coder == "short":
+            raise UsageError("messages that are learned from reward take no coder but `plain`")
         super().__init__(
-            inner, scheme, replace(messaging, rounds=0, channel=replace(messaging.channel, budget=None))
+            inner,
+            scheme,
+            replace(messaging, rounds=0, channel=replace(messaging.channel, budget=None, radio=None)),
         )
-        self.rounds, self.size = messaging.rounds, message_size(scheme, messaging)
+        self.rounds, self.size = messaging.n_rounds, message_size(scheme, messaging)
         assert isinstance(self.observation_space, spaces.Dict)
         self.observation_space["hears"] = spaces.Box(0, 1, (self.rounds, self.n_agents), np.bool_)
         self.claim_memory(4 * self.rounds * self.n_agents**2, 64)

@@ -12,10 +12,10 @@ from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 from commzoo.comms.frame import OwnLatents
-from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.network.channel import Channel
 from commzoo.comms.network.links import in_reach
-from commzoo.comms.network.senders import Sender
+from commzoo.comms.network.messaging import CoderName, Messaging
+from commzoo.comms.network.sender import Sender
 from commzoo.comms.network.teams import Network
 from commzoo.comms.scheme import Scheme, load
 from commzoo.comms.wrappers.fused import FusedWorlds
@@ -132,10 +132,12 @@ def wrap(
     *,
     links: OfEnv | None = None,
     places: OfEnv | None = None,
-    rounds: int = 3,
-    memory: int = 0,
+    rounds: int | None = None,
+    memory: int | None = None,
     channel: Channel | Mapping[str, Any] | None = None,
     send: type[Sender] | str = "all",
+    send_options: Mapping[str, Any] | None = None,
+    coder: CoderName | None = None,
     **unknown: Any,
 ) -> Any:
     """Let the agents of an env or a batch talk through a frozen scheme.
@@ -144,13 +146,14 @@ def wrap(
     knows, re-encoded in its own frame, nearest first. Infos gain `bytes_sent`, `dropped` and
     `clipped`. `links` maps the env to [2, edges]; the default is the env's own `links()`, or else
     everyone. `places` maps it to [agents, 2]. `rounds=0` is the control without messages.
-    `send` chooses what agents say: see `Sender`.
+    `send` chooses what agents say: `all`, `news` or a `Sender`. It brings the defaults of `rounds`,
+    `memory` and `coder`, which `Messaging` describes.
 
     A batch or a VMAS env gives a batch. Any other env gives a ParallelEnv, with action masks in its infos.
     """
     scheme = scheme if isinstance(scheme, Scheme) else load(scheme)
     options = {"rounds": rounds, "memory": memory, "channel": channel or {}, "send": send}
-    messaging = Messaging.of(options | unknown)
+    messaging = Messaging.of(options | {"send_options": send_options or {}, "coder": coder} | unknown)
     geometry = Geometry(links, places)
     if is_vmas(env):
         env = VmasWorlds(env, geometry=geometry)

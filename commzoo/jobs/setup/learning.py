@@ -7,6 +7,7 @@ from commzoo.agents.algorithms import ALGORITHMS, Algorithm, AlgorithmOptions
 from commzoo.agents.algorithms.ppo import PPO, PPOOptions
 from commzoo.agents.models.mlp import quickest_dtype
 from commzoo.agents.models.readers import OBJECT_LAYERS, READERS, Reader
+from commzoo.comms.network.senders import SENDERS
 from commzoo.errors import UsageError, unknown
 from commzoo.jobs.setup.hierarchy import HierarchyOptions
 from commzoo.jobs.setup.setting import Setting
@@ -77,7 +78,7 @@ class Learning(Model, Setting):
         if self.fine_tune and named.scheme_option != "comms":
             raise UsageError(f"fine_tune needs a pretrained scheme, not {self.comms}")
         if self.fine_tune and (
-            self.memory or self.channel.budget or self.channel.precision or self.hierarchical
+            self.memory or self.channel.packet or self.channel.precision or self.hierarchical
         ):
             raise UsageError("fine_tune takes no memory, byte budget, precision or hierarchy")
         if self.hierarchical and not self.shared:
@@ -128,6 +129,10 @@ class Learning(Model, Setting):
             "worlds": self.worlds or env.sizes.worlds,
             "steps": self.steps or env.sizes.steps,
         }
+        if brought := SENDERS.get(self.send):
+            sizes |= {
+                name: getattr(brought, name) for name in ("rounds", "memory") if getattr(self, name) is None
+            }
         self.check_rollout(sizes["worlds"] * env.least_agents)
         return replace(
             self, env_options=self.env_options | env.inlined_files(), ppo=ppo, agent_options=own, **sizes

@@ -47,7 +47,7 @@ class Setting(Messaging):
     fitted on the spot. Controls: `none` (no messages), `ideal` (the whole team's view), `raw` (sort-and-pad)
     and `untrained`. Learned from reward: `commnet`, `attention`, or module:Name of your own `Talk`."""
     send: str = "all"
-    """What agents say in each round: `all` that they know, or module:Name of your own `Sender`."""
+    """What agents say: `all` that they know, only the `news`, or module:Name of your own `Sender`."""
     compared_with: str = "auto"
     """For controls and learned messages: the scheme whose capacity and bytes they get."""
     codec: str | None = None

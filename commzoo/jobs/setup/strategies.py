@@ -10,7 +10,8 @@ from commzoo.agents.models.readers import Reader, Senses
 from commzoo.agents.talk import Talk
 from commzoo.comms import controls
 from commzoo.comms.codecs.base import MAX_WIDTH
-from commzoo.comms.fusion.knowledge import Messaging
+from commzoo.comms.fusion.knowledge import Knowledge
+from commzoo.comms.network.messaging import Messaging
 from commzoo.comms.scheme import Scheme
 from commzoo.comms.wrappers.fused import FusedWorlds
 from commzoo.comms.wrappers.knowledge import KnowledgeWorlds
@@ -89,9 +90,9 @@ class Oracle(Control):
     sends_sets = False
 
     def worlds(self, batch: Worlds, scheme: Scheme, messaging: Messaging) -> OracleWorlds:
-        return OracleWorlds(
-            perceived(batch, scheme.perception), scheme.codec.capacity, messaging.memory, scheme.codec.units()
-        )
+        batch, memory = perceived(batch, scheme.perception), messaging.steps_remembered
+        memory = Knowledge(scheme, messaging, batch.sensor).memory if memory is None else memory
+        return OracleWorlds(batch, scheme.codec.capacity, memory, scheme.codec.units())
 
 
 class Raw(Control):
@@ -103,7 +104,8 @@ class Raw(Control):
         return controls.raw(named.codec, bounds)
 
     def perception(self, size: int | None, messaging: Messaging) -> PerceptionOptions:
-        return PerceptionOptions(encoder="pixels", size=size if messaging.channel.budget else MAX_WIDTH)
+        few_bytes = messaging.channel.packet or messaging.short
+        return PerceptionOptions(encoder="pixels", size=size if few_bytes else MAX_WIDTH)
 
     def taken_from(self, scheme: Scheme) -> object:
         return scheme.codec.settings

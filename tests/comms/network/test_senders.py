@@ -31,7 +31,7 @@ def network(agents, send, teams=1, scheme="pisa-96", **options):
 
 
 def answering(answer):
-    return type("Fixed", (comms.Sender,), {"choose": lambda self, turn: answer(turn)})
+    return type("Fixed", (comms.Sender,), {"coder": "plain", "choose": lambda self, turn: answer(turn)})
 
 
 @pytest.mark.parametrize("scheme", ["pisa-96", "pisa-48"])

@@ -19,7 +19,7 @@ LEARNING = comms.load("pisa-96").requires_grad_()  # torch codes for weights tha
 class Everything(comms.Sender):
     """As `all`, but nothing can be assumed of it, so every round is run."""
 
-    always_speaks = True
+    coder, always_speaks = "plain", True
 
     def choose(self, turn):
         return True
