@@ -8,7 +8,8 @@ from itertools import cycle, groupby
 import jinja2
 
 from commzoo.runs.report.comparison import ALL_TASKS, Change, Row
-from commzoo.runs.report.plots import Key, plot_changes, plot_task
+from commzoo.runs.report.frontier import points_of
+from commzoo.runs.report.plots import Key, plot_bytes, plot_changes, plot_task
 
 MARK = "<!-- commzoo report -->"
 _MOST_COMPARED = 12  # methods in a matrix of probabilities, or a plot of curves
@@ -46,6 +47,8 @@ def as_html(
         against={option: list(each) for option, each in groupby(changes, lambda change: change.option)},
         plot_task=plot_task,
         plot_changes=plot_changes,
+        plot_bytes=plot_bytes,
+        points={task: points_of(rows, changes) for task, rows in comparison.items()},
         films=films,
         left_out=left_out,
         all_tasks=ALL_TASKS,

@@ -2,15 +2,17 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, StrMethodFormatter
 
 from commzoo.runs.report.comparison import ALL_TASKS, Change, Row
+from commzoo.runs.report.frontier import Point, frontier
 
 
 class Key(NamedTuple):
@@ -97,6 +99,49 @@ def plot_changes(rows: Sequence[Row], changes: Sequence[Change], keys: Mapping[s
     _draw_legend(axes, len(rows))
     axes.set_xticks(range(len(changes)), [change.value for change in changes], parse_math=False)
     axes.set(ylabel="score, IQM")
+    return _as_svg(figure)
+
+
+def draw_frontiers(axes: Axes, points: Sequence[Point], keys: Mapping[str, Key] | None = None) -> None:
+    """Scores over a logarithmic axis of bytes, with a frontier for each `comms`. Silence is a level line."""
+    sending = [point for point in points if point.bytes_sent > 0]
+    least, most = (
+        min(each.bytes_sent for each in sending) / 1.5,
+        1.5 * max(each.bytes_sent for each in sending),
+    )
+    styles = cycle(
+        [("-", "o", "#0072b2"), ("--", "s", "#d55e00"), (":", "^", "#009e73"), ("-.", "D", "#aa4499")]
+    )
+    for comms, (line, marker, colour) in zip(sorted({each.comms for each in sending}), styles, strict=False):
+        own = [point for point in sending if point.comms == comms]
+        best = frontier(own)
+        x, y = [each.bytes_sent for each in best], [each.score.value for each in best]
+        colour = "0.45" if keys else colour  # the points then have their methods' colours
+        label = comms.replace("$", r"\$")
+        axes.step([*x, most], [*y, y[-1]], line, where="post", color=colour, lw=1.3)
+        axes.plot([], [], line, marker=marker, ms=5, color=colour, label=label)
+        for sent, (value, low, high), method, _ in own:
+            shade = keys[method].colour if keys else colour
+            axes.plot(sent, value, marker, color=shade, ms=5)
+            if low is not None:
+                axes.vlines(sent, low, high, shade, lw=2.5, alpha=0.3)
+            if keys:
+                number = str(keys[method].number)
+                axes.annotate(number, (sent, value), (4, -11), textcoords="offset points", color=shade)
+    for _, score, method, _ in (point for point in points if not point.bytes_sent):
+        shade, name = (keys[method].colour, keys[method].number) if keys else ("0.45", method)
+        axes.axhline(score.value, color=shade, lw=0.8, label=f"{name}: no bytes")
+    axes.set(xscale="log", xlim=(least, most), xlabel="bytes sent per agent-step", ylabel="score, IQM")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if most < 300 * least else (1,)))
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.legend(frameon=False, loc="best")
+
+
+def plot_bytes(points: Sequence[Point], keys: Mapping[str, Key]) -> bytes:
+    """An SVG of score against bytes sent."""
+    figure = Figure((8, 4), layout="constrained")
+    draw_frontiers(figure.subplots(), points, keys)
     return _as_svg(figure)
 
 
