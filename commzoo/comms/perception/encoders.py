@@ -16,10 +16,11 @@ _SMALLEST_MAP = 6  # convolutions halve a picture until neither side is longer t
 
 
 def mlp(reading: Reading, size: int) -> Networks:
-    """Two hidden layers, for small patches, scans and vectors."""
+    """Three hidden layers, for small patches, scans and vectors."""
     encoder = nn.Sequential(
-        *(nn.Linear(reading.size, 256), nn.ReLU(inplace=True)),
-        *(nn.Linear(256, 128), nn.ReLU(inplace=True)),
+        *(nn.Linear(reading.size, 128), nn.ReLU(inplace=True)),
+        *(nn.Linear(128, 192), nn.ReLU(inplace=True)),
+        *(nn.Linear(192, 128), nn.ReLU(inplace=True)),
         nn.Linear(128, size),
     )
     return encoder, nn.Sequential(nn.Linear(size, 128), nn.ReLU(inplace=True), nn.Linear(128, reading.size))

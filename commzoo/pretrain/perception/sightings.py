@@ -11,7 +11,7 @@ from commzoo.pretrain.play import Frame
 type Array = np.ndarray
 _APART = 1e9  # between the groups within which nearest neighbours are looked for
 _SAME_PLACE = 4.0  # deviations of the sensor: two errors in the plane lie further apart one time in 55
-_USUAL_STEPS = 2.5  # times the median move: for such errors, one time in 76
+_USUAL_MOVES = 4.0  # times their lower quartile, which few of the wrong pairs come under
 
 
 class Sightings(NamedTuple):
@@ -39,24 +39,31 @@ class Sightings(NamedTuple):
         """[2, pairs]: two agents' sightings in one step, which lie as near as their noise explains."""
         if not (sensor.placed and len(self.step)):
             return np.zeros((2, 0), np.int64)
-        noise = columns("noise", sensor.noise if sensor.noise is not None else 0, sensor.width)[:2].max()
         points = self._points(self.step, self.world)
         gaps, other = _nearest(points, points, rank=2)
-        pairs = np.array([np.arange(len(other)), other])[:, gaps <= _SAME_PLACE * noise + 1e-6]
+        pairs = np.array([np.arange(len(other)), other])[:, gaps <= _same_place(sensor)]
         return np.unique(np.sort(pairs[:, self.agent[pairs[0]] != self.agent[pairs[1]]], axis=0), axis=1)
 
-    def in_consecutive_steps(self) -> Array:
+    def in_consecutive_steps(self, sensor: Sensor) -> Array:
         """[2, pairs]: a sighting, and the same agent's nearest in the next step, unless that is oddly far."""
         if not len(self.step):
             return np.zeros((2, 0), np.int64)
         who = self.world * (self.agent.max() + 1) + self.agent
         gaps, later = _nearest(self._points(self.step, who), self._points(self.step + 1, who), rank=1)
         found = gaps < _APART / 2
-        usual = np.median(gaps[found]) if found.any() else 0
-        return np.array([np.arange(len(later)), later])[:, found & (gaps <= _USUAL_STEPS * usual + 1e-6)]
+        if sensor.drift is not None:
+            move = np.linalg.norm(columns("drift", sensor.drift, sensor.width)[:2])
+        else:
+            move = _USUAL_MOVES * np.quantile(gaps[found], 0.25) if found.any() else 0
+        return np.array([np.arange(len(later)), later])[:, found & (gaps <= _same_place(sensor) + move)]
 
     def _points(self, step: Array, group: Array) -> Array:
         return np.column_stack([self.places, _APART * step, _APART * group])
+
+
+def _same_place(sensor: Sensor) -> float:
+    noise = columns("noise", 0 if sensor.noise is None else sensor.noise, sensor.width)
+    return _SAME_PLACE * float(noise[:2].max(initial=0)) + 1e-6
 
 
 def _nearest(points: Array, queries: Array, rank: int) -> tuple[Array, Array]:

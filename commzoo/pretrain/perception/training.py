@@ -23,7 +23,7 @@ from commzoo.seeding import seeded
 type Array = np.ndarray
 CANDIDATES = 16  # things among which a view is to be recognised, for the card
 _LARGEST_FOR_MLP = 1024  # numbers in a picture
-_TEMPERATURE, _LEARNING_RATE = 0.1, 3e-3
+_TEMPERATURE, _LEARNING_RATE = 0.15, 5e-3
 _BATCH_NUMBERS = 2**18  # at most, in a batch of 16 to 256 readings
 _DRAWN, _STEPS_A_DRAW = 8, 32  # batches that an update draws at once, and the steps that it takes on them
 _REBUILT = 64  # rows of a batch from which the decoder learns, where that is only for pictures
