@@ -102,8 +102,8 @@ def test_a_message_of_the_first_version_is_refused(name):
 @pytest.mark.parametrize("name", READERS)
 def test_a_newer_or_a_cut_file_is_refused_by_its_name(name):
     content = Path(name).read_bytes()
-    newer = content.replace(b'"version": 1', b'"version": 2').replace(rb"\"version\": 1", rb"\"version\": 2")
-    for changed, cause in ((newer, "has format version 2"), (content[:-5], "is damaged")):
+    newer = content.replace(b'"version": 1', b'"version": 9').replace(rb"\"version\": 1", rb"\"version\": 9")
+    for changed, cause in ((newer, "has format version 9"), (content[:-5], "is damaged")):
         Path(name).write_bytes(changed)
         with pytest.raises(UsageError, match=f"{Path(name).name} {cause}"):
             READERS[name]()

@@ -40,7 +40,7 @@ class Perception(nn.Module):
     """[2, size]"""
 
     def __init__(
-        self, reading: Reading, encoder: str | nn.Module = "mlp", size: int = 12, unit_length: bool = False
+        self, reading: Reading, encoder: str | nn.Module = "mlp", size: int = 16, unit_length: bool = False
     ) -> None:
         super().__init__()
         reading.check()

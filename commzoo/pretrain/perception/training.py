@@ -26,6 +26,7 @@ _LARGEST_FOR_MLP = 1024  # numbers in a picture
 _TEMPERATURE, _LEARNING_RATE = 0.15, 5e-3
 _BATCH_NUMBERS = 2**18  # at most, in a batch of 16 to 256 readings
 _DRAWN, _STEPS_A_DRAW = 8, 32  # batches that an update draws at once, and the steps that it takes on them
+_TAIL = 0.015  # the share of a code's values that is clipped at each end
 _REBUILT = 64  # rows of a batch from which the decoder learns, where that is only for pictures
 
 
@@ -43,7 +44,7 @@ class PerceptionOptions(Options):
     """Where two views come from: agents that sense one place, consecutive steps, both of those, or
     augmentation. They also show how noisy a code is."""
     size: CodeSize | None = None
-    """Numbers in a code. Default: 12 for patches, else 16."""
+    """Numbers in a code. Default: 16."""
     steps: Annotated[int, Between(0)] | None = None
     """Batches of readings. With 0 the encoder stays untrained. Default: 8,000 for patches, else 2,000."""
     reading: Kind | None = None
@@ -65,7 +66,7 @@ class PerceptionOptions(Options):
             "encoder": "conv" if is_large else "mlp",
             "objective": objective,
             "pairs": pairs,
-            "size": min(12 if is_patch else 16, reading.size),
+            "size": min(16, reading.size),
             "steps": 8000 if is_patch else 2000,
         }
         return replace(self, **{k: v for k, v in usual.items() if getattr(self, k) in ("auto", None)})
@@ -205,8 +206,10 @@ class PerceptionTraining:
         if self._is_new:
             codes = stage.unscaled(torch.from_numpy(views).flatten(0, 1))
             stage.gain.fill_(1 / (float(codes.var(0).mean().sqrt()) or 1))
-            low, high = (stage.gain * codes).aminmax(dim=0)
-            margin = 0 if stage.unit_length else (high - low) / 10  # a sphere has no rare far values
+            # To agree, codes need no tails, which would cost a bit each. What is rebuilt may be rare.
+            cut = _TAIL if self.options.objective == "agreement" else 0
+            low, high = (stage.gain * codes).quantile(torch.tensor([cut, 1 - cut]), dim=0)
+            margin = 0 if cut else (high - low) / 10
             stage.bounds = torch.stack([low - margin, high + margin])
         if len(views) == 2 and not (self.readings.sensor and self.readings.sensor.signed):
             gaps = np.square(stage.encode(views[0]) - stage.encode(views[1]))
