@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from gymnasium import spaces
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from commzoo.envs.render.canvas import Canvas
 
 MAX_OBJECTS = 100_000
+FILLED_IN = {"filled_in": True}
+"""The metadata of an option whose default of None `__post_init__` replaces, so that rules can read it."""
 RULES = (
     *("reset", "step", "sees", "measure", "false_alarm", "hears", "script"),
     *("is_present", "is_new", "mask_actions", "episode_figures"),
@@ -138,6 +140,10 @@ class Task(Options, ABC):
 
     def inlined_files(self) -> dict[str, str]:
         """The options that name a file, with its content instead. A run keeps these, so it can be moved."""
+        return {}
+
+    def training_defaults(self) -> dict[str, Any]:
+        """Options of `commzoo train` that suit this task, as in `{"rounds": 1}`. The user's own win."""
         return {}
 
     def initial_grid(self) -> np.ndarray:

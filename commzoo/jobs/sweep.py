@@ -98,7 +98,7 @@ class _Sweep:
             try:
                 job = job_for(options)
                 if job.resumed:  # a resume keeps options that are not given, but here they are the defaults
-                    asked = Training.of(options).resolved().pinned()
+                    asked = Training.asked(options).resolved().pinned()
                     require_same(job.folder, job.config.pinned().as_dict(), asked.as_dict())
                 if job.result is None:
                     self.needs(job)  # refuses a GPU that cannot be had

@@ -27,6 +27,11 @@ class Keeping(Options):
     def refuse_imports(self, typed: Container[str]) -> None:
         """Refuse a stored config that names code to import, unless the user has `typed` that option again."""
 
+    @classmethod
+    def asked(cls, options: Mapping[str, Any]) -> Self:
+        """The config of a new run, from the options that a user gave."""
+        return cls.of(options)
+
     def pinned(self) -> Self:
         """This config with its task's defaults written out, so that later edits leave the run alone."""
         return self
@@ -87,7 +92,7 @@ class Job[C: Keeping]:
         self.resumed, self.result = "config" in found, found.get("result")
         """`result` is that of a run which had finished already."""
         if not self.resumed:
-            self.config = resolve(kind.of(options)).pinned()
+            self.config = resolve(kind.asked(options)).pinned()
             return
         stored = kind.stored(found["config"])
         saved = kind.of(stored)

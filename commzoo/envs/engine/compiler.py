@@ -16,7 +16,7 @@ from commzoo.envs.engine.checking import with_checks
 from commzoo.envs.engine.fingerprint import fingerprint
 from commzoo.envs.engine.jit import njit
 from commzoo.envs.engine.validation import index_mistake, is_shipped, rule_mistake
-from commzoo.envs.task import Task
+from commzoo.envs.task import FILLED_IN, Task
 
 _INTERPRETED = numba.config.DISABLE_JIT  # for debugging: all rules run as plain Python
 
@@ -24,7 +24,7 @@ _INTERPRETED = numba.config.DISABLE_JIT  # for debugging: all rules run as plain
 def numbers_of(task: Task) -> np.ndarray:
     """The task's numeric options and properties, as the one record that its rules get as `self`."""
     # Setting an option that may be None would change the record's type, and so need a new compilation.
-    optional = {field.name for field in fields(task) if field.default is None}
+    optional = {field.name for field in fields(task) if field.default is None and field.metadata != FILLED_IN}
     values = {name: getattr(task, name) for name in dir(task) if name[0] != "_" and name not in optional}
     numbers: dict[str, Any] = {
         name: value for name, value in values.items() if isinstance(value, Real | np.bool_)

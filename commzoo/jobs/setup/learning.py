@@ -1,5 +1,6 @@
 """The options of training: the setting, the policy's model, and the algorithm."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -12,7 +13,7 @@ from commzoo.errors import UsageError, unknown
 from commzoo.jobs.setup.hierarchy import HierarchyOptions
 from commzoo.jobs.setup.setting import Setting
 from commzoo.jobs.setup.strategies import FineTuning, Strategy
-from commzoo.options import Between, Count, Options, Seed, imported, names_code
+from commzoo.options import Between, Count, Options, Seed, imported, names_code, overlaid
 
 AGENTS = (*ALGORITHMS, "hierarchical")
 MAX_OBJECT_LAYERS = 8
@@ -85,6 +86,17 @@ class Learning(Model, Setting):
             raise UsageError("a hierarchy has one shared manager")
         if not self.hierarchical and self.hierarchy != HierarchyOptions():
             raise UsageError("options of the hierarchy need --agent hierarchical")
+
+    @classmethod
+    def asked(cls, options: Mapping[str, Any]) -> Self:
+        """A user's `options`, over the task's `training_defaults`. Those of PPO serve no other algorithm."""
+        typed = cls.of(options)
+        if not (task := typed.maker().task) or not (defaults := cls.current(task.training_defaults())):
+            return typed
+        if not issubclass(typed.algorithm().Options, PPOOptions):
+            defaults.pop("ppo", None)
+        given = {name: value for name, value in cls.current(options).items() if value is not None}
+        return cls.of(overlaid(defaults, given))
 
     @property
     def hierarchical(self) -> bool:

@@ -37,8 +37,8 @@ def resolved_options(trained: Trained) -> dict[str, Any]:
 def default_options(trained: Trained) -> dict[str, Any]:
     """What each option would have been if the user had chosen only the env and the messages."""
     config = trained.config
-    plain = Learning(env=config.env, env_options=config.env_options, comms=config.comms)
     chosen = ("env", "env_options", "comms")
+    plain = Learning.asked({name: getattr(config, name) for name in chosen})
     plain = replace(plain, identities=True if config.maker().task is None else None)
     return experiment({k: v for k, v in plain.resolved().as_dict().items() if k not in chosen})
 
