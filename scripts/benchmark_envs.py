@@ -1,4 +1,4 @@
-"""Time every task, adapter and peer in one run, and print the tables of docs/env-speed.md.
+"""Time the tasks, adapters and peers in one run, and print the tables of docs/env-speed.md.
 
 `make benchmark` installs the peers and runs all parts. Only the `peers` part needs them.
 """
@@ -19,13 +19,15 @@ import numpy as np
 import tyro
 
 import commzoo
-from commzoo.envs.registry import make_task, task_ids
+from commzoo.envs.registry import make_task
 
 type Play = Callable[[], int]  # does some work, and says how many world-steps that was
-type Part = Literal["start", "scaling", "adapters", "limits", "peers"]
+type Part = Literal["start", "scaling", "adapters", "limits", "boards", "peers"]
 
 AGENTS = 4
-OUR_SIZES = (1000, 2000, 4000)
+TASKS = ("Forage-v0", "Track-v0", "MazeSearch-v0", "Rescue-v0")
+OUR_SIZES = (1000, 4000, 12000)
+ORIGINAL_RATES = {"TrafficJunction-v0": 6500, "PredatorPrey-v0": 20900}  # on medium, and on another machine
 PEER_SIZES = {"VMAS": (16384, 65536, 262144), "JaxMARL": (1024, 4096, 16384)}
 WINDOWS, WINDOW_SECONDS = 5, 0.08
 
@@ -135,32 +137,46 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> N
 
 
 def batch(env_id: str, n_worlds: int, **options: Any) -> Any:
-    return commzoo.make_batch(env_id, n_worlds, n_agents=AGENTS, **options)
+    return commzoo.make_batch(env_id, n_worlds, **{"n_agents": AGENTS} | options)
 
 
-def peers(tasks: Sequence[str]) -> None:
+def peers(tasks: Sequence[str], n_agents: int) -> None:
     from benchmark_peers import jaxmarl_spread, mpe2_spread, vmas_spread
 
-    rates = {name: {size: rate(batch_play(batch(name, size))) for size in OUR_SIZES} for name in tasks}
-    alone = {name: rate(parallel_play(commzoo.make(name, n_agents=AGENTS))) for name in tasks}
-    alone["mpe2"] = rate(parallel_play(mpe2_spread(AGENTS)))
+    rates = {
+        name: {size: rate(batch_play(batch(name, size, n_agents=n_agents))) for size in OUR_SIZES}
+        for name in tasks
+    }
+    alone = {name: rate(parallel_play(commzoo.make(name, n_agents=n_agents))) for name in tasks}
+    alone["mpe2"] = rate(parallel_play(mpe2_spread(n_agents)))
     for name, build in (("VMAS", vmas_spread), ("JaxMARL", jaxmarl_spread)):
-        rates[name] = {size: rate(build(size, AGENTS)) for size in PEER_SIZES[name]}
+        rates[name] = {size: rate(build(size, n_agents)) for size in PEER_SIZES[name]}
     fastest = max(max(rates[name].values()) for name in PEER_SIZES)
     rows = []
     for name, by_size in rates.items():
         best = max(by_size.values())
         tried = ", ".join(f"{short(value)} at {size:,}" for size, value in by_size.items())
         rows.append([name, short(best), f"{best / fastest:.1f}x", tried])
-    table("Batches, world-steps a second", ["", "best", "against the faster peer", "by worlds"], rows)
+    header = ["", "best", "against the faster peer", "by worlds"]
+    table(f"Batches of {n_agents} agents, world-steps a second", header, rows)
     rows = [[name, short(value), f"{value / alone['mpe2']:.1f}x"] for name, value in alone.items()]
     table("One PettingZoo ParallelEnv, steps a second", ["", "steps", "against mpe2"], rows)
     print("\n" + ", ".join(f"{name} {version(name)}" for name in ("vmas", "torch", "jaxmarl", "jax", "mpe2")))
 
 
+def boards(_: Sequence[str]) -> None:
+    """The two tasks from the literature, as published, against their authors' Python."""
+    rows = []
+    for name, original in ORIGINAL_RATES.items():
+        rates = {size: rate(batch_play(commzoo.make_batch(name, size))) for size in OUR_SIZES}
+        tried = ", ".join(f"{short(value)} at {size:,}" for size, value in rates.items())
+        rows.append([name, short(original), f"{max(rates.values()) / original:.0f}x", tried])
+    table("Level medium, world-steps a second", ["", "the original", "best against it", "by worlds"], rows)
+
+
 def limits_of(env_id: str) -> dict[str, float]:
-    """What one world-step of the largest batch costs, and what it could not go below."""
-    size = OUR_SIZES[-1]
+    """What one world-step of a large batch costs, and what it could not go below."""
+    size = OUR_SIZES[1]
     worlds = batch(env_id, size, threads=1)
     view = worlds.reset(seed=0)
     returned = sum(array.nbytes for array in (*view.obs.values(), view.links, view.state, view.ids)) // size
@@ -184,7 +200,7 @@ def limits_of(env_id: str) -> dict[str, float]:
 def limits(tasks: Sequence[str]) -> None:
     columns = [limits_of(name) for name in tasks]
     rows = [[label, *(f"{column[label]:,.0f}" for column in columns)] for label in columns[0]]
-    table(f"One world-step in a batch of {OUR_SIZES[-1]:,}", ["", *tasks], rows)
+    table(f"One world-step in a batch of {OUR_SIZES[1]:,}", ["", *tasks], rows)
 
 
 def adapters(tasks: Sequence[str]) -> None:
@@ -251,14 +267,22 @@ def start(tasks: Sequence[str]) -> None:
     table("Seconds for a new process to import, make, reset, step and exit", list(codes), [seconds])
 
 
-PARTS = {"start": start, "scaling": scaling, "adapters": adapters, "limits": limits, "peers": peers}
+PARTS = {"start": start, "scaling": scaling, "adapters": adapters, "limits": limits, "boards": boards}
 
 
-def main(parts: tuple[Part, ...] = get_args(Part), tasks: tuple[str, ...] = ()) -> None:
-    """Time `parts` on `tasks`: ids or `module:Name`, by default all that are registered."""
+def main(
+    parts: tuple[Part, ...] = get_args(Part.__value__),
+    tasks: tuple[str, ...] = TASKS,
+    teams: tuple[int, ...] = (AGENTS, 3, 7),
+) -> None:
+    """Time `parts` on `tasks`, which are ids or `module:Name`. The peers are met with each of `teams`."""
     print(f"{os.cpu_count()} cores, {AGENTS} agents, numba {version('numba')}")
     for part in parts:
-        PARTS[part](tasks or task_ids())
+        if part == "peers":
+            for n_agents in teams:
+                peers(tasks, n_agents)
+        else:
+            PARTS[part](tasks)
 
 
 if __name__ == "__main__":

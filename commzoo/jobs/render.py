@@ -56,7 +56,8 @@ def episode_frames(
         sensed = worlds.world().objects[ids[ids >= 0]]
         # The known copy of a sensed object is the one nearest to it; the rest came by message.
         nearest = np.square(sensed[:, None] - known).sum(-1).argmin(1) if len(known) else []
-        focus = Focus(follow, sensed, np.delete(known, nearest, axis=0))
+        present = view.present is None or view.present[0, follow]
+        focus = Focus(follow, sensed, np.delete(known, nearest, axis=0)) if present else None
         return draw(worlds.task, worlds.world(), worlds.links_in_use(view), focus)
 
     return _played(worlds, policy, title, seed, progress, picture)
