@@ -14,7 +14,7 @@ from commzoo.comms.wrappers.fused import FusedWorlds
 from commzoo.comms.wrappers.oracle import OracleWorlds
 from commzoo.envs.engine.batch import Batch
 from commzoo.envs.policies import Policy, RandomPolicy, ScriptedPolicy, has_script
-from commzoo.envs.registry import make_task, task_ids
+from commzoo.envs.registry import make_task
 from commzoo.envs.task import Task
 from commzoo.envs.worlds import Worlds
 
@@ -23,8 +23,7 @@ from commzoo.envs.worlds import Worlds
 class Settings:
     """Every team plays the same episodes, at the task's default options."""
 
-    envs: tuple[str, ...] = ()
-    """Default: every registered task that has a script."""
+    envs: tuple[str, ...] = ("Forage-v0", "Track-v0", "MazeSearch-v0", "Rescue-v0")
     episodes: int = 1000
     seed: int = 1000
     scheme: str = "pisa-96"
@@ -84,7 +83,7 @@ def row(task: Task, settings: Settings) -> dict[str, str]:
 
 
 def main(settings: Settings) -> None:
-    tasks = {env_id: make_task(env_id) for env_id in settings.envs or task_ids()}
+    tasks = {env_id: make_task(env_id) for env_id in settings.envs}
     rows = {env_id: row(task, settings) for env_id, task in tasks.items() if has_script(task)}
     print("| |", " | ".join(rows), "|")
     print("| --- " * (len(rows) + 1) + "|")

@@ -12,7 +12,8 @@ from commzoo.envs.registry import task_ids
 from commzoo.envs.rng import random
 from commzoo.envs.task import Task
 
-SHIPPED = task_ids()
+BOARDS = ["TrafficJunction-v0", "PredatorPrey-v0"]  # their boards do not grow, and a road starts empty
+SHIPPED = [name for name in task_ids() if name not in BOARDS]
 # Who holds each agent's row (a column here) at each time. 0 is nobody.
 ROTA = np.array([(1, 0, 1), (1, 1, 1), (0, 1, 2), (0, 1, 2), (2, 1, 0)])
 

@@ -11,6 +11,7 @@ from commzoo.agents.evaluation import play
 from commzoo.envs.mazes.env import MazeEnv
 from commzoo.envs.policies import ScriptedPolicy, has_script
 from commzoo.envs.registry import make_task, task_ids
+from commzoo.envs.tasks.board import BoardTask
 from commzoo.pretrain import bases
 from scripts import benchmark_envs as plays
 from scripts.speed.timing import Case, Work, doing
@@ -52,7 +53,8 @@ def _scripted(name: str, count: int) -> Work:
 def tasks() -> Iterator[Case]:
     for name in task_ids():
         yield Case(f"{name}: an episode", WORLDS, "worlds", "world-step", partial(_stepping, name))
-        yield Case(f"{name}: in one world", (11, 733), "agents", "agent-step", partial(_crowded, name))
+        if not isinstance(make_task(name), BoardTask):  # a board does not grow with its team
+            yield Case(f"{name}: in one world", (11, 733), "agents", "agent-step", partial(_crowded, name))
         yield Case(f"{name}: `reset`", WORLDS, "worlds", "world", partial(_resetting, name))
         if has_script(make_task(name)):
             yield Case(

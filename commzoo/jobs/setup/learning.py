@@ -93,6 +93,10 @@ class Learning(Model, Setting):
         typed = cls.of(options)
         if not (task := typed.maker().task) or not (defaults := cls.current(task.training_defaults())):
             return typed
+        try:
+            cls.of(defaults)
+        except UsageError as error:
+            raise UsageError(f"{type(task).__name__}.training_defaults: {error}") from None
         if not issubclass(typed.algorithm().Options, PPOOptions):
             defaults.pop("ppo", None)
         given = {name: value for name, value in cls.current(options).items() if value is not None}

@@ -1,6 +1,7 @@
 """PettingZoo's and Gymnasium's own checks, on every task, with and without messages."""
 
 import pickle
+import warnings
 from copy import deepcopy
 from functools import partial
 
@@ -11,12 +12,12 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, seed_test
 from pettingzoo.test.state_test import state_test
-from toy_tasks import SHIPPED, assert_same, batch
+from toy_tasks import BOARDS, SHIPPED, assert_same, batch
 
 import commzoo
 from commzoo import comms
 
-CASES = [(name, {}) for name in SHIPPED] + [
+CASES = [(name, {}) for name in SHIPPED + BOARDS] + [
     (name, {"continuous": True}) for name in ("Forage-v0", "Track-v0")
 ]
 SHORT = {"n_agents": 3, "max_cycles": 6}
@@ -44,6 +45,8 @@ def aec(name, options, talking):
 
 
 def test_pettingzoo(name, options, talking):
+    if name == "TrafficJunction-v0":  # the road starts empty
+        warnings.filterwarnings("ignore", ".* numpy array is all zeros")
     make_parallel, make_aec = partial(parallel, name, options, talking), partial(aec, name, options, talking)
     parallel_api_test(make_parallel())
     api_test(make_aec())
@@ -90,5 +93,7 @@ def test_a_picture_needs_no_display(name, options, talking):
     env.reset(seed=0)
     first = env.render()
     env.reset(seed=1)
+    for _ in range(SHORT["max_cycles"]):
+        env.step({agent: env.action_space(agent).sample() for agent in env.agents})
     assert first.dtype == np.uint8 and first.shape[2] == 3
     assert (first != env.render()).any()

@@ -8,7 +8,17 @@ from copy import deepcopy
 
 import numpy as np
 import pytest
-from toy_tasks import SHIPPED, Counter, assert_in_spaces, assert_same, batch, leaves, random_actions, world_of
+from toy_tasks import (
+    BOARDS,
+    SHIPPED,
+    Counter,
+    assert_in_spaces,
+    assert_same,
+    batch,
+    leaves,
+    random_actions,
+    world_of,
+)
 
 import commzoo
 from commzoo.envs.engine import kernel
@@ -16,7 +26,7 @@ from commzoo.envs.tally import Tally
 from commzoo.errors import UsageError
 from commzoo.threads import in_parts
 
-every_task = pytest.mark.parametrize("name", SHIPPED)
+every_task = pytest.mark.parametrize("name", SHIPPED + BOARDS)
 both = pytest.mark.parametrize("talking", [False, True], ids=["bare", "comms"])
 
 
@@ -101,7 +111,7 @@ def test_returned_arrays_are_the_callers(name, talking):
         result = worlds.step(random_actions(worlds, rng))
 
 
-@every_task
+@pytest.mark.parametrize("name", [*SHIPPED, "PredatorPrey-v0"])
 def test_seeds_reproduce_and_share_no_world(name):
     worlds = batch(name, 50)
     zero, following, one, again = (worlds.reset(seed).state for seed in (0, None, 1, 0))
@@ -141,7 +151,7 @@ def test_heavy_noise_and_held_actions_stay_in_the_spaces(name, talking):
         assert_in_spaces(worlds, worlds.step(actions).final)
 
 
-@every_task
+@pytest.mark.parametrize("name", SHIPPED)
 def test_a_lone_agent_has_no_links_and_no_penalty(name):
     for step in play(batch(name, 20, n_agents=1), 10)[1:]:
         assert step.links.shape == (2, 0) and (step.reward >= 0).all()
@@ -243,5 +253,5 @@ for name in sys.argv[1:]:
     env.reset(), env.step(dict.fromkeys(env.agents, 0)), env.render()
 print(*sys.modules)
 """
-    loaded = subprocess.check_output([sys.executable, "-c", code, *SHIPPED], text=True).split()
+    loaded = subprocess.check_output([sys.executable, "-c", code, *SHIPPED, *BOARDS], text=True).split()
     assert "numba" in loaded and not {"torch", "wandb"} & set(loaded)

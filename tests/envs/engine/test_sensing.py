@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from toy_tasks import SHIPPED, Counter, assert_in_spaces, assert_same, batch, random_actions, world_of
+from toy_tasks import BOARDS, SHIPPED, Counter, assert_in_spaces, assert_same, batch, random_actions, world_of
 
 from commzoo.envs.cells import side_for
 from commzoo.errors import UsageError
@@ -26,8 +26,9 @@ def assert_as_reference(worlds, view, index):
     task, world = worlds.task, worlds.world(index)
     distances, ids, mask = gaps(world.agents, world.objects), view.ids[index], view.obs["mask"][index]
     visible, sensed = np.zeros(distances.shape, bool), np.zeros(distances.shape, bool)
+    present = np.array([task.is_present(world, i) for i in range(task.n_agents)])
     for i, j in np.argwhere(distances <= task.sense_range + 0.01):
-        visible[i, j] = task.sees(world, i, j)
+        visible[i, j] = present[i] and task.sees(world, i, j)
     for i, (row, filled) in enumerate(zip(ids, mask, strict=True)):
         sensed[i, row[filled]] = True
         assert filled.tolist() == (np.arange(task.view_size) < sensed[i].sum()).tolist()  # first, and once
@@ -44,7 +45,9 @@ def assert_as_reference(worlds, view, index):
     linked[links[0], links[1]] = True
     assert linked.sum() == links.shape[1] and not linked.diagonal().any()
     heard = [[i != j and task.hears(world, i, j) for j in range(task.n_agents)] for i in range(task.n_agents)]
-    assert_within(linked, gaps(world.agents, world.agents), task.radio_range, np.array(heard))
+    assert_within(
+        linked, gaps(world.agents, world.agents), task.radio_range, heard & np.outer(present, present)
+    )
 
 
 @pytest.mark.parametrize("name", SHIPPED)
@@ -97,10 +100,12 @@ OPTIONS = {
     "distance": st.integers(1, 40),
     "walls": st.floats(0, 1),
     "room": st.integers(2, 8),
+    "level": st.sampled_from(["easy", "medium", "hard"]),
+    "arrival": st.floats(0, 1),
 }
 
 
-@pytest.mark.parametrize("name", SHIPPED)
+@pytest.mark.parametrize("name", SHIPPED + BOARDS)
 @settings(derandomize=True, max_examples=40, deadline=None, database=None)
 @given(data=st.data(), seed=st.integers(0, 2**64))
 def test_any_options_are_refused_or_honoured(name, data, seed):

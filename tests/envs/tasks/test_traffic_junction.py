@@ -162,6 +162,16 @@ def test_never_braking_succeeds_as_often_as_published(level, share):
     assert (found.lengths == LEVELS[level][2]).all()
 
 
+def test_seeds_reproduce_the_arrivals_and_share_no_world():
+    def traffic(seed):
+        worlds = batch(NAME, 20)
+        worlds.reset(seed)
+        return [worlds.step(np.full((20, 10), GO)) for _ in range(15)][-1].state
+
+    assert (traffic(0) == traffic(0)).all()
+    assert len(np.unique(np.concatenate([traffic(0), traffic(1)]), axis=0)) == 40
+
+
 def test_a_lone_car_pays_only_for_its_age():
     worlds = batch(NAME, 1, level="easy", n_agents=1, arrival=1)
     worlds.reset(0)

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from toy_tasks import BOARDS
 
 import commzoo
 from commzoo import storage
@@ -37,7 +38,7 @@ def elsewhere(tmp_path, monkeypatch):
 def test_every_task_has_a_listed_team():
     assert {name: about.partition(",")[0] for name, about in catalogue()["teams"].items()} == TEAMS
     ours = {name for name in task_ids() if type(make_task(name)).__module__.startswith("commzoo.envs.tasks")}
-    assert set(TEAMS.values()) == ours
+    assert set(TEAMS.values()) == ours - set(BOARDS)
 
 
 @pytest.mark.parametrize("name", TEAMS)
