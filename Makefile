@@ -64,7 +64,7 @@ trainers: .venv-trainers/installed
 	.venv-trainers/bin/python examples/train_rllib.py
 	.venv-trainers/bin/pytest -q tests/envs/adapters/test_adapters.py tests/envs/adapters/test_conformance.py
 
-benchmark-trainers: .venv-trainers/installed
+benchmark-trainers: .venv-trainers/installed .venv-peers/installed
 	.venv-trainers/bin/python -m scripts.benchmark_trainers
 
 benchmark-bases: install .venv-pecanpy/installed
