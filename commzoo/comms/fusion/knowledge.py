@@ -59,7 +59,7 @@ class Knowledge:
         grids = resolutions(scheme, precision, self.noise, sensor.bounds, self.signed) if selective else []
         self.wire = self._wire(messaging, sensor, tags, precision, grids)
         self.memory, self.outlook = self._memory or 0, None
-        self._spacing = np.array([each.grain for each in grids])
+        self._grain = np.array([each.grain for each in grids])
         self._copy_noise = np.hypot(self.noise, channel.noise * self.units.scale)
         self._tolerance = partial(
             Tolerance.of,
@@ -114,18 +114,18 @@ class Knowledge:
     def _look_ahead(self, motion: Motion | None) -> None:
         """Set the sender's `outlook`, and any `memory` that was left open.
 
-        That lasts while a predicted position is off by less than a cell of the messages' grid.
+        That lasts while a predicted position is off by less than its grain.
         """
-        if not len(self._spacing):
+        if not len(self._grain):
             return
         if self._memory is None:
             self.memory = _LONGEST_MEMORY
             if motion and motion.step[:2].any():
-                doubt = motion.forecast(self.noise)[-1, 1 : _LONGEST_MEMORY + 1, DOUBT, :2]
-                self.memory = max(int((doubt <= self._spacing[:2] ** 2).all(1).sum()), 1)
-        index = np.arange(len(self._spacing))
+                doubt = motion.forecast(self.noise)[-1, 1 : _LONGEST_MEMORY + 1, DOUBT, :2] + self.noise[:2] ** 2
+                self.memory = max(int((doubt <= self._grain[:2] ** 2).all(1).sum()), 1)
+        index = np.arange(len(self._grain))
         coarse = index > 0 if self.signed else index < 2
-        self.outlook = Outlook(self.memory, self.tolerance.forecast, self._spacing, self._copy_noise, coarse)
+        self.outlook = Outlook(self.memory, self.tolerance.forecast, self._grain, self._copy_noise, coarse)
 
     def _motion(self, scheme: Scheme, sensor: Sensor) -> Motion:
         """What is declared, else what the scheme learned, else what a task's play or a watcher shows."""

@@ -29,9 +29,10 @@ _STILL = np.zeros((0, 0, 0), np.float32)
 class News(Sender):
     """Sends an object that is new, or that its neighbours' prediction has lost, and repeats it now and then.
 
-    A prediction is lost when it is off by `surprise` cells of the message's grid. An object is repeated once
-    nobody nearby has sent it for about `repeat` steps; the default is half the memory. With `relay`, what
-    was heard only once is passed on.
+    A predicted position is lost when it is off by about `surprise` grains. Every `repeat` steps, an agent
+    sends what nobody nearby has sent for half as long; the default grows with the objects that it knows.
+    With `relay`, what was heard only once is passed on; without, an agent sends only what it senses. The
+    default is to relay where copies last.
     """
 
     rounds: ClassVar[int] = 1
@@ -82,7 +83,7 @@ class News(Sender):
         if not self.notes.size:
             self._make_room(*known.objects.shape[1:])
         cells = np.where(outlook.coarse, self.surprise, 0.5) + 0.5
-        sharpness = (1 / (cells * outlook.spacing + outlook.noise)).astype(np.float32)
+        sharpness = (1 / (cells * outlook.grain + outlook.noise)).astype(np.float32)
         moves = known.velocities is not None and len(outlook.forecast) > 0
         velocities = known.velocities if moves else _STILL
         lead = np.ascontiguousarray(outlook.forecast[0, :, LEAD]) if moves else np.zeros((0, 0), np.float32)
@@ -205,7 +206,7 @@ def _news(
     for row, agent in enumerate(agents):
         for i in range(sizes[row]):
             times, quiet = notes[agent, i, _TIMES], steps[row] - notes[agent, i, _AIRED]
-            if tags[row, i, HOPS] and not relay:
+            if not relay and (tags[row, i, HOPS] or tags[row, i, AGE]):
                 continue
             passed_on = relay and times < _ENOUGH and not notes[agent, i, _SAID]
             chosen[row, i] = not times or passed_on or (due[row] and 2 * quiet >= repeat[row])

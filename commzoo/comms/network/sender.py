@@ -20,7 +20,7 @@ class Outlook(NamedTuple):
 
     memory: int
     forecast: Array  # as in `Tolerance`
-    spacing: Array  # [width]: of the grid that short messages use
+    grain: Array  # [width]: the least change that is worth telling
     noise: Array  # [width]: the deviation of a copy, from the sensor and one link
     coarse: Array  # bool [width]: the columns in which a small change need not be news
 
