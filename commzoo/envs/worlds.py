@@ -41,6 +41,8 @@ class View(NamedTuple):
     """[worlds, agents, 2]: where the agents stand, if `self` does not start with that."""
     waiting: np.ndarray | None = None
     """bool [worlds, agents]: whose episode goes on, but who does not act next. None means nobody."""
+    vacated: np.ndarray | None = None
+    """bool [worlds, agents]: rows that are empty, or have a newcomer. None means none, but for new worlds."""
     told: Mapping[str, np.ndarray] | None = None
     """With a camera: the bare observations with each look as its number. For the task's script only."""
 
@@ -183,6 +185,8 @@ class Worlds(Stateful, ABC):
     """Whether `task` and `world` can be asked for."""
     checks_actions = False
     """Whether a step refuses, and is unchanged by, an action that its space or its mask rules out."""
+    comes_and_goes = False
+    """Whether one row may hold several agents in the course of an episode."""
     steps_in_python = False
     """Whether its steps are Python code, beside which idle threads of torch only take cores from workers."""
     resumable = True
@@ -311,7 +315,7 @@ class WorldsWrapper(Worlds):
         self.observation_space, self.action_space = inner.observation_space, inner.action_space
         self.state_space, self.resumable = inner.state_space, inner.resumable
         self.figure_names, self.has_task = inner.figure_names, inner.has_task
-        self.checks_actions = inner.checks_actions
+        self.checks_actions, self.comes_and_goes = inner.checks_actions, inner.comes_and_goes
         self.world_bytes, self.link_bytes = inner.world_bytes, inner.link_bytes
 
     @property

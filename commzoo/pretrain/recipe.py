@@ -78,7 +78,9 @@ class Pretraining:
         codec.scale.copy_(torch.from_numpy(data.scale))
         self.scheme, self._linear = Scheme(codec), name == "pisa"
         self._perception = perception
-        self.steps = recipe.steps or (400 if not codec.learns else 1000 if data.capacity <= 4 or perception else 2000)
+        self.steps = recipe.steps or (
+            400 if not codec.learns else 1000 if data.capacity <= 4 or perception else 2000
+        )
         self._held_out = True
         self._begin()
 

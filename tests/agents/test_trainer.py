@@ -28,3 +28,16 @@ def test_stopping_after_any_update_and_going_on_changes_nothing(learner):
         assert broken.update() == unbroken.update()
     assert_same(*(dict(each.team.weights.state_dict()) for each in (broken, unbroken)))
     assert broken.finished and broken.total == config.steps
+
+
+def test_a_car_starts_with_no_memory_of_the_car_that_had_its_slot():
+    config = Learning(env="TrafficJunction-v0", comms="none", recurrent=True, worlds=16).resolved()
+    stage = assembly(config, config.scheme()).trainer().stages[0]
+    (experience,), actor = stage.collector.collect(45).experiences, stage.team.actors[0]
+    chose, ended = experience.chose, experience.terminated | experience.truncated
+    arrived = chose[1:] & (~chose[:-1] | ended[:-1])
+    assert (arrived & chose[:-1]).any() and (arrived & ~chose[:-1]).any()
+    observed = experience.acted_on()
+    from_nothing = actor.features(observed._replace(memory=0 * observed.memory))
+    afresh = (from_nothing == experience.features[: chose.numel()]).all(1).view_as(chose)
+    assert (afresh[1:] == arrived)[chose[1:]].all()

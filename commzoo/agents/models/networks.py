@@ -14,6 +14,7 @@ from commzoo.agents.models.gru import GRU
 from commzoo.agents.models.mlp import MLP
 from commzoo.agents.models.readers import Inputs, Reader, map_inputs
 from commzoo.agents.normaliser import Moments, Normaliser
+from commzoo.comms.arrays import on_device
 from commzoo.comms.kernels.gathering import joined, rows_of
 
 type Array = np.ndarray
@@ -35,7 +36,7 @@ class Observed(NamedTuple):
     memory: Tensor
     """[rows, hidden] from the step before, or [rows, 0] if it is not recurrent."""
     fresh: Tensor
-    """bool [rows]: whether an episode starts here."""
+    """bool [rows]: whether the agent's episode starts here."""
     action_mask: Tensor | None
     """bool [rows, alternatives], where some actions may be forbidden."""
 
@@ -100,7 +101,8 @@ class Actor(nn.Module):
         """From a batch's `obs`, and bool `fresh` [worlds]. Any `memory` of another length counts as none."""
         mine = {key: self.rows(value) for key, value in obs.items()}
         inputs = map_inputs(lambda each: each.to(self.device), self.reader.prepare(mine))
-        starts = torch.tensor(fresh.repeat(len(mine["self"]) // len(fresh)), device=self.device)
+        anew = fresh.repeat(len(mine["self"]) // len(fresh))
+        starts = on_device(anew | mine["vacated"] if "vacated" in mine else anew, self.device)
         if len(memory) != len(starts):
             memory = torch.zeros(len(starts), self.size - self.reader.size)
         allowed = self.allowed(mine)

@@ -16,12 +16,6 @@ from commzoo.envs.worlds import Step, View, Worlds
 type Array = np.ndarray
 
 
-def _with_action_mask(view: View) -> View:
-    return (
-        view if view.action_mask is None else view._replace(obs=view.obs | {"action_mask": view.action_mask})
-    )
-
-
 @njit(cache=True, nogil=True)
 def _fill_masks_and_ages(sizes: Array, tags: Array, mask: Array, age: Array) -> None:
     for row in range(len(sizes)):
@@ -58,6 +52,8 @@ class KnowledgeWorlds(ObservationWrapper):
         )
         if "action_mask" in (inner_spaces := getattr(inner.observation_space, "spaces", {})):
             self.observation_space["action_mask"] = inner_spaces["action_mask"]
+        if self.comes_and_goes:
+            self.observation_space["vacated"] = spaces.Box(0, 1, (), np.bool_)
         self.claim_observations()
 
     @property
@@ -70,11 +66,21 @@ class KnowledgeWorlds(ObservationWrapper):
         """Those of the env's links that messages are sent on."""
 
     def seen(self, view: View, fresh: bool) -> View:
-        return _with_action_mask(super().seen(view, fresh))
+        return self._for_policies(super().seen(view, fresh))
 
     def restart(self, step: Step) -> View:
-        known = {key: value for key, value in step.final_obs.items() if key != "action_mask"}
-        return _with_action_mask(super().restart(step._replace(final=step.final._replace(obs=known))))
+        known = {key: value for key, value in step.final_obs.items() if key not in ("action_mask", "vacated")}
+        view = super().restart(step._replace(final=step.final._replace(obs=known)))
+        return self._for_policies(view._replace(vacated=step.final.vacated))
+
+    def _for_policies(self, view: View) -> View:
+        """A policy gets `obs` alone, so that must say what is allowed, and whose memory starts afresh."""
+        if view.action_mask is not None:
+            view = view._replace(obs=view.obs | {"action_mask": view.action_mask})
+        if self.comes_and_goes:
+            vacated = np.zeros((self.n_worlds, self.n_agents), bool) if view.vacated is None else view.vacated
+            view = view._replace(obs=view.obs | {"vacated": vacated})
+        return view
 
     def _shaped(self, own: Array, known: Sets, info: dict[str, Array]) -> tuple[dict, dict[str, Array]]:
         """Observations and info by world and agent. They may take over the objects of `known`."""

@@ -124,7 +124,7 @@ class Batch(Worlds):
         self._started = False
         self._chosen_start: dict[str, np.ndarray] = {}
         self._has_false_alarms = task.has_false_alarms()
-        self._comes_and_goes = task.overrides("is_present") or task.overrides("is_new")
+        self.comes_and_goes = task.overrides("is_present") or task.overrides("is_new")
         self._present: np.ndarray | None = None  # the batch's own copies, which the next actions must obey
         self._action_mask: np.ndarray | None = None
 
@@ -205,7 +205,7 @@ class Batch(Worlds):
         view = self._run(STEP, actions, (reward, terminated, truncated))
         step = Step(view, view, reward, terminated, truncated)
         has_figures = self.figure_names and step.any_ended
-        return self._completed(step) if has_figures or self._comes_and_goes or self._mask_size else step
+        return self._completed(step) if has_figures or self.comes_and_goes or self._mask_size else step
 
     def world(self, index: int = 0) -> World:
         candidates = np.arange(self.task.object_count, dtype=np.uint32)
@@ -302,13 +302,13 @@ class Batch(Worlds):
 
     def _look_ahead(self) -> None:
         """Find who acts next and what they may do, in worlds that were not reached by a step."""
-        if self._comes_and_goes or self._mask_size:
+        if self.comes_and_goes or self._mask_size:
             running = np.zeros(self.n_worlds, bool)
             self._ask(running, running)
 
     def _ask(self, terminated: np.ndarray, truncated: np.ndarray) -> Answers:
         answers = ask_rules(self._task, self._stored, self._mask_size, terminated, truncated)
-        self._present = answers.present if self._comes_and_goes else None
+        self._present = answers.present if self.comes_and_goes else None
         self._action_mask = answers.action_mask if self._mask_size else None
         return answers
 
@@ -333,6 +333,8 @@ class Batch(Worlds):
             terminated = acted & (left | step.terminated[:, None])
             turns = Turns(acted, terminated, acted & ~left & step.truncated[:, None])
         view = self._with_presence_and_mask(step.view)
+        if acted is not None:
+            view = view._replace(vacated=~acted | left)
         figures = dict(zip(self._task.figure_names, answers.figures.T, strict=True))
         replaced = None if acted is None else acted & answers.new
         return Step(view, view, step.reward, step.terminated, step.truncated, turns, figures, replaced)

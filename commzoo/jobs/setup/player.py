@@ -112,9 +112,8 @@ class Player:
         if bare is None:
             return view, self._fresh
         if self._worlds.bare is bare.batch:
-            view = view._replace(
-                ids=bare.view.ids, action_mask=bare.view.action_mask, present=bare.view.present
-            )
+            told = "ids", "action_mask", "present", "vacated"
+            view = view._replace(**{name: getattr(bare.view, name) for name in told})
         elif bare.view.action_mask is not None:
             view = view._replace(action_mask=bare.view.action_mask)
         assert isinstance(bare.batch, Batch)

@@ -80,7 +80,9 @@ class Readings(ABC):
 def _paired(sightings: Sightings, sensor: Sensor | None, how: Pairing) -> Array:
     sensor = sensor or Sensor(1)
     found = [sightings.at_one_place(sensor)] if how != "steps" else []
-    return np.concatenate(found + ([sightings.in_consecutive_steps(sensor)] if how != "places" else []), axis=1)
+    return np.concatenate(
+        found + ([sightings.in_consecutive_steps(sensor)] if how != "places" else []), axis=1
+    )
 
 
 def _no_pairs(how: Pairing) -> UsageError:
