@@ -17,7 +17,7 @@ from commzoo.errors import UsageError, one_line, unknown
 
 # command -> the module in commzoo.jobs, which has a call of its own name and a `Config`
 COMMANDS = {
-    "demo": ("demo", "Pretrain a scheme, train teams with and without messages, and compare them."),
+    "demo": ("demo", "Pretrain a code for camera patches, and compare teams that send it or pixels."),
     "list": (
         "catalogue",
         "List the tasks, shipped schemes and teams, codecs, algorithms, readers and bases.",

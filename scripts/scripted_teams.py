@@ -9,6 +9,8 @@ import tyro
 
 from commzoo import comms
 from commzoo.agents.evaluation import play
+from commzoo.comms import controls
+from commzoo.comms.codecs import codec_class
 from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.wrappers.fused import FusedWorlds
 from commzoo.comms.wrappers.oracle import OracleWorlds
@@ -51,6 +53,10 @@ def played(worlds: Worlds, policy: Policy, seed: int) -> Played:
 
 def row(task: Task, settings: Settings) -> dict[str, str]:
     scheme, seed = comms.load(settings.scheme), settings.seed
+    if task.object_width != scheme.codec.width:
+        scheme = controls.raw(
+            codec_class("sort-pad")(width=task.object_width, capacity=16), task.object_bounds()
+        )
     batch = Batch(task, settings.episodes)
     talking = (FusedWorlds(batch, scheme, Messaging(rounds=rounds)) for rounds in (0, 1, 3))
     silent, one, three, ideal = (
@@ -83,7 +89,7 @@ def row(task: Task, settings: Settings) -> dict[str, str]:
 
 
 def main(settings: Settings) -> None:
-    tasks = {env_id: make_task(env_id) for env_id in settings.envs}
+    tasks = {env_id: make_task(env_id).told() for env_id in settings.envs}
     rows = {env_id: row(task, settings) for env_id, task in tasks.items() if has_script(task)}
     print("| |", " | ".join(rows), "|")
     print("| --- " * (len(rows) + 1) + "|")

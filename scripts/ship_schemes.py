@@ -16,6 +16,7 @@ FLAGS = {
     "pisa-48": "--latent 48",
     "pisa-384": "--latent 384 --capacity 64",
     "pisa-384-noisy": f"--latent 384 --capacity 64 {NOISY}",
+    "find": "--data Find-v0",
 }
 
 if __name__ == "__main__":

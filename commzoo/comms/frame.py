@@ -48,10 +48,12 @@ def _features(
     shift: Array,
     scale: Array,
     length: float,
+    compared: int,
 ) -> Array:
     width, shift = objects.shape[2], shift.copy()
     shift[pairs[:, 0]] = 0
-    features, moved = np.zeros((*mask.shape, width + 2), np.float32), np.empty(width, objects.dtype)
+    features = np.zeros((*mask.shape, width + 2 + (compared > 0)), np.float32)
+    moved, spread = np.empty(width, objects.dtype), np.square(scale[width - compared :]).sum()
     for row in range(len(own)):
         for i in range(mask.shape[1]):
             if mask[row, i]:
@@ -60,6 +62,12 @@ def _features(
                 gap = _move(own[row], pairs, moved)
                 for c in range(width):
                     features[row, i, c] = (moved[c] - shift[c]) / scale[c]
+                if compared:
+                    unlike = np.float32(0)
+                    for c in range(width - compared, width):
+                        unlike += np.float32(moved[c] ** 2)
+                    features[row, i, width + 2] = np.exp(-2 * unlike / spread)
+                    gap = max(gap - unlike, np.float32(0))
                 features[row, i, width] = 1 / (1 + 4 * np.sqrt(gap) / length)
                 if age[row, i]:
                     features[row, i, width + 1] = np.log1p(age[row, i])
@@ -88,17 +96,23 @@ def in_own_frame(frame: Mapping[int, int], own: Array, objects: Array, mask: Arr
     return _relative(own, objects, mask, _pairs(frame, own, objects, mask))
 
 
-def own_features(codec: Codec, frame: Mapping[int, int], obs: Mapping[str, Array], length: float) -> Array:
+def own_features(
+    codec: Codec, frame: Mapping[int, int], obs: Mapping[str, Array], length: float, compared: int = 0
+) -> Array:
     """[rows, n, width + 2]: each object in its agent's frame and the codec's units, its nearness and its age.
 
     Nearness is 1 / (1 + 4 distance / `length`), and age is log(1 + steps). Empty slots hold 0.
+    If the last `compared` columns are a code that the frame compares with the agent's own, they are no part
+    of the distance, and give one more column: likeness, 1 for equal codes and 0.02 for typical others.
     """
     own, objects, mask = obs["self"], obs["objects"], obs["mask"]
     pairs = _pairs(frame, own, objects, mask)
     age = obs["age"] if "age" in obs else np.zeros(mask.shape, np.float32)
     if objects.shape[2] != codec.width or age.shape != mask.shape:
         raise UsageError(f"objects {objects.shape} need {codec.width} columns, and an age {age.shape} each")
-    return _features(own, objects, mask, pairs, age, codec.shift.numpy(), codec.scale.numpy(), length)
+    return _features(
+        own, objects, mask, pairs, age, codec.shift.numpy(), codec.scale.numpy(), length, compared
+    )
 
 
 @njit(cache=True, nogil=True)

@@ -26,6 +26,8 @@ class Sensor(NamedTuple):
     """The `bounds`, where there is no task."""
     reading: Reading | None = None
     """The raw reading that each object ends with, which a scheme's perception encodes."""
+    code_size: int = 0
+    """After perception: how many columns the code has that each object ends with."""
 
     @classmethod
     def of(cls, task: Task) -> Sensor:
@@ -66,6 +68,11 @@ class Sensor(NamedTuple):
     def placed(self) -> bool:
         """Whether objects and `self` both start with a position, so that "nearest" has a meaning."""
         return not self.signed and self.frame.get(0) == 0 and self.frame.get(1) == 1
+
+    @property
+    def compared(self) -> int:
+        """The `code_size`, if the frame sets each object's code against the agent's own, and else 0."""
+        return self.code_size if self.width - 1 in self.frame else 0
 
     def centre(self, own: np.ndarray) -> np.ndarray | None:
         """Each agent's place [rows, 2], from its `self` [rows, s], if there is one."""

@@ -24,6 +24,8 @@ def _summary(kind: type) -> str:
 def _scheme_summary(name: str) -> str:
     scheme = load(name)
     codec, noisy = scheme.codec, ", noisy positions" if any(scheme.card["noise"]) else ""
+    if stage := scheme.perception:
+        return f"Up to {codec.capacity} objects, each with its {stage.reading} in {stage.size} numbers."
     error = scheme.card["measured"]["mse"]
     return f"Up to {codec.capacity} objects in {codec.latent} numbers{noisy}; mean squared error {error:.1g}."
 

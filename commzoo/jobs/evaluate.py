@@ -78,7 +78,7 @@ def evaluate(
         if played_in not in levels:
             teams.append((RandomPolicy(worlds.action_spaces, seed), worlds.bare))
             if script := env.script(seed):
-                teams.append((script, _with_perfect_messages(worlds.bare, env)))
+                teams.append((script, with_perfect_messages(worlds.bare, env)))
         played: list[Episodes] = []
         with progress_bar("evaluating", 100 * len(teams), progress) as show, threads_for(worlds):
             for team in teams:
@@ -113,7 +113,8 @@ def _policy(config: Config, trained: Sequence[Trained], worlds: KnowledgeWorlds,
     return Mixed(members) if len(members) > 1 else members[0]
 
 
-def _with_perfect_messages(bare: Worlds, env: Maker) -> Worlds:
+def with_perfect_messages(bare: Worlds, env: Maker) -> Worlds:
+    """The worlds in which a task's script plays."""
     if env.task and env.task.has_camera:  # the script is told identities, in the same episodes
         env = TaskMaker(env.task.told())
         bare = env.batch(bare.n_worlds)

@@ -1,6 +1,6 @@
 """Animate one episode of a trained team, or of a task's scripted team."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,13 +10,18 @@ from PIL import Image
 
 from commzoo.agents.evaluation import UNSEEN
 from commzoo.comms.wrappers.knowledge import KnowledgeWorlds
+from commzoo.envs.makers import Maker
 from commzoo.envs.policies import Policy, ScriptedPolicy
 from commzoo.envs.render.animation import captioned, save_animation, with_legend
+from commzoo.envs.render.panel import with_panel
 from commzoo.envs.render.pictures import Focus, draw
+from commzoo.envs.task import Task
 from commzoo.envs.worlds import View, Worlds
 from commzoo.errors import UsageError
+from commzoo.jobs.evaluate import with_perfect_messages
 from commzoo.jobs.setup.setting import Replaying, setting_in
 from commzoo.jobs.setup.shipped_teams import is_shipped
+from commzoo.jobs.setup.sights import Witness, witness_of
 from commzoo.jobs.trained import Trained
 from commzoo.options import Between, Seed
 from commzoo.progress import progress_bar
@@ -45,6 +50,7 @@ def episode_frames(
     follow: int,
     seed: int,
     progress: bool = False,
+    witness: Witness | None = None,
 ) -> list[np.ndarray]:
     """Captioned pictures of one episode of a task, in a batch of one world."""
     if follow >= worlds.n_agents:
@@ -55,12 +61,31 @@ def episode_frames(
         ids = view.ids[0, follow]
         sensed = worlds.world().objects[ids[ids >= 0]]
         # The known copy of a sensed object is the one nearest to it; the rest came by message.
-        nearest = np.square(sensed[:, None] - known).sum(-1).argmin(1) if len(known) else []
-        present = view.present is None or view.present[0, follow]
-        focus = Focus(follow, sensed, np.delete(known, nearest, axis=0)) if present else None
-        return draw(worlds.task, worlds.world(), worlds.links_in_use(view), focus)
+        alike = slice(2 if worlds.sensor.width != sensed.shape[1] else None)  # a code is not like a look
+        gaps = np.square(sensed[:, None, alike] - known[:, alike]).sum(-1)
+        heard = np.delete(known, gaps.argmin(1) if len(known) else [], axis=0)
+        focus = Focus(follow, sensed, heard) if view.present is None or view.present[0, follow] else None
+        drawn = draw(worlds.task, worlds.world(), worlds.links_in_use(view), focus)
+        return with_panel(drawn, witness.sights(view.obs["self"][0, follow], heard)) if witness else drawn
 
     return _played(worlds, policy, title, seed, progress, picture)
+
+
+def _script(env: Maker, task: Task, seed: int) -> Policy:
+    """With a camera, it acts on what it is told in a twin world, which plays the same episode."""
+    script = ScriptedPolicy(task, seed)
+    if not task.has_camera:
+        return script
+    twin = with_perfect_messages(env.batch(1), env)
+    view = twin.reset(seed)
+
+    def act(_: Mapping[str, np.ndarray], fresh: np.ndarray) -> np.ndarray:
+        nonlocal view
+        actions = script(view.obs, fresh)
+        view = twin.advance(actions).view
+        return actions
+
+    return act
 
 
 def _own_picture(worlds: Worlds) -> np.ndarray:
@@ -115,9 +140,11 @@ def render(run: str | Path | None = None, *, progress: bool = True, **options: A
         f"{env.name}, {'trained' if trained else 'scripted'}",
     )
     with setting.communicating(env.drawn_batch(), scheme) as worlds:
-        policy = trained.team(worlds, seed) if trained else ScriptedPolicy(worlds.task, seed)
+        policy = trained.team(worlds, seed) if trained else _script(env, worlds.task, seed)
         if env.task:
-            frames = [*map(with_legend, episode_frames(worlds, policy, title, config.follow, seed, progress))]
+            witness = witness_of(worlds, setting, scheme, config.follow)
+            frames = episode_frames(worlds, policy, title, config.follow, seed, progress, witness)
+            frames = [with_legend(frame) for frame in frames]
         else:
             frames = _played(worlds, policy, title, seed, progress, lambda view: _own_picture(worlds))
     out.parent.mkdir(parents=True, exist_ok=True)

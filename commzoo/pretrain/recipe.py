@@ -167,8 +167,9 @@ class Pretraining:
         if data.held_out is None:  # synthetic sets say nothing of any task's
             return {}
         rng = np.random.default_rng(self.recipe.seed)
-        sets, mask = data.source(rng, _PRIOR_NUMBERS // self.full + 1)
-        objects = np.unique(units.local(sets[mask.astype(bool)]), axis=0)  # a draw may repeat another
+        sets, sizes = data.source(rng, _PRIOR_NUMBERS // self.full + 1)
+        mask = np.arange(data.capacity) < sizes[:, None]
+        objects = np.unique(units.local(sets[mask]), axis=0)  # a draw may repeat another
         return card_entries({"prior": Prior.learned(rng.permutation(objects), units.scale)})
 
 

@@ -8,6 +8,7 @@ import gymnasium
 
 import commzoo
 from commzoo.agents.evaluation import play
+from commzoo.envs.engine.batch import Batch
 from commzoo.envs.mazes.env import MazeEnv
 from commzoo.envs.policies import ScriptedPolicy, has_script
 from commzoo.envs.registry import make_task, task_ids
@@ -45,7 +46,7 @@ def _crowded(name: str, agents: int) -> Work:
 
 
 def _scripted(name: str, count: int) -> Work:
-    worlds = commzoo.make_batch(name, count)
+    worlds = Batch(make_task(name).told(), count)
     script = ScriptedPolicy(worlds.task, 0)
     return lambda: int(play(script, worlds, 0).lengths.sum())
 

@@ -17,7 +17,7 @@ def folder(tmp_path):
     return shutil.copytree(SHIPPED / "pisa-96", tmp_path / "scheme")
 
 
-@pytest.mark.parametrize("name", comms.shipped())
+@pytest.mark.parametrize("name", [name for name in comms.shipped() if name.startswith("pisa")])
 def test_a_shipped_scheme_is_frozen_and_as_good_as_its_card(name):
     scheme, generator = comms.load(name), torch.Generator().manual_seed(7)
     codec, card = scheme.codec, scheme.card

@@ -150,8 +150,12 @@ def broken_links(page):
     ]
 
 
-def short_pretraining(data, options, whole=recipe.Pretraining):
-    return whole(data, replace(options, steps=1))
+def short_pretraining(data, options, *perception, whole=recipe.Pretraining):
+    return whole(data, replace(options, steps=1), *perception)
+
+
+def short_perception(readings, options, *others, whole=recipe.PerceptionTraining):
+    return whole(readings, replace(options, steps=1), *others)
 
 
 def short_training(*, progress=True, whole=train.train, **options):
@@ -171,7 +175,9 @@ def reader(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend("")
     monkeypatch.setattr(recipe, "Pretraining", short_pretraining)
     monkeypatch.setattr(train, "train", short_training)
-    monkeypatch.setattr("commzoo.pretrain.data._PLAYED_STEPS", 50)
+    monkeypatch.setattr(recipe, "PerceptionTraining", short_perception)
+    for module in "data", "play", "subjects":
+        monkeypatch.setattr(f"commzoo.pretrain.{module}.PLAYED_STEPS", 50)
     import_module("mpe2")  # which registers its envs only once
     with (
         patch.dict(pettingzoo.parallel_registry),

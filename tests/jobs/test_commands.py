@@ -39,14 +39,13 @@ def run(tmp_path_factory):
 
 
 def test_the_demo_pretrains_trains_both_teams_and_draws_them(tmp_path, capsys):
-    result = answer(capsys, "demo", "--steps", 600_000, "--out", tmp_path)
-    talking, silent = (
-        result[f"return, trained {arm} messages"] - result["return, random"] for arm in ("with", "without")
-    )
-    assert talking > 2 * silent > 0
-    assert files(tmp_path / "with-messages" / "scheme").items() <= files(tmp_path / "scheme").items()
+    result = answer(capsys, "demo", "--steps", 1, "--pretraining-steps", 200, "--out", tmp_path)
+    assert result["things recognised by the code"] > 0.7
+    assert result["return, scripted, told identities"] > 10 * result["return, random"] > 0
+    assert files(tmp_path / "pretrained-code" / "scheme").items() <= files(tmp_path / "scheme").items()
+    assert comms.load(tmp_path / "shrunken-pixels" / "scheme").perception.name == "pixels"
     with Image.open(tmp_path / "teams.gif") as film, Image.open(tmp_path / "curves.png") as curves:
-        assert film.n_frames == 101 and np.asarray(curves).std() > 0
+        assert film.n_frames == 61 and np.asarray(curves).std() > 0
 
 
 @pytest.mark.parametrize("reader", ["set", "latent"])

@@ -157,7 +157,7 @@ class SetReader(Reader):
         super().__init__()
         self.senses = senses  # a tuple, so the frozen codec never becomes part of the policy's weights
         own_size, self.columns = senses.own_space.shape[0], senses.codec.width + 2 + further_columns
-        self.columns += IDENTITIES * senses.identities
+        self.columns += IDENTITIES * senses.identities + (senses.sensor.compared > 0)
         self.normaliser, self.size = Normaliser(own_size), own_size + senses.object_layers[-1]
         self.object_normaliser = Normaliser(self.columns, _floors(senses, self.columns))
         scales = senses.codec.scale[list(senses.sensor.frame)].cpu()
@@ -169,8 +169,9 @@ class SetReader(Reader):
         return SetInputs(own, objects, torch.from_numpy(obs["mask"].astype(bool)))
 
     def object_features(self, obs: Mapping[str, Array]) -> Array:
-        """[rows, n, columns]: each object in the agent's frame, its nearness, age, and perhaps sender."""
-        features = own_features(self.senses.codec, self.senses.sensor.frame, obs, float(self.length))
+        """[rows, n, columns]: each object in the agent's frame, its nearness, age, likeness or sender."""
+        codec, sensor = self.senses.codec, self.senses.sensor
+        features = own_features(codec, sensor.frame, obs, float(self.length), sensor.compared)
         if self.senses.identities:
             senders = obs["objects"][..., 0].round().astype(int) % IDENTITIES
             return np.concatenate([features, np.eye(IDENTITIES, dtype=np.float32)[senders]], axis=2)

@@ -121,7 +121,9 @@ class Knowledge:
         if self._memory is None:
             self.memory = _LONGEST_MEMORY
             if motion and motion.step[:2].any():
-                doubt = motion.forecast(self.noise)[-1, 1 : _LONGEST_MEMORY + 1, DOUBT, :2] + self.noise[:2] ** 2
+                doubt = (
+                    motion.forecast(self.noise)[-1, 1 : _LONGEST_MEMORY + 1, DOUBT, :2] + self.noise[:2] ** 2
+                )
                 self.memory = max(int((doubt <= self._grain[:2] ** 2).all(1).sum()), 1)
         index = np.arange(len(self._grain))
         coarse = index > 0 if self.signed else index < 2

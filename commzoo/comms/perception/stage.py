@@ -140,7 +140,8 @@ class Perception(nn.Module):
         self._plain_columns(raw.width)
         bounds = to_numpy(self.bounds).astype(float)
         noise = to_numpy(self.noise).astype(float)
-        return raw.ending_in(self.reading.size, noise, bounds if np.isfinite(bounds).all() else None)
+        coded = raw.ending_in(self.reading.size, noise, bounds if np.isfinite(bounds).all() else None)
+        return coded._replace(code_size=self.size)
 
     def own_space(self, raw: spaces.Box) -> spaces.Box:
         """That of a `self` which ends with a reading."""

@@ -57,6 +57,8 @@ def _changed(rows: Array, held: Array, agents: Array) -> Array:
 
 class PerceivedWorlds(ObservationWrapper):
     kept = ("inner", "perceiver")
+    raw: Mapping[str, Array]
+    """The last observations that were perceived, for pictures."""
 
     def __init__(self, inner: Worlds, perception: Perception) -> None:
         super().__init__(inner)
@@ -70,6 +72,7 @@ class PerceivedWorlds(ObservationWrapper):
         self.claim_observations()
 
     def _observe(self, view: View, worlds: Array, fresh: bool) -> tuple[dict, dict[str, Array]]:
+        self.raw = view.obs
         if len(worlds) == self.n_worlds:
             return self.perceiver(view.obs), {}
         agents = (worlds[:, None] * self.n_agents + np.arange(self.n_agents)).ravel()

@@ -207,7 +207,7 @@ class PerceptionTraining:
             codes = stage.unscaled(torch.from_numpy(views).flatten(0, 1))
             stage.gain.fill_(1 / (float(codes.var(0).mean().sqrt()) or 1))
             # To agree, codes need no tails, which would cost a bit each. What is rebuilt may be rare.
-            cut = _TAIL if self.options.objective == "agreement" else 0
+            cut = _TAIL if self.options.objective == "agreement" else 0.0
             low, high = (stage.gain * codes).quantile(torch.tensor([cut, 1 - cut]), dim=0)
             margin = 0 if cut else (high - low) / 10
             stage.bounds = torch.stack([low - margin, high + margin])

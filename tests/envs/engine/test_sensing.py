@@ -34,11 +34,12 @@ def assert_as_reference(worlds, view, index):
         assert filled.tolist() == (np.arange(task.view_size) < sensed[i].sum()).tolist()  # first, and once
         reach = min(distances[i, row].max(), task.sense_range) if filled.all() else task.sense_range
         assert_within(sensed[i], distances[i], reach, visible[i])
-    readings = view.obs["objects"][index]
+    obs = view.told or view.obs
+    readings = obs["objects"][index]
     assert (ids[~mask] == -1).all() and not readings[~mask].any()
     exact = np.equal(task.object_noise(), 0)
     assert_same(readings[mask][:, exact], world.objects[ids[mask]][:, exact])
-    assert_same(view.obs["self"][index], world.agents)
+    assert_same(obs["self"][index], world.agents)
     assert_same(view.state[index, :-1], np.r_[world.agents.ravel(), world.objects.ravel()])
 
     links, linked = world_of(view, index)[1], np.zeros((task.n_agents, task.n_agents), bool)

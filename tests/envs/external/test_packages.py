@@ -27,7 +27,8 @@ FAMILIES = {
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_it_is_trained_and_evaluated(name, commzoo_command, monkeypatch):
-    monkeypatch.setattr("commzoo.pretrain.data._PLAYED_STEPS", 60)
+    for module in "data", "play", "subjects":
+        monkeypatch.setattr(f"commzoo.pretrain.{module}.PLAYED_STEPS", 60)
     env = name + (f" --env-options {FAMILIES[name]}" if FAMILIES[name] else "")
     commzoo_command(f"pretrain --data {env} --codec pca --steps 5 --out scheme")
     trained = commzoo_command(
