@@ -149,7 +149,7 @@ def _linear_latents(
             out[row, c] = own[row, c]
     slots, index, count = np.empty_like(moved), np.empty((rows, n), np.int64), np.empty(rows, np.int64)
     rank(moved, mask, gaps, slots, index, count)
-    encode(slots, count, encoder, offset, out, own.shape[1])
+    encode(slots, count, encoder, offset, out, own.shape[1], True)
     return True
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from commzoo.comms.fusion.linking import link, motion_of
-from commzoo.comms.fusion.merge import Inboxes, Merged, merge
+from commzoo.comms.fusion.merge import UNTRACED, Inboxes, Merged, merge
 from commzoo.comms.fusion.motion import Motion
 from commzoo.comms.fusion.recording import play_task
 from commzoo.comms.fusion.round import Round
@@ -206,7 +206,7 @@ class Knowledge:
         """What agents sense now, which is used up, with what they still remember of the step `before`."""
         rows = len(sensed.sizes)
         if not self.memory and sensed.objects.shape[1] == self.codec.capacity:  # there is nothing to choose
-            return Merged(sensed, np.zeros((0, 0), np.int64), np.zeros(rows, np.int64), np.ones(rows, bool))
+            return Merged(sensed, UNTRACED, np.zeros(rows, np.int64), np.zeros(rows, bool))
         if not self.memory:
             nothing = Sets.empty(0, 0, self.codec.width)
             return self.merge(sensed, nothing, Inboxes(np.zeros(rows + 1, np.int64), np.arange(0)), places)

@@ -24,7 +24,7 @@ from commzoo.envs.engine.jit import njit
 
 type Array = np.ndarray
 _NONE = np.zeros((0, 0, 0), np.float32)
-_UNTRACED = np.zeros((0, 0), np.int64)
+UNTRACED = np.zeros((0, 0), np.int64)
 
 
 class Inboxes(NamedTuple):
@@ -42,14 +42,20 @@ class Merged(NamedTuple):
 
 
 @njit(cache=True, nogil=True)
-def inboxes(sender: Array, receiver: Array, rows: int) -> Inboxes:
-    """Group links by receiver, so that their order never matters. Linear in links.
+def by_receiver(sender: Array, receiver: Array, rows: int) -> tuple[Array, Array]:
+    """Where each receiver's links start, and the links in that order, whatever theirs. Linear in links.
 
     A receiver reads the senders after itself first, so that in a crowd each is first for someone.
     """
     ahead = sender - receiver
     by_sender = grouped(ahead + rows * (ahead < 0), np.arange(len(sender)), rows)[1]
-    start, order = grouped(receiver, by_sender, rows)
+    return grouped(receiver, by_sender, rows)
+
+
+@njit(cache=True, nogil=True)
+def inboxes(sender: Array, receiver: Array, rows: int) -> Inboxes:
+    """The mail, where each link brings its sender's message."""
+    start, order = by_receiver(sender, receiver, rows)
     return Inboxes(start, sender[order])
 
 
@@ -77,24 +83,14 @@ def merge(
         velocities = None
     elif velocities is None:
         velocities = np.zeros((rows, capacity, width + 2), np.float32)
-    origin = _UNTRACED if in_place else np.empty((rows, capacity), np.int64)
+    origin = UNTRACED if in_place else np.empty((rows, capacity), np.int64)
     dropped, changed = np.zeros(rows, np.int64), np.empty(rows, bool)
     places = np.empty((rows, 0), np.float32) if places is None else np.ascontiguousarray(places, np.float32)
-    merge_sets(
-        *_arrays(known),
-        *_arrays(heard),
-        *mail,
-        *tolerance,
-        skew,
-        places,
-        unrolled(width),
-        *(objects, sizes, tags, _NONE if velocities is None else velocities, origin, dropped, changed),
-    )
+    held = known.objects, known.sizes, known.tags, _NONE if known.velocities is None else known.velocities
+    sent = heard.objects, heard.sizes, heard.tags, _NONE if heard.velocities is None else heard.velocities
+    out = objects, sizes, tags, _NONE if velocities is None else velocities, origin, dropped, changed
+    merge_sets(*held, *sent, *mail, *tolerance, skew, places, unrolled(width), *out)
     tracked = heard.tracked if known.tracked is None else known.tracked
     if tracked is not None:  # the gradient follows each object that was kept
         tracked = chosen_rows([known.tensor(tracked.device), heard.tensor(tracked.device)], origin, objects)
     return Merged(Sets(objects, sizes, tags, tracked, velocities), origin, dropped, changed)
-
-
-def _arrays(sets: Sets) -> tuple[Array, Array, Array, Array]:
-    return sets.objects, sets.sizes, sets.tags, _NONE if sets.velocities is None else sets.velocities

@@ -114,7 +114,7 @@ class Round:
                 merged = self.take_in(turn, known, heard, delivery.inboxes)
                 known, dropped = merged.sets, np.maximum(dropped, merged.dropped)
                 changed = merged.changed if settles and speakers.allowed is None else None
-            if changed is not None and not np.count_nonzero(changed):
+            if changed is not None and number < rounds - 1 and not np.count_nonzero(changed):
                 bytes_sent += (rounds - number - 1) * broadcast.lengths
                 break
         return Outcome(known, bytes_sent, dropped, heard)

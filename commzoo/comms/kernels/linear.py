@@ -59,13 +59,20 @@ def _multiply(work: Array, inputs: int, matrix: Array, outputs: int, offset: Arr
 
 
 @njit(cache=True, nogil=True)
-def encode(slots: Array, sizes: Array, encoder: Array, offset: Array, z: Array, start: int) -> None:
-    """Write the latent of each set of `slots` [sets, n, width] to its row of `z`, from column `start` on."""
+def encode(
+    slots: Array, sizes: Array, encoder: Array, offset: Array, z: Array, start: int, empty_too: bool
+) -> None:
+    """Write the latent of each set of `slots` [sets, n, width] to its row of `z`, from column `start` on.
+
+    The rows of empty sets are left as they are, unless `empty_too`.
+    """
     width, latent, shifts = slots.shape[2], z.shape[1] - start, len(offset) - 1
     flat, work = slots.reshape(len(slots), slots.shape[1] * width), np.zeros((2, offset.shape[1]), np.float32)
     for s in range(len(sizes)):
         if not 0 <= sizes[s] < min(shifts, slots.shape[1] + 1):
             raise IndexError("a count is out of range")
+        if not sizes[s] and not empty_too:
+            continue
         inputs = sizes[s] * width
         for i in range(inputs):
             work[0, i] = flat[s, i] - offset[shifts, i]
@@ -100,7 +107,7 @@ def transmit(
                 sent_tags[s, i, t] = tags[s, i, t]
             if hops >= 0:
                 sent_tags[s, i, HOPS] = hops
-    encode(slots, sent_sizes, encoder, offset, z, 0)
+    encode(slots, sent_sizes, encoder, offset, z, 0, not len(needed))
 
 
 @njit(cache=True, nogil=True)

@@ -14,6 +14,7 @@ type Array = np.ndarray
 _RADIUS, _STATIC, _UNIT, _DRIFT, _LEAP = range(5)  # the rows of `Tolerance.columns`
 _ROOM = 1024  # objects that an agent collects before it sheds the least wanted; it bounds a link's cost
 _BLOCK = 16  # objects that one instruction compares with a newcomer
+_TABLED = 16  # links crossed by two copies together, below which a table holds their tolerance
 _COMMON_WIDTH = 6  # that of the shipped schemes
 _STRANGER = 0.6  # the cost at which two copies are as likely to be two objects
 _ANY = 0.2  # the benefit of any pair, so that one likely pair seldom displaces two unlikely ones
@@ -63,6 +64,14 @@ def _standing(age: int, weight: int, error: int, hops: int) -> int:
 def _squared_limit(radius: float, static: float, coding: float, hops: float) -> float:
     """Noise adds in quadrature. An error from `coding` is a bound, and so adds to the whole."""
     return radius * radius + hops * static * static + coding * (coding + radius + radius + static + static)
+
+
+@njit(cache=True, inline="always")
+def _gate(columns: Array, c: int, links: int, error: float, steps: int) -> float:
+    """The widest gap in column `c` between copies of one object, with so much behind them."""
+    coding, hops = np.float32(error) * columns[_UNIT, c], np.float32(links)
+    limit = np.sqrt(_squared_limit(columns[_RADIUS, c], columns[_STATIC, c], coding, hops))
+    return np.float32(1.001) * (limit + columns[_DRIFT, c] * np.float32(steps))
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -154,8 +163,10 @@ def merge_sets(
     wanted_by, static = np.full(room, -1), columns[_STATIC].any()
     in_place, leaps, shed = not len(index), columns[_LEAP].any(), False
     moved, limit = np.empty(width, np.float32), np.empty(width, np.float32)
-    precision = 1 / np.square(columns[_RADIUS])
-    radius_0, static_0, unit_0, drift_0 = columns[0, 0], columns[1, 0], columns[2, 0], columns[3, 0]
+    precision, second = np.empty((_TABLED if static else 1, width), np.float32), min(1, width - 1)
+    for n in range(len(precision)):  # for copies that coding has not moved
+        for c in range(width):
+            precision[n, c] = 1 / _squared_limit(columns[_RADIUS, c], columns[_STATIC, c], 0, n)
 
     for row in range(rows):
         mail = 0
@@ -186,29 +197,29 @@ def merge_sets(
                 dropped[row] = max(dropped[row], size - capacity)
                 size = capacity
 
-            # Find each object's candidates. Only those that are close in the first column get the full test.
+            # Find each object's candidates. Only those that are close in two columns get the full test.
             for j in range(count):
                 oldest, furthest = max(oldest, sent_tags[m, j, AGE]), max(furthest, sent_tags[m, j, HOPS])
                 coarsest = max(coarsest, sent_tags[m, j, ERROR])
-            exact, gate = coarsest == 0 and not static, radius_0
-            if not exact:
-                widest = np.float32(2) * ERRORS[coarsest] * unit_0
-                gate = np.sqrt(_squared_limit(radius_0, static_0, widest, np.float32(2 * furthest)))
-            gate = np.float32(1.001) * (gate + drift_0 * np.float32(oldest + skew))
+            tabled = coarsest == 0 and (not static or 2 * furthest < _TABLED)
+            gate_0 = _gate(columns, 0, 2 * furthest, 2 * ERRORS[coarsest], oldest + skew)
+            gate_1 = _gate(columns, second, 2 * furthest, 2 * ERRORS[coarsest], oldest + skew)
             edges, contested = np.uint64(0), False
             for j in range(count):
                 age, found = np.int64(sent_tags[m, j, AGE]), np.int64(-1)
                 for block in range(0, size, _BLOCK):
-                    close = below(magnitude(load(x, (0, block), _BLOCK) - sent[m, j, 0]), gate)
+                    close = below(magnitude(load(x, (0, block), _BLOCK) - sent[m, j, 0]), gate_0)
+                    close &= below(magnitude(load(x, (second, block), _BLOCK) - sent[m, j, second]), gate_1)
                     close &= (1 << min(size - block, _BLOCK)) - 1
                     while close:
                         k = np.uint64(block + lowest_bit(close))
                         close &= close - 1
                         steps, cost = np.float32(abs(tags[k, AGE] - age) + skew), np.float32(0)
-                        if exact:
+                        if tabled:
+                            crossed = np.uint64((tags[k, HOPS] + sent_tags[m, j, HOPS]) * static)
                             for c in range(width):
                                 gap = abs(x[c, k] - sent[m, j, c]) - columns[_DRIFT, c] * steps
-                                cost += precision[c] * max(gap, np.float32(0)) ** 2
+                                cost += precision[crossed, c] * max(gap, np.float32(0)) ** 2
                         else:
                             links = np.float32(tags[k, HOPS] + sent_tags[m, j, HOPS])
                             error = ERRORS[np.uint64(tags[k, ERROR])] + ERRORS[sent_tags[m, j, ERROR]]

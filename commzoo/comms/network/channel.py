@@ -94,9 +94,12 @@ class Channel(Options):
     @property
     def perfect(self) -> bool:
         """Whether it is certain to leave every message on a link as it is."""
-        return type(self) is Channel and not (
-            self.loss or self.fade or self.medium or self.delay or self.noise
-        )
+        return self.lossless and not (self.delay or self.noise)
+
+    @property
+    def lossless(self) -> bool:
+        """Whether every message is certain to arrive."""
+        return type(self) is Channel and not (self.loss or self.fade or self.medium)
 
     @property
     def distorts(self) -> bool:
@@ -167,19 +170,17 @@ def _quantiles() -> Array:
 def _static(
     streams: Array, links: Array, tick: Array, size: int, used: Array, deviation: float, quantiles: Array
 ) -> Array:
-    noise, spread = np.empty((links.shape[1], size), np.float32), np.float32(deviation)
-    drawn, bits, last = np.empty(size + 3, np.float32), np.uint64(16), np.uint64(len(quantiles) - 1)
-    for edge in range(len(noise)):
+    noise = np.empty(links.shape[1] * size + 3, np.float32)  # a row's last word may spill into the next
+    spread, bits, last = np.float32(deviation), np.uint64(16), np.uint64(len(quantiles) - 1)
+    for edge in range(links.shape[1]):
         sender, receiver = links[0, edge], links[1, edge]
         message = keyed(keyed(keyed(streams[sender], _NOISE), streams[receiver]), tick[sender])
         for k in range((used[edge] + 3) // 4):
             word = keyed(message, k)
             for quarter in range(4):
-                drawn[np.uint64(4 * k + quarter)] = quantiles[word & last]
+                noise[np.uint64(edge * size + 4 * k + quarter)] = spread * quantiles[word & last]
                 word >>= bits
-        for k in range(used[edge]):
-            noise[edge, k] = spread * drawn[k]
-    return noise
+    return noise[:-3].reshape(links.shape[1], size)
 
 
 @njit(cache=True, nogil=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from commzoo.comms.arrays import as_array
+from commzoo.comms.arrays import to_numpy
 from commzoo.comms.fusion.sets import MAX_TAG, TAGS, Sets
 from commzoo.comms.kernels import linear
 from commzoo.comms.network.coder import Coder, Messages, Moment
@@ -38,15 +38,16 @@ class LinearCoder(Coder):
     def transmit_some(self, sets: Sets, moment: Moment, needed: Array) -> tuple[Messages, Array]:
         rows, (encoder, _, offset) = len(sets.sizes), self.maps
         z, sizes = np.empty((rows, self._latent), np.float32), np.empty(rows, np.int64)
-        tags = np.zeros((rows, *self._tags), np.uint16)
+        tags = np.zeros(sets.tags.shape, np.uint16)
         hops = -1 if self._hops_travel else min(moment.round, MAX_TAG)
         linear.transmit(sets.objects, sets.sizes, sets.tags, needed, hops, encoder, offset, z, sizes, tags)
         return Messages(z, sizes, tags), self._lengths[sets.sizes]  # type: ignore[arg-type]
 
     def decode(self, messages: Messages, delay: int = 0) -> Sets:
         (z, sizes, tags), (_, decoder, offset) = messages, self.maps
-        objects, arrived = np.empty((len(sizes), *self._slots), np.float32), np.empty(tags.shape, np.uint16)
-        linear.decode(as_array(z), sizes, tags, delay, decoder, offset, objects, arrived)
+        objects, arrived = np.empty((len(sizes), *self._slots), np.float32), np.empty_like(tags)
+        latents = z if isinstance(z, np.ndarray) else to_numpy(z)  # as a checkpoint holds them
+        linear.decode(latents, sizes, tags, delay, decoder, offset, objects, arrived)
         return Sets(objects, sizes, arrived)
 
     def distorted(self, messages: Messages, rows: Array, noise: Array, delay: int) -> Sets:

@@ -11,7 +11,7 @@ import torch
 
 from commzoo.comms.arrays import as_array
 from commzoo.comms.fusion.knowledge import Knowledge
-from commzoo.comms.fusion.merge import Inboxes, inboxes
+from commzoo.comms.fusion.merge import Inboxes, by_receiver, inboxes
 from commzoo.comms.fusion.round import (
     Broadcast,
     Carrier,
@@ -244,7 +244,7 @@ class Network(Stateful):
         `links` use the network's numbering; `lengths` in bytes and `places` have an entry for each of `rows`.
         """
         self.ticks[rows] += 1
-        if self.channel.perfect:
+        if self.channel.perfect or (self.channel.lossless and self.sender.always_speaks):
             return links
         someone_is_silent, lengths = not lengths.all(), self._for_all(rows, lengths)
         if someone_is_silent:
@@ -291,23 +291,22 @@ class Network(Stateful):
 
     def _delivery(self, sent: _InFlight, listening: Array) -> Delivery:
         """`sent` as it reaches the agents in `listening`, which are in order."""
-        start, senders = inboxes(sent.links[0], sent.links[1], self.size)
+        senders = sent.links[0]
+        start, order = by_receiver(senders, sent.links[1], self.size)
         if len(listening) < self.size:
             start = np.append(start[listening], start[-1])
         source = senders if len(sent.rows) == self.size else np.searchsorted(sent.rows, senders)
         if not self.channel.distorts:
-            return Delivery(sent.messages, Inboxes(start, source), self.channel.delay)
+            return Delivery(sent.messages, Inboxes(start, source[order]), self.channel.delay)
         # Every receiver gets a copy of its own.
-        links = np.stack([senders, np.repeat(listening, np.diff(start))])
         copies: Messages | Sets
         if self.linear:
-            numbers, used = (
-                self.codec.capacity * self.codec.width,
-                self.codec.width * sent.messages.sizes[source],
+            width, sizes = self.codec.width, sent.messages.sizes[source]
+            noise = self.channel.static_on(
+                self.streams, sent.links, sent.tick, width * self.codec.capacity, width * sizes
             )
-            noise = self.channel.static_on(self.streams, links, sent.tick, numbers, used)
             copies = self.linear.distorted(sent.messages, source, noise, self.channel.delay)
         else:
-            noise = self.channel.static(self.streams, links, sent.tick, self.coder.numbers)
+            noise = self.channel.static(self.streams, sent.links, sent.tick, self.coder.numbers)
             copies = self.coder.noisy_copies(sent.messages, source, noise)
-        return Delivery(copies, Inboxes(start, np.arange(len(source))), self.channel.delay)
+        return Delivery(copies, Inboxes(start, order), self.channel.delay)
