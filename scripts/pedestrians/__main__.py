@@ -67,6 +67,7 @@ def settings(other_frames: Sequence[Array]) -> list[Setting]:
         ("`pisa-384`, memory 1, no drift given", partial(shipped, memory=1), 6),
         ("pretrained, memory 1", partial(learned, memory=1), 2),
         ("pretrained, memory 3", partial(learned, memory=3), 2),
+        ("pretrained, memory 1, budget 100", partial(learned, memory=1, budget=100), 2),
         ("pretrained, memory 1, budget 60", partial(learned, memory=1, budget=60), 2),
         ("pretrained, memory 1, budget 34", partial(learned, memory=1, budget=34), 2),
         (
@@ -115,7 +116,7 @@ def main() -> None:
         together = f"{totals.mean():.1%} ({totals.min():.1%} to {totals.max():.1%})"
         sent = np.mean([frame.bytes_sent for run in runs for frame in run])
         table.append([name, f"{missed:.1%}", f"{ghosts:.1%}", together, f"{sent:,.0f}"])
-        if name in ("plain tracker, memory 3", "pretrained, memory 3"):
+        if name in ("plain tracker with exits, memory 3", "pretrained, memory 3"):
             shown[name] = runs[0]
     if options.write:
         rewrite(PAGE, {"crowd": table})

@@ -12,7 +12,7 @@ from commzoo.comms.fusion.merge import UNTRACED, Inboxes, Merged, merge
 from commzoo.comms.fusion.motion import Motion
 from commzoo.comms.fusion.recording import play_task
 from commzoo.comms.fusion.round import Round
-from commzoo.comms.fusion.sets import AGE, HOPS, SENDER, SENSORS, Sets, gather_sensed
+from commzoo.comms.fusion.sets import AGE, HOPS, SENDER, SENSORS, Sets, gather_sensed, sign
 from commzoo.comms.fusion.tolerance import Tolerance
 from commzoo.comms.fusion.watching import FIRST_DRIFT, Watcher
 from commzoo.comms.kernels.following import DOUBT, predicted
@@ -233,7 +233,7 @@ class Knowledge:
         places = None if places is None else self.units.local(places)
         if self.signed:
             for sets in (known, heard):
-                sets.objects[..., 0] = sets.tags[..., SENDER] * sets.mask
+                sign(sets.objects, sets.sizes, sets.tags)
         merged = merge(
             known,
             heard,

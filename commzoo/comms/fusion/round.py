@@ -102,7 +102,7 @@ class Round:
         bytes_sent, dropped = np.zeros((2, len(known.sizes)), np.int64)
         changed = None
         for number in range(rounds):
-            if complete and speakers.allowed is None and (known.sizes == complete.size).all():
+            if complete and speakers.allowed is None and not np.count_nonzero(known.sizes - complete.size):
                 bytes_sent += (rounds - number) * complete.length
                 break
             turn = self.turn(known, number, places, speakers)

@@ -141,6 +141,14 @@ def gather_sensed(
 
 
 @njit(cache=True, nogil=True)
+def sign(objects: Array, sizes: Array, tags: Array) -> None:
+    """Write each whole observation's exact `SENDER` over its first column."""
+    for row in range(len(sizes)):
+        for i in range(sizes[row]):
+            objects[row, i, 0] = tags[row, i, SENDER]
+
+
+@njit(cache=True, nogil=True)
 def raised(tags: Array, column: int, amount: int) -> Array:
     """A copy of `tags` with `amount` added to one column, up to the most that a byte holds."""
     result = tags.copy()

@@ -243,8 +243,8 @@ class Network(Stateful):
 
         `links` use the network's numbering; `lengths` in bytes and `places` have an entry for each of `rows`.
         """
-        self.ticks[rows] += 1
-        if self.channel.perfect or (self.channel.lossless and self.sender.always_speaks):
+        self.ticks[rows if len(rows) < self.size else slice(None)] += 1
+        if self.channel.perfect or (self.channel.lossless and np.count_nonzero(lengths) == len(rows)):
             return links
         someone_is_silent, lengths = not lengths.all(), self._for_all(rows, lengths)
         if someone_is_silent:

@@ -33,6 +33,7 @@ class FromObservations(Follower):
     """Reads and checks each agent's observation, as any env gives it."""
 
     _infos: Mapping = {}
+    _linked: tuple[bytes, Array] | None = None  # who was present, and the links among all of those
 
     def step(self, actions: Mapping[Any, Any]) -> tuple[Mapping, Mapping, Mapping, Mapping, Mapping]:
         result = super().step(actions)
@@ -41,7 +42,7 @@ class FromObservations(Follower):
 
     def sight(self) -> Sight:
         layout, sensed = self.layout, self.sensed
-        obs, links = layout.sets(sensed), links_among(sensed.present, [self.links()])
+        obs, links = layout.sets(sensed), self._links_in_use()
         replaced: list[int] = []
         left: list[int] = []
         for agent in self.ended if self.listed else ():
@@ -50,6 +51,14 @@ class FromObservations(Follower):
         places = sensed.places[0] if layout.placed else None
         arrays = obs["self"][0], obs["objects"][0], obs["mask"][0], links, sensed.present[0], places
         return Sight(*arrays, replaced, left, self.masks)
+
+    def _links_in_use(self) -> Array:
+        links, present = self.links(), self.sensed.present
+        if links is not None:
+            return links_among(present, [links])
+        if not self._linked or self._linked[0] != present.tobytes():
+            self._linked = present.tobytes(), links_among(present, [None])
+        return self._linked[1]
 
 
 class FromBatch:

@@ -126,7 +126,7 @@ class Layout:
         return obs
 
     def _require_finite(self, what: str, values: Array) -> None:
-        if not np.isfinite(values).all():
+        if values.size and np.count_nonzero(np.isfinite(values)) < values.size:
             where = np.argwhere(~np.isfinite(values))[0]
             raise UsageError(f"the env gave {self.agents[where[1]]} {values[*where]} in its {what}")
 

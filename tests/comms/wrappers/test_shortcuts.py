@@ -16,13 +16,8 @@ SCHEME = comms.load("pisa-96")
 LEARNING = comms.load("pisa-96").requires_grad_()  # torch codes for weights that may change
 
 
-class Everything(comms.Sender):
-    """As `all`, but nothing can be assumed of it, so every round is run."""
-
-    coder, always_speaks = "plain", True
-
-    def choose(self, turn):
-        return True
+class Opaque(comms.Channel):
+    """Nothing can be assumed of a subclass, so every round is run."""
 
 
 @pytest.mark.parametrize(
@@ -38,9 +33,9 @@ class Everything(comms.Sender):
 def test_a_batch_knows_and_counts_what_it_does_when_torch_codes_every_message(task, task_options, options):
     quick, plain = (
         FusedWorlds(
-            commzoo.make_batch(task, 6, max_cycles=7, **task_options), scheme, Messaging.of(options | send)
+            commzoo.make_batch(task, 6, max_cycles=7, **task_options), scheme, Messaging.of(options | changes)
         )
-        for scheme, send in ((SCHEME, {}), (LEARNING, {"send": Everything}))
+        for scheme, changes in ((SCHEME, {}), (LEARNING, {"channel": Opaque(**options.get("channel", {}))}))
     )
     assert quick.network.linear and not plain.network.linear
     quick.reset(seed=1), plain.reset(seed=1)
