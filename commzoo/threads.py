@@ -21,7 +21,7 @@ def _serve(inbox: SimpleQueue) -> None:
     while True:
         work, start, stop, answer = inbox.get()
         try:
-            outcome = work(start, stop), None
+            outcome: tuple[Any, BaseException | None] = work(start, stop), None
         except BaseException as error:
             outcome = None, error
         _idle.append(inbox)

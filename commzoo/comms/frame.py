@@ -19,7 +19,7 @@ type Array = np.ndarray
 
 
 @njit(inline="always")
-def _move(own: Array, pairs: Array, moved: Array) -> float:
+def _move(own: Array, pairs: Array, moved: Array) -> np.float32:
     """Make one object relative to `own`. Returns its squared distance."""
     gap = np.float32(0)
     for k in range(len(pairs)):

@@ -28,21 +28,26 @@ class Adam:
         sizes, first = [weight.numel() for weight in self.weights], self.weights[0]
         self.steps = first.new_zeros(())
         self._flat = first.new_zeros(3, sum(sizes))  # the gradient, and its two moments
-        views = iter(zip(*(row.split(sizes) for row in self._flat), strict=True))
-        self._shaped = [
-            [*zip(*([part.view_as(weight) for part in next(views)] for weight in group.tensors), strict=True)]
-            for group in self.groups
+        shaped = [
+            {
+                weight: part.view_as(weight)
+                for weight, part in zip(self.weights, row.split(sizes), strict=True)
+            }
+            for row in self._flat
         ]
+        self._parts = [[[row[weight] for weight in group.tensors] for row in shaped] for group in self.groups]
 
     @torch.no_grad()
     def step(self, gradient: Tensor, share: float = 1.0) -> None:
         """At this `share` of the rates."""
         self._flat[0] = gradient
         self.steps += 1
-        for (tensors, rate, decay), shaped in zip(self.groups, self._shaped, strict=True):
+        for (tensors, rate, decay), (gradients, first, second) in zip(self.groups, self._parts, strict=True):
             torch._fused_adamw_(
                 list(tensors),
-                *shaped,
+                gradients,
+                first,
+                second,
                 [],
                 [self.steps] * len(tensors),
                 lr=rate * share,

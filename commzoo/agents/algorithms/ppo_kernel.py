@@ -65,9 +65,9 @@ class KernelGradient:
                 own, objects, mask, reader.normaliser, reader.object_normaliser
             )
         elif type(reader).forward is PlainReader.forward:
-            own, standard = to_numpy(inputs[0]).astype(float), reader.normaliser.standard(reader.size)
-            objects, mask = np.zeros((len(own), 0, 1), np.float32), np.zeros((len(own), 0), bool)
-            pooling = Pooling(*_NO_LAYERS, own, objects, mask, standard, standard)
+            flat, standard = to_numpy(inputs[0]).astype(float), reader.normaliser.standard(reader.size)
+            no_objects = np.zeros((len(flat), 0, 1), np.float32), np.zeros((len(flat), 0), bool)
+            pooling = Pooling(*_NO_LAYERS, flat, *no_objects, standard, standard)
         else:
             return None
         return pooling and cls(pooling, actor, critic, experience, samples)

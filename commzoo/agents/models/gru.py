@@ -33,7 +33,7 @@ class GRU(nn.GRUCell):
             weights = torch.cat([each.flatten() for each in layers])
             if torch.is_grad_enabled():
                 return _Recurrence.apply(weights, inputs, memory, fresh)
-            return torch.from_numpy(_played(*map(to_numpy, (weights, inputs, memory, fresh)), keep=False)[0])
+            return torch.from_numpy(_played(weights, inputs, memory, fresh, keep=False)[0])
         memories = []
         for now, starts in zip(inputs.split(agents), fresh.split(agents), strict=True):
             memory = self(now, memory.masked_fill(starts[:, None], 0))
@@ -41,10 +41,9 @@ class GRU(nn.GRUCell):
         return torch.cat([inputs, torch.cat(memories)], dim=1)
 
 
-def _played(
-    weights: Array, inputs: Array, memory: Array, fresh: Array, keep: bool
-) -> tuple[Array, dict[int, Played]]:
+def _played(*given: Tensor, keep: bool) -> tuple[Array, dict[int, Played]]:
     """The result, and what each thread kept for the backward pass, by its first agent."""
+    weights, inputs, memory, fresh = map(to_numpy, given)
     (rows, size), (agents, hidden) = inputs.shape, memory.shape
     cut, out = 3 * hidden * (size + 1), np.empty((rows, size + hidden), np.float32)
     layers = (weights[:cut], np.array([size, 3 * hidden])), (weights[cut:], np.array([hidden, 3 * hidden]))
@@ -58,7 +57,7 @@ def _played(
 class _Recurrence(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, weights: Tensor, inputs: Tensor, memory: Tensor, fresh: Tensor) -> Tensor:
-        out, context.kept = _played(*map(to_numpy, (weights, inputs, memory, fresh)), keep=True)
+        out, context.kept = _played(weights, inputs, memory, fresh, keep=True)
         context.shape, context.agents = inputs.shape, len(memory)
         return torch.from_numpy(out)
 

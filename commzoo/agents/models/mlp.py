@@ -50,7 +50,8 @@ class MLP(nn.Module):
 
     def forward(self, rows: Tensor, first: int = 0, stop: int | None = None) -> Tensor:
         """[rows, outputs], perhaps from the `first` layer on, or up to that before `stop`."""
-        weights, widths = self.weights, self.widths
+        weights: Tensor = self.weights
+        widths = self.widths
         if first or stop:
             stop = stop or len(widths) - 1
             weights = weights[sum(self._sizes[: 2 * first]) : sum(self._sizes[: 2 * stop])]
@@ -90,7 +91,8 @@ class MLP(nn.Module):
         if not (frozen and agree and self._kernels_serve(objects, self.widths)):
             return None
         standards = of_own.standard(own.shape[1]), of_objects.standard(objects.shape[2])
-        return Pooling(to_numpy(self.weights), self.widths, *map(to_numpy, (own, objects, mask)), *standards)
+        arrays = to_numpy(own), to_numpy(objects), to_numpy(mask)
+        return Pooling(to_numpy(self.weights), self.widths, *arrays, *standards)
 
     def _kernels_serve(self, given: Tensor, widths: Array) -> bool:
         fits = self.small and given.dtype is torch.float32 and given.shape[-1] == widths[0]

@@ -48,7 +48,7 @@ def _in_unit_box(values: Array, lows: Array, highs: Array) -> Array:
     for c in range(len(lows)):
         low, high = np.float64(lows[c]), np.float64(highs[c])
         if not (high > low and max(-low, high) < 1e6):
-            low, high = -1.0, 1.0
+            low, high = np.float64(-1), np.float64(1)
         middle, gain = (high + low) / 2, 2 / (high - low)
         for i in range(len(values)):
             mapped[i, c] = (values[i, c] - middle) * gain

@@ -33,7 +33,7 @@ class Played(NamedTuple):
 
 
 @njit(inline="always")
-def tanh(x: float) -> float:
+def tanh(x: np.float32) -> np.float32:
     """Within 3e-7, in a form that runs on vectors: a Padé approximant at x / 4, then two doublings."""
     x = f32(-9) if x < f32(-9) else x
     y = f32(0.25) * (f32(9) if x > f32(9) else x)

@@ -39,7 +39,7 @@ class Talked(NamedTuple):
 
 
 @njit(inline="always")
-def _dot(a: Array, i: int, first: int, b: Array, j: int, other: int, size: int) -> float:
+def _dot(a: Array, i: int, first: int, b: Array, j: int, other: int, size: int) -> np.float32:
     total = f32(0)
     for c in range(size):
         total += a[i, np.uintp(first + c)] * b[j, np.uintp(other + c)]
