@@ -41,9 +41,12 @@ CASES: dict[str, Callable[[str], Work]] = {
     "`fuse`: 16,384 agents": partial(fusing, agents=16_384),
     "training: an update, with the defaults": training,
     "training: an update of `--comms attention`": partial(training, comms="attention"),
-    "training: an update of 2,048 worlds, 512 wide": partial(
-        training, worlds=2048, hidden=512, ppo={"minibatch": 32_768}
-    ),
+    **{
+        f"training: an update of 2,048 worlds, 512 wide, in {dtype}": partial(
+            training, worlds=2048, hidden=512, dtype=dtype, ppo={"minibatch": 32_768}
+        )
+        for dtype in ("float32", "bfloat16")
+    },
 }
 
 

@@ -18,6 +18,8 @@ from commzoo.jobs.setup.assembly import assembly
 from commzoo.jobs.setup.learning import Learning
 from commzoo.seeding import seeded
 
+TEAMS = [{}, {"agent": "mappo"}, {"recurrent": True}, {"comms": "attention"}, {"agent": "hierarchical"}]
+
 
 def first_stage(**options):
     config = Learning(worlds=9, comms="none", **options).resolved()
@@ -95,11 +97,7 @@ def test_adam_takes_the_steps_of_torchs():
     torch.testing.assert_close(ours, theirs)
 
 
-@pytest.mark.parametrize(
-    "options",
-    [{}, {"agent": "mappo"}, {"recurrent": True}, {"comms": "commnet"}, {"agent": "hierarchical"}],
-    ids=str,
-)
+@pytest.mark.parametrize("options", TEAMS, ids=str)
 def test_cores_and_bfloat16_change_an_update_by_rounding_alone(options, monkeypatch):
     def logged(cores=1, dtype="float32"):
         config = Learning(**{"worlds": 9, "comms": "none", "dtype": dtype} | options).resolved()
@@ -113,3 +111,15 @@ def test_cores_and_bfloat16_change_an_update_by_rounding_alone(options, monkeypa
     plain, reduced = logged(), logged(dtype="bfloat16")
     assert logged(cores=3) == pytest.approx(plain, abs=1e-4)
     assert reduced == pytest.approx(plain, abs=0.02) and reduced["value_loss"] != plain["value_loss"]
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("options", TEAMS, ids=str)
+def test_a_gpu_changes_an_update_by_rounding_alone(options):
+    def logged(device, dtype="float32"):
+        config = Learning(**{"worlds": 9, "comms": "none", "dtype": dtype} | options).resolved()
+        return assembly(config, config.scheme()).trainer(device).stages[-1].update()
+
+    plain = logged("cpu")
+    assert logged("cuda") == pytest.approx(plain, abs=1e-3)
+    assert logged("cuda", "bfloat16") == pytest.approx(plain, abs=0.02)
