@@ -6,7 +6,7 @@ from commzoo.comms.fusion.sets import AGE, ERROR, ERRORS, HOPS, SENSORS, TAGS
 from commzoo.comms.kernels.assignment import assign
 from commzoo.comms.kernels.following import DOUBT, GAIN, LEAD, SIGMAS, follow
 from commzoo.comms.kernels.leaps import match_leaps
-from commzoo.comms.kernels.simd import below, load, lowest_bit, magnitude
+from commzoo.comms.kernels.simd import below, filled, load, lowest_bit, magnitude, multiply_add
 from commzoo.envs.engine.jit import njit
 
 type Array = np.ndarray
@@ -156,12 +156,14 @@ def merge_sets(
     rows, capacity, width = len(out), out.shape[1], len(fixed_width) if len(fixed_width) else out.shape[2]
     room, following = _ROOM + max(capacity, held.shape[1]) + sent.shape[1], len(forecast) > 0
     x = np.empty((width, room + _BLOCK), np.float32)  # by column, so that a block is one load
+    x[:, :_BLOCK] = 0
     tags, origin = np.empty((room, TAGS), np.int64), np.empty(room, np.int64)
     moving = np.empty((room, width + 2 if following else 0), np.float32)
     first, partner = np.zeros(sent.shape[1] + 1, np.int64), np.empty(sent.shape[1], np.int64)
     candidate, benefit = np.empty(sent.shape[1] * room, np.int32), np.empty(sent.shape[1] * room, np.float32)
     wanted_by, static = np.full(room, -1), columns[_STATIC].any()
     in_place, leaps, shed = not len(index), columns[_LEAP].any(), False
+    still = not (following or leaps or columns[_DRIFT].any())
     moved, limit = np.empty(width, np.float32), np.empty(width, np.float32)
     precision, second = np.empty((_TABLED if static else 1, width), np.float32), min(1, width - 1)
     for n in range(len(precision)):  # for copies that coding has not moved
@@ -176,6 +178,7 @@ def merge_sets(
         if in_place and not mail:
             continue
         size, oldest, furthest, coarsest = held_count[row], np.int64(0), np.int64(0), np.int64(0)
+        untouched = size if in_place and still else 0  # so many objects need not be written back
         for i in range(size):
             origin[i] = row * held.shape[1] + i
             for c in range(width):
@@ -192,6 +195,38 @@ def merge_sets(
             count = sent_count[m]
             if not count:
                 continue
+
+            # Mostly, each object is plainly new or a worse copy. That shows without a branch to mispredict.
+            if still and size <= _BLOCK and count < 64 and not coarsest:
+                unclear, taken, new = False, 0, 0
+                for j in range(count):
+                    age, hops = np.int64(sent_tags[m, j, AGE]), np.int64(sent_tags[m, j, HOPS])
+                    most = (furthest + hops) * static
+                    zero = filled(0, _BLOCK)
+                    costs, crossed = zero, np.uint64(min(most, _TABLED - 1))
+                    for c in range(width):
+                        gaps = load(x, (c, 0), _BLOCK) - sent[m, j, c]
+                        costs = multiply_add(multiply_add(gaps, gaps, zero), precision[crossed, c], costs)
+                    close = below(costs, 1) & ((1 << size) - 1)
+                    sure = below(costs, np.float32(hops) / np.float32(max(most, 1)) if static else 1)
+                    k = np.uint64(lowest_bit(close | 1 << _BLOCK))
+                    better = _standing(age, 1, 0, hops) < _standing(tags[k, AGE], 1, 0, tags[k, HOPS])
+                    unclear |= (close & (taken | ~sure | close - 1) != 0) | ((close != 0) & better)
+                    unclear |= (sent_tags[m, j, SENSORS] | sent_tags[m, j, ERROR] != 0) | (most >= _TABLED)
+                    taken, new = taken | close, new | (close == 0) << j
+                if not unclear:
+                    while new:
+                        j, new = lowest_bit(new), new & new - 1
+                        for t in range(TAGS):
+                            tags[np.uint64(size), t] = sent_tags[m, np.uint64(j), t]
+                        for c in range(width):
+                            x[c, np.uint64(size)] = sent[m, np.uint64(j), c]
+                        oldest, furthest = max(oldest, tags[size, AGE]), max(furthest, tags[size, HOPS])
+                        origin[size] = rows * held.shape[1] + source[message] * sent.shape[1] + j
+                        changed[row], size = True, size + 1
+                    continue
+
+            untouched = 0
             if size + count > room:
                 _shed(x, tags, moving, origin, size, capacity, place[row])
                 dropped[row] = max(dropped[row], size - capacity)
@@ -291,14 +326,14 @@ def merge_sets(
 
         if size > capacity:
             _shed(x, tags, moving, origin, size, capacity, place[row])
-            dropped[row] = max(dropped[row], size - capacity)
+            dropped[row], untouched = max(dropped[row], size - capacity), 0
         shed |= dropped[row] > 0
         if in_place and not changed[row] and not following:
             continue
         out_count[row] = min(size, capacity)
         for i in range(0 if in_place else capacity):
             index[row, i] = origin[i] if i < size else -1
-        for i in range(out_count[row]):
+        for i in range(np.uint64(untouched), np.uint64(out_count[row])):
             for c in range(width):
                 out[row, i, c] = x[c, i]
             for t in range(TAGS):

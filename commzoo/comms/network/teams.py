@@ -17,11 +17,13 @@ from commzoo.comms.fusion.round import (
     Carrier,
     Complete,
     Delivery,
+    Outcome,
     Round,
     Speakers,
     perfect_carrier,
 )
 from commzoo.comms.fusion.sets import ERROR, HOPS, TAGS, Sets, error_code
+from commzoo.comms.kernels.cores import parts_for
 from commzoo.comms.network.channel import Traffic
 from commzoo.comms.network.coder import Coder, Messages
 from commzoo.comms.network.latent_wire import LatentWire
@@ -33,9 +35,11 @@ from commzoo.envs.rng import next_episode, streams
 from commzoo.envs.sensor import Sensor
 from commzoo.errors import UsageError
 from commzoo.stateful import Stateful
+from commzoo.threads import in_parts
 
 type Array = np.ndarray
 INFO_KEYS = ("bytes_sent", "dropped", "clipped")
+_EFFORT = 2000  # an agent's rounds take about as long as so many multiplications
 _WATCHED = 8  # agents whose sightings teach the team how objects move, where nothing else does
 
 
@@ -204,13 +208,18 @@ class Network(Stateful):
         begun = self.knowledge.begin_step(sensed, before, places, viewpoints)
         if self.shuffled:
             links = np.stack([(links[0] + self.team_size) % len(rows), links[1]])
-        carrier = self._carrier(rows, links, places if radios is None else radios)
         merge = partial(self.knowledge.merge, viewpoints=viewpoints, in_place=self._in_place)
         speakers = Speakers(rows, self._identities[: len(rows)], self.steps[chosen], speaking)
-        with nullcontext() if self._in_place else torch.no_grad():
-            outcome = Round(self.coder, merge, self.sender, self.knowledge.outlook).run(
-                begun.sets, carrier, self.rounds, places, speakers, self._complete, self._settles
-            )
+        round_ = Round(self.coder, merge, self.sender, self.knowledge.outlook)
+        apart = self._in_place and self._settles and speaking is None and not self.shuffled
+        if apart and (parts := parts_for(len(rows) // self.team_size, self.team_size * _EFFORT)) > 1:
+            outcome = self._on_cores(parts, round_, begun.sets, links, places, speakers)
+        else:
+            carrier = self._carrier(rows, links, places if radios is None else radios)
+            with nullcontext() if self._in_place else torch.no_grad():
+                outcome = round_.run(
+                    begun.sets, carrier, self.rounds, places, speakers, self._complete, self._settles
+                )
         if self.knowledge.memory:
             self.known = self.known.replaced(rows, outcome.known) if joining else outcome.known
         dropped = np.maximum(begun.dropped, outcome.dropped)
@@ -219,6 +228,27 @@ class Network(Stateful):
             now.copy() if now is self.known.objects else now, outcome.known.sizes, outcome.known.tags
         )
         return known, {"bytes_sent": outcome.bytes_sent, "dropped": dropped, "clipped": clipped}
+
+    def _on_cores(
+        self, parts: int, round_: Round, known: Sets, links: Array, places: Array | None, speakers: Speakers
+    ) -> Outcome:
+        """The rounds of a perfect channel, in place, with some of the teams on each core."""
+
+        def run(first: int, last: int) -> Outcome:
+            start, stop = first * self.team_size, last * self.team_size
+            rows, ours = (
+                slice(start, stop),
+                links.compress((start <= links[1]) & (links[1] < stop), axis=1) - start,
+            )
+            sets = Sets(known.objects[rows], known.sizes[rows], known.tags[rows])
+            carrier = perfect_carrier(inboxes(ours[0], ours[1], stop - start))
+            who = Speakers(speakers.agents[rows], speakers.identities[rows], speakers.steps[rows])
+            where = None if places is None else places[rows]
+            return round_.run(sets, carrier, self.rounds, where, who, self._complete, settles=True)
+
+        outcomes = in_parts(run, len(known.sizes) // self.team_size, parts)
+        bytes_sent, dropped = np.concatenate([(each.bytes_sent, each.dropped) for each in outcomes], axis=1)
+        return Outcome(known, bytes_sent, dropped, None)
 
     def _viewpoints(self, rows: Array, own: Array | None) -> Array | None:
         """The trail of these agents, with this step in it."""

@@ -8,7 +8,7 @@ from commzoo import comms
 from commzoo.comms.fusion.knowledge import Messaging
 from commzoo.comms.fusion.merge import Inboxes, merge
 from commzoo.comms.fusion.motion import Motion
-from commzoo.comms.fusion.sets import TAGS, Sets
+from commzoo.comms.fusion.sets import AGE, HOPS, TAGS, Sets, raised
 from commzoo.comms.fusion.tolerance import Tolerance, squared_reach
 from commzoo.comms.kernels.following import DOUBT, LEAD
 from commzoo.comms.network.teams import Network
@@ -129,6 +129,24 @@ def test_only_a_near_recent_and_lone_pair_is_taken_for_a_leap(new, other, age, l
     )
     mail, tolerance = Inboxes(np.arange(2), np.arange(1)), Tolerance.of(SCHEME.radius, leap=leap)
     assert merge(now, before.older(age), mail, tolerance=tolerance, capacity=16).sets.sizes == [count]
+
+
+@pytest.mark.parametrize("static", [0, 0.03])
+def test_the_quick_pass_over_still_objects_decides_as_the_full_merge_does(static):
+    rng, rows = np.random.default_rng(0), 600
+    pool, tags = 0.5 * rng.standard_normal((24, 6)) * PLANE, np.zeros((rows, 16, TAGS), np.uint16)
+    objects = pool[rng.random((rows, 24)).argsort()[:, :16]] + 0.03 * rng.standard_normal((rows, 16, 6))
+    tags[..., AGE], tags[..., HOPS] = rng.random((rows, 16)) < 0.05, rng.integers(2, size=(rows, 16))
+    known = Sets(objects.astype("f4"), rng.integers(9, size=rows), tags)
+    heard = known._replace(tags=raised(tags, HOPS, 1))
+    mail = Inboxes(4 * np.arange(rows + 1), rng.integers(rows, size=4 * rows))
+    still = Tolerance.of(np.full(6, 0.15), static=static)
+    drifting = Tolerance(still.columns + np.float32(1e-20) * (np.arange(5) == 3)[:, None], still.forecast)
+    quick, full = (merge(known, heard, mail, tolerance=each, capacity=16) for each in (still, drifting))
+    assert still.still and not drifting.still and np.array_equal(quick.origin, full.origin)
+    assert np.array_equal(quick.sets.objects, full.sets.objects) and np.array_equal(
+        quick.changed, full.changed
+    )
 
 
 @pytest.mark.parametrize("head_start", [1, 7, 400, 1500])

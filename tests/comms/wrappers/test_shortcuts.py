@@ -9,6 +9,7 @@ from pettingzoo.utils.wrappers import BaseParallelWrapper
 import commzoo
 from commzoo import comms
 from commzoo.comms.fusion.knowledge import Messaging
+from commzoo.comms.network import teams
 from commzoo.comms.wrappers.fused import FusedWorlds
 from commzoo.envs.motion import OpenTask
 
@@ -47,6 +48,21 @@ def test_a_batch_knows_and_counts_what_it_does_when_torch_codes_every_message(ta
             np.testing.assert_allclose(ours.obs[key], theirs.obs[key], atol=2e-3)
         assert all(np.array_equal(ours.info[key], theirs.info[key]) for key in theirs.info)
     assert ours.info["dropped"].any() == ("n_objects" in task_options)
+
+
+@pytest.mark.parametrize("memory", [0, 3])
+def test_teams_on_several_cores_know_what_they_do_on_one(memory, monkeypatch):
+    def played():
+        worlds = FusedWorlds(
+            commzoo.make_batch("Forage-v0", 7, n_objects=60), SCHEME, Messaging(memory=memory)
+        )
+        worlds.reset(seed=0)
+        view = [worlds.step(np.full((7, 8), action)).view for action in range(4)][-1]
+        return view.obs | view.info
+
+    alone = played()
+    monkeypatch.setattr(teams, "parts_for", lambda *_: 3)
+    assert all(np.array_equal(values, alone[key]) for key, values in played().items())
 
 
 def test_a_message_still_passes_through_the_codec():
