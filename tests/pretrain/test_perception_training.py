@@ -110,7 +110,7 @@ def test_a_stage_from_a_users_patches_serves_a_task(tmp_path):
         (
             {
                 "data": "Find-v0",
-                "env_options": {"n_agents": 1, "sense_range": 0},
+                "env_options": {"n_agents": 1},
                 "perception": {"pairs": "places"},
             },
             "by two agents",

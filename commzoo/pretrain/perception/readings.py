@@ -17,7 +17,7 @@ type Array = np.ndarray
 type Pairing = Literal["places", "steps", "both"]
 _STORED_NUMBERS = 2**25  # of a stretch of play: 128 MiB
 _HELD_OUT = 0.1
-_LONGEST_WAIT = 256  # steps for which a camera may show nothing twice
+_LONGEST_WAIT = 64  # steps for which a camera may show nothing twice
 
 
 class Readings(ABC):
@@ -90,10 +90,14 @@ def _no_pairs(how: Pairing) -> UsageError:
     return UsageError(f"nothing was sensed {when}; choose --perception.pairs augmentation")
 
 
+def _nothing_sensed() -> UsageError:
+    return UsageError("a random team sensed nothing, so there are no readings to pretrain on")
+
+
 class _Stored(Readings):
     def __init__(self, reading: Reading, sensor: Sensor | None, *parts: Sightings) -> None:
         if not all(len(part.readings) for part in parts):
-            raise UsageError("a random team sensed nothing, so there are no readings to pretrain on")
+            raise _nothing_sensed()
         self.reading, self.sensor, self._parts = reading, sensor, parts
         self._pairs: dict[tuple[Pairing, bool], Array] = {}
 
@@ -116,18 +120,20 @@ class _Fresh(Readings):
         self.reading, self.sensor, self._worlds = worlds.sensor.reading, worlds.sensor, worlds
 
     def draw(self, rng: np.random.Generator, count: int, held_out: bool = False) -> Array:
-        return self.pairs(rng, count, "both")[0]
+        return self._views(rng, count, None)[0]
 
     def pairs(self, rng: np.random.Generator, count: int, how: Pairing, held_out: bool = False) -> Array:
-        found, total, steps = [], 0, 2
+        return self._views(rng, count, how)
+
+    def _views(self, rng: np.random.Generator, count: int, how: Pairing | None) -> Array:
+        found, total, steps, worlds = [], 0, 2, self._worlds
         while total < count:
-            frames = batch_frames(self._worlds, int(rng.integers(2**62)), steps)
-            sightings = Sightings.of(frames, self._worlds.sensor)
-            pairs = _paired(sightings, self.sensor, how)
-            found.append(sightings.readings[rng.permutation(pairs, axis=1)[:, : count - total]])
-            total += pairs.shape[1]
-            if pairs.shape[1] < self._worlds.n_worlds and steps < _LONGEST_WAIT:
+            sightings = Sightings.of(batch_frames(worlds, int(rng.integers(2**62)), steps), worlds.sensor)
+            views = _paired(sightings, self.sensor, how) if how else np.arange(len(sightings.step))[None]
+            found.append(sightings.readings[rng.permutation(views, axis=1)[:, : count - total]])
+            total += views.shape[1]
+            if views.shape[1] < worlds.n_worlds and steps < _LONGEST_WAIT:
                 steps *= 2  # episodes start with little in view
             elif not total:
-                raise _no_pairs(how)
+                raise _no_pairs(how) if how else _nothing_sensed()
         return np.concatenate(found, axis=1)
