@@ -29,7 +29,17 @@ TEAMS: dict[str, tuple[str, dict[str, Any]]] = {
     "pca": ("principal components", BUDGET),
     "untrained": ("an untrained encoder", {"comms": "untrained", **BUDGET}),
     "learned": ("messages learned end to end, from pixels", {"comms": "attention", **BUDGET}),
+    "ideal": ("all of the team's pixels, with no channel", {"comms": "ideal"}),
     "pixels": ("all pixels, with no budget", {"comms": "raw"}),
+}
+SCHEMES: dict[
+    str, tuple[str, dict[str, Any]]
+] = {  # the option that names a team's own scheme, and its recipe
+    "pca": ("comms", {"perception": {"encoder": "pca"}}),
+    "ideal": (
+        "compared_with",
+        {"perception": {"encoder": "pixels", "size": 256}, "codec": "sort-pad", "steps": 1},
+    ),
 }
 NEW_LOOKS = {"tiles": "`tiles`, which it never saw", "digits": "real `digits`, which it never saw"}
 _levels: Levels = {}
@@ -46,10 +56,10 @@ def scored(run: Path, looks: str = "mixed") -> dict[str, Any]:
 
 def team_result(out: Path, team: str, seed: int) -> dict[str, Any]:
     run, options = out / f"{team}-{seed}", TEAMS[team][1]
-    if team == "pca":
-        scheme = out / "pca"
-        pretrain(data="Find-v0", perception={"encoder": "pca"}, out=scheme, resume=scheme, progress=False)
-        options = options | {"comms": str(scheme)}
+    if team in SCHEMES:
+        option, recipe = SCHEMES[team]
+        pretrain(data="Find-v0", out=out / team, resume=out / team, progress=False, **recipe)
+        options = options | {option: str(out / team)}
     same = {"env": "Find-v0", "steps": STEPS, "seed": seed, "out": run, "resume": run, "progress": False}
     result = timed(partial(train, **same, **options)) | scored(run)
     result["recognised"] = load(run / "scheme").card["measured"]["recognised"]

@@ -1,6 +1,10 @@
-"""Ship the first seed's frozen team of each task, once `commzoo sweep sweeps/teams.toml` has trained it."""
+"""Ship the first seed's frozen team of each task: `python scripts/ship_teams.py [NAME...]`.
+
+`commzoo sweep sweeps/teams.toml` and `scripts/find_results.py` train them.
+"""
 
 import shutil
+import sys
 from pathlib import Path
 
 from commzoo import storage
@@ -10,10 +14,14 @@ from commzoo.runs.folder import CHECKPOINT, FORMAT_VERSION, METRICS, RECORD, RES
 from commzoo.runs.job import INCIDENTAL
 
 LEFT_OUT = shutil.ignore_patterns(".*", "*.gif", "evaluations", CHECKPOINT, METRICS, RESULT)
+RUNS = {
+    name: f"teams/task={name.replace('-', '_')},team=frozen,seed=1"
+    for name in ("forage", "track", "maze-search", "rescue")
+} | {"find": "find/pretrained-1"}
 
 if __name__ == "__main__":
-    for name in "forage", "track", "maze-search", "rescue":
-        run = Run(Path("runs/results/teams", f"task={name.replace('-', '_')},team=frozen,seed=1"))
+    for name in sys.argv[1:] or RUNS:
+        run = Run(Path("runs/results", RUNS[name]))
         print(name, evaluation(run)["mean_return"])
         shutil.rmtree(SHIPPED / name, ignore_errors=True)
         shutil.copytree(run.path, SHIPPED / name, ignore=LEFT_OUT)

@@ -12,6 +12,7 @@ from commzoo import comms
 from commzoo.agents import evaluation
 from commzoo.agents.linear.successor import successor_representation
 from commzoo.comms.codecs import codec_class
+from commzoo.envs.reading import Reading
 from commzoo.envs.registry import make_task
 from commzoo.errors import UsageError
 from commzoo.jobs.evaluate import evaluate
@@ -69,6 +70,8 @@ ATTEMPTS = {
     "objects in a world": lambda n: make_task("Forage-v0", n_objects=n),
     "Forage's `n_kinds`": lambda n: make_task("Forage-v0", n_kinds=n),
     "Track's `n_targets`": lambda n: make_task("Track-v0", n_targets=n),
+    "Find's `distractors`": lambda n: make_task("Find-v0", distractors=n),
+    "a camera's `patch`": lambda n: make_task("Find-v0", patch=n),
     "Rescue's victims and exits together": lambda n: make_task("Rescue-v0", arena=100, cell=0.1, room=2),
     "Rescue's `room`, which is at least 2": lambda n: make_task("Rescue-v0", room=n),
     "`arena / cell`, in MazeSearch and Rescue": lambda n: make_task("Rescue-v0", arena=n / 20, cell=0.05),
@@ -79,6 +82,7 @@ ATTEMPTS = {
     "`capacity` x `width`, to pretrain on a file or an env": lambda n: on_file(1, 256, n // 256),
     "`capacity` x `capacity` x `width`": lambda n: Pisa(capacity=1024, width=(n >> 20) + 1),
     "`capacity` x `width` x `latent`, for `pisa`": lambda n: Pisa(capacity=2, width=4096, latent=2**16),
+    "numbers in a raw reading": lambda n: comms.Perception(Reading((n,), "vector")),
     "numbers in a file of sets": lambda n: on_file(n, 1),
     "bytes in a table of detections": lambda n: on_table("", n),
     "frames in a table of detections": lambda n: on_table(f"1,0\n2,0\n{n},0"),

@@ -20,7 +20,13 @@ from commzoo.jobs.setup.shipped_teams import SHIPPED
 from commzoo.jobs.train import train
 from commzoo.jobs.trained import Trained
 
-TEAMS = {"forage": "Forage-v0", "track": "Track-v0", "maze-search": "MazeSearch-v0", "rescue": "Rescue-v0"}
+TEAMS = {
+    "find": "Find-v0",
+    "forage": "Forage-v0",
+    "track": "Track-v0",
+    "maze-search": "MazeSearch-v0",
+    "rescue": "Rescue-v0",
+}
 
 
 def shipped_files():
