@@ -28,9 +28,9 @@ _EPISODES, _FILMED_STEPS = 128, 60
 class Config(Options):
     out: Path | None = None
     """A new folder. Default: runs/demo, or runs/demo-2 if that is taken, and so on."""
-    steps: Count = 1_500_000
+    steps: Count = 1_200_000
     """Agent-steps for each team."""
-    pretraining_steps: Count = 4000
+    pretraining_steps: Count = 3000
     """Batches of patches for the encoder."""
     seed: Seed = 0
 

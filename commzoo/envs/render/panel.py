@@ -19,6 +19,7 @@ class Sights(NamedTuple):
     """Pictures are [n, rows, columns], from 0 to 1."""
 
     photographs: Array
+    """The one that it holds, if any, and what its code rebuilds of that."""
     seen: Array
     message: bytes | None
     """Its first of this step, if that is known."""
@@ -40,8 +41,20 @@ def with_panel(picture: Array, sights: Sights) -> Array:
             pen.rectangle((x - 1, y - 1, x + _TILE, y + _TILE), outline=edge)
 
     if len(sights.photographs):
-        tiles(8, "its photograph", sights.photographs, 1, INK)
-    tiles(78, f"it sees {sights.seen.size:,} pixels", sights.seen, 1, INK)
+        tiles(
+            8,
+            "its photograph" + ", and as rebuilt" * (len(sights.photographs) > 1),
+            sights.photographs,
+            1,
+            INK,
+        )
+    tiles(
+        78,
+        f"it sees {sights.seen.size:,} pixels" if sights.seen.size else "it sees nothing",
+        sights.seen,
+        1,
+        INK,
+    )
     if sights.message is not None:
         pen.text((_LEFT, 148), f"it sends {len(sights.message):,} bytes", INK, font)
         lines = textwrap.wrap(

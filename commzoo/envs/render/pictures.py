@@ -36,5 +36,5 @@ def draw(task: Task, world: World, links: np.ndarray, focus: Focus | None = None
         canvas.ring(agents[focus.agent, 0], agents[focus.agent, 1], 1.5 * canvas.marker, INK, pixels=3)
         for objects, colour, pixels in ((focus.sensed, INK, 1), (focus.heard, HEARD, 2)):
             for obj in objects:
-                canvas.ring(obj[0], obj[1], 1.4 * canvas.marker, colour, pixels)
+                canvas.ring(obj[0], obj[1], (3 if task.has_camera else 1.4) * canvas.marker, colour, pixels)
     return canvas.picture()

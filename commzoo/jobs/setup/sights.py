@@ -39,19 +39,18 @@ class Witness:
     def sights(self, own: Array, heard: Array) -> Sights:
         """From its `self` after perception, and the objects [n, width] that it knows only by message."""
         raw, stage, message = self.worlds.raw, self.stage, None
-        (shape, _, in_self), size = stage.reading, stage.reading.size
-        seen = raw["objects"][0, self.agent][raw["mask"][0, self.agent]]
-        photographs = (
-            raw["self"][0, self.agent, -size:].reshape(1, *shape) if in_self else np.zeros((0, *shape))
-        )
+        shape, size = stage.reading.shape, stage.reading.size
+        seen, codes = raw["objects"][0, self.agent][raw["mask"][0, self.agent]], heard[:, -stage.size :]
         if self.node:
             self.node.observe(seen, own[:2])
             message = self.node.message()
-        codes = heard[:, -stage.size :]
-        if in_self:
-            codes = codes[np.square(codes - own[-stage.size :]).sum(1).argsort()]
-        rebuilt = np.zeros((0, *shape)) if stage.decoder is None else stage.rebuild(codes)
-        return Sights(photographs, seen[:, -size:].reshape(-1, *shape), message, rebuilt)
+        photographs = nothing = np.zeros((0, *shape))
+        rebuilt = stage.rebuild if stage.decoder else lambda codes: nothing
+        if stage.reading.in_self:
+            held, wanted = raw["self"][0, self.agent, -size:], own[None, -stage.size :]
+            photographs = np.concatenate([held.reshape(1, *shape), rebuilt(wanted)])
+            codes = codes[np.square(codes - wanted).sum(1).argsort()]
+        return Sights(photographs, seen[:, -size:].reshape(-1, *shape), message, rebuilt(codes))
 
 
 def witness_of(worlds: KnowledgeWorlds, setting: Setting, scheme: Scheme, agent: int) -> Witness | None:
