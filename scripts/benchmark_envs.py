@@ -19,6 +19,7 @@ import numpy as np
 import tyro
 
 import commzoo
+from commzoo.envs.engine.kernel import MANY_WORLDS
 from commzoo.envs.registry import make_task
 
 type Play = Callable[[], int]  # does some work, and says how many world-steps that was
@@ -191,6 +192,9 @@ def limits_of(env_id: str) -> dict[str, float]:
         "of which resets": nanoseconds(reset_play(worlds)) / worlds.task.max_cycles,
         "ns on one thread, sensing range 0": nanoseconds(
             batch_play(batch(env_id, size, threads=1, **dict.fromkeys(ranges, 0)))
+        ),
+        "ns on one thread, with the loop for all sizes": nanoseconds(
+            batch_play(batch(env_id, min(MANY_WORLDS - 1, size), threads=1))
         ),
         "bytes returned": returned,
         "ns to fill as many bytes": nanoseconds(lambda: len(np.ones((size, returned), np.uint8))),
