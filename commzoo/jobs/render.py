@@ -60,10 +60,10 @@ def episode_frames(
         known = view.obs["objects"][0, follow][view.obs["mask"][0, follow]]
         ids = view.ids[0, follow]
         sensed = worlds.world().objects[ids[ids >= 0]]
-        # The known copy of a sensed object is the one nearest to it; the rest came by message.
+        # The known copies of a sensed object are those nearest to it; the rest came by message.
         alike = slice(2 if worlds.sensor.width != sensed.shape[1] else None)  # a code is not like a look
         gaps = np.square(sensed[:, None, alike] - known[:, alike]).sum(-1)
-        heard = np.delete(known, gaps.argmin(1) if len(known) else [], axis=0)
+        heard = known[~np.isclose(gaps, gaps.min(1, keepdims=True, initial=np.inf)).any(0)]
         focus = Focus(follow, sensed, heard) if view.present is None or view.present[0, follow] else None
         drawn = draw(worlds.task, worlds.world(), worlds.links_in_use(view), focus)
         return with_panel(drawn, witness.sights(view.obs["self"][0, follow], heard)) if witness else drawn

@@ -27,6 +27,7 @@ ARRIVED = 2  # column of `self`
 PREY, PREDATORS = 2, 3  # columns of an object
 STEP_REWARD = -0.05
 _SIDES = (5, 10, 20)
+_BORDER = "#4a4f5a20"  # between cells
 _FOUND, _ROW, _COLUMN, _SEARCHED = range(4)  # the script's memory: the prey, and a flag for each cell
 
 
@@ -140,7 +141,10 @@ class PredatorPrey(BoardTask):
 
     def draw(self, canvas: Canvas, world: World) -> None:
         """Predators are blue, and green on the prey, which is orange."""
-        canvas.mosaic(np.indices((self.side, self.side)).sum(0) % 2, self.pitch, ("#00000000", "#4a4f5a0c"))
+        edge = self.arena / 2
+        for border in np.linspace(-edge, edge, self.side + 1)[1:-1]:
+            canvas.line(border, -edge, border, edge, _BORDER)
+            canvas.line(-edge, border, edge, border, _BORDER)
         canvas.marker = min(0.34 * self.pitch, self.arena / 25)
         for x, y, arrived in world.agents:
             canvas.agent(x, y, colour=2 if arrived else 0)

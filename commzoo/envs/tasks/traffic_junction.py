@@ -173,7 +173,8 @@ class TrafficJunction(BoardTask):
         canvas.marker = 0.36 * self.pitch
         for car in world.agents[world.agents[:, ROUTE] > 0]:
             (x, y), colour = car[:2], "#d7191c" if car[CARS] > 1 else int(car[BRAKED])
-            canvas.line(x, y, *(car[:2] + 0.7 * self.pitch * car[HEADING:WIDTH]), colour, pixels=3)  # type: ignore[misc]
+            dx, dy = 0.7 * self.pitch * car[HEADING:WIDTH]
+            canvas.line(x, y, x + dx, y + dy, colour, pixels=3)
             canvas.agent(x, y, colour)
 
 

@@ -10,7 +10,7 @@ from toy_tasks import assert_in_spaces, batch
 
 from commzoo import comms
 from commzoo.agents.evaluation import play
-from commzoo.comms.fusion.knowledge import Messaging
+from commzoo.comms.network.messaging import Messaging
 from commzoo.comms.wrappers.fused import FusedWorlds
 from commzoo.envs import rng as streams
 from commzoo.envs.policies import ScriptedPolicy
