@@ -92,7 +92,8 @@ class Pisa(Codec):
     @remembered(*_WEIGHTS, "shift", "scale")
     def _linear_maps(self) -> LinearMaps:
         units = self.units()
-        return LinearMaps.of(*map(to_numpy, (*self.matrices(), self.cardinality)), units.shift, units.scale)
+        encoder, decoder = map(to_numpy, self.matrices())
+        return LinearMaps.of(encoder, decoder, to_numpy(self.cardinality), units.shift, units.scale)
 
     def loss(self, slots: Tensor, count: Tensor) -> Tensor:
         """The cardinality term cancels exactly, so it is left out, and with it its rounding error."""
