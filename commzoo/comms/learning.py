@@ -38,7 +38,7 @@ def adapt(scheme: Scheme | str | Path, task: Any) -> Scheme:
     if isinstance(task, str):
         task = make_task(task)
     elif isinstance(batch := getattr(getattr(task, "unwrapped", None), "batch", task), Worlds):
-        task = batch.sensor.task
+        task = batch.task if batch.has_task else None
     if not isinstance(task, Task):
         raise UsageError("only a commzoo task can be adapted to; for any other env, use `pretrain.fit`")
     scheme, sensor = scheme if isinstance(scheme, Scheme) else load(scheme), Sensor.of(task)

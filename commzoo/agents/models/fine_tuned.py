@@ -67,5 +67,5 @@ class FineTuned(SetReader):
         if known.tracked is not None:
             # Zero in value; it carries the gradient that the frozen change of frame would drop.
             gradient = (known.tracked - known.tracked.detach()) / self.codec.scale
-            features = features + nn.functional.pad(gradient, (0, 2))
+            features = features + nn.functional.pad(gradient, (0, features.shape[2] - gradient.shape[2]))
         return SetInputs(sensed.own, features, torch.from_numpy(known.mask))

@@ -179,7 +179,12 @@ class HierarchyAssembly(Assembly):
         return team
 
     def _task(self) -> Task:
-        return self.config.maker().require_task("a hierarchy")
+        task = self.config.maker().require_task("a hierarchy")
+        if task.reading:
+            raise UsageError(
+                f"a hierarchy needs clean objects, and those of this task end with a {task.reading}"
+            )
+        return task
 
 
 def assembly(config: Learning, scheme: Scheme, folder: Path | None = None) -> Assembly:

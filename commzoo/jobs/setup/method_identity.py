@@ -9,7 +9,7 @@ from commzoo.comms.scheme import Scheme, load, shipped
 from commzoo.jobs.setup.env_identity import changed_options, env_name
 from commzoo.jobs.setup.learning import Learning
 from commzoo.jobs.setup.setting import shipped_for
-from commzoo.jobs.setup.strategies import STRATEGIES, Strategy
+from commzoo.jobs.setup.strategies import STRATEGIES
 from commzoo.jobs.trained import Trained, digest_of, scheme_digest
 from commzoo.runs.job import experiment
 from commzoo.runs.report.comparison import Content
@@ -25,7 +25,7 @@ def resolved_options(trained: Trained) -> dict[str, Any]:
     if usual := shipped_for(config.maker()):
         options |= {name: usual for name in ("comms", "compared_with") if options[name] == "auto"}
     if (name := options[strategy.scheme_option]) not in ("auto", *shipped()):
-        options[strategy.scheme_option] = _scheme_content(name, trained.scheme, strategy)
+        options[strategy.scheme_option] = _scheme_content(name, trained.scheme, config)
     if talk := strategy.talk:
         options["comms"] = next((name for name, each in STRATEGIES.items() if each.talk == talk), talk)
     if skills := config.hierarchy.skills:
@@ -43,9 +43,13 @@ def default_options(trained: Trained) -> dict[str, Any]:
     return experiment({k: v for k, v in plain.resolved().as_dict().items() if k not in chosen})
 
 
-def _scheme_content(name: str, scheme: Scheme, strategy: Strategy) -> Content | str:
+def _scheme_content(name: str, scheme: Scheme, config: Learning) -> Content | str:
     """What the run took from the scheme called `name`. A copy of a shipped one goes by its name."""
-    taken = repr(strategy.taken_from(scheme)) if strategy.rebuilds_scheme else scheme_digest(scheme)
+    strategy = config.strategy
+    if scheme.perception and strategy.perception(None, config):  # the rest of it is fitted for each seed
+        taken = repr((scheme.codec.capacity, scheme.perception.size))
+    else:
+        taken = repr(strategy.taken_from(scheme)) if strategy.rebuilds_scheme else scheme_digest(scheme)
     return _shipped_names().get(taken) or Content(digest_of(taken.encode()), os.path.normpath(name))
 
 
