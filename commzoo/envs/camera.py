@@ -91,6 +91,6 @@ def new_look(rng: np.ndarray) -> int:
 
 
 @njit(inline="always")
-def in_view(task: CameraTask, heading_x: float, heading_y: float, dx: float, dy: float) -> bool:
+def in_view(view_cosine: float, heading_x: float, heading_y: float, dx: float, dy: float) -> bool:
     """Whether a camera that faces along a heading of length 1 has in view what lies (dx, dy) from it."""
-    return heading_x * dx + heading_y * dy >= task.view_cosine * math.sqrt(dx * dx + dy * dy) - 1e-6
+    return heading_x * dx + heading_y * dy >= view_cosine * math.sqrt(dx * dx + dy * dy) - 1e-6

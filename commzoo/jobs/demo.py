@@ -41,7 +41,8 @@ def demo(*, progress: bool = True, **options: Any) -> dict[str, Any]:
     names = (Path("runs", f"demo-{n}" if n > 1 else "demo") for n in count(1))
     out = config.out or next(name for name in names if not name.exists())
     require_unused(out)
-    scheme, common = str(out / "scheme"), {"seed": config.seed, "progress": progress}
+    scheme = str(out / "scheme")
+    common: dict[str, Any] = {"seed": config.seed, "progress": progress}
     card = pretrain(data=_ENV, perception={"steps": config.pretraining_steps}, out=scheme, **common)
 
     teams = {
@@ -51,7 +52,7 @@ def demo(*, progress: bool = True, **options: Any) -> dict[str, Any]:
     curves, results, films, levels = {}, {}, [], dict[str, list[np.ndarray]]()
     for label, messages in teams.items():
         folder = out / label.replace(" ", "-")
-        setting = {"env": _ENV, "channel": {"budget": _BUDGET}, **messages}
+        setting: dict[str, Any] = {"env": _ENV, "channel": {"budget": _BUDGET}, **messages}
         train(out=folder, steps=config.steps, label=label, **setting, **common)
         curves[label] = Run(folder).curve()
         results[label] = evaluate(folder, episodes=_EPISODES, levels=levels, progress=progress)

@@ -79,7 +79,7 @@ def _script(env: Maker, task: Task, seed: int) -> Policy:
     twin = with_perfect_messages(env.batch(1), env)
     view = twin.reset(seed)
 
-    def act(_: Mapping[str, np.ndarray], fresh: np.ndarray) -> np.ndarray:
+    def act(obs: Mapping[str, np.ndarray], fresh: np.ndarray) -> np.ndarray:
         nonlocal view
         actions = script(view.obs, fresh)
         view = twin.advance(actions).view

@@ -98,7 +98,7 @@ class Find(CameraTask, OpenTask):
     def sees(self, world: World, agent: int, obj: int) -> bool:
         agents, things = world.agents, world.objects
         dx, dy = things[obj, 0] - agents[agent, 0], things[obj, 1] - agents[agent, 1]
-        return in_view(self, agents[agent, HEADING], agents[agent, HEADING + 1], dx, dy)
+        return in_view(self.view_cosine, agents[agent, HEADING], agents[agent, HEADING + 1], dx, dy)
 
     def script(
         self, me: np.ndarray, known: np.ndarray, memory: np.ndarray, rng: np.ndarray, action: np.ndarray

@@ -42,7 +42,7 @@ class Witness:
         shape, size = stage.reading.shape, stage.reading.size
         seen, codes = raw["objects"][0, self.agent][raw["mask"][0, self.agent]], heard[:, -stage.size :]
         if self.node:
-            self.node.observe(seen, own[:2])
+            self.node.observe(seen, own[:2].tolist())
             message = self.node.message()
         photographs = nothing = np.zeros((0, *shape))
         rebuilt = stage.rebuild if stage.decoder else lambda codes: nothing

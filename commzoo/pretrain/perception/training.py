@@ -141,7 +141,7 @@ class PerceptionTraining:
         """[2, count, size], or [1, count, size] where there are no pairs."""
         how = self.options.pairs
         if how in ("places", "steps", "both"):
-            return self.readings.pairs(rng, count, how, held_out)  # type: ignore[arg-type]
+            return self.readings.pairs(rng, count, how, held_out)
         drawn = self.readings.draw(rng, count, held_out)
         if how == "none":
             return drawn[None]
@@ -231,7 +231,8 @@ def _principal_components(stage: Perception, sample: Tensor) -> None:
 def _figures(stage: Perception, views: Array) -> dict[str, float]:
     codes, figures = [torch.from_numpy(stage.encode(each)) for each in views], {}
     if len(views) == 2:
-        gaps = torch.cdist(*(each.view(-1, CANDIDATES, stage.size) for each in codes))
+        first, second = (each.view(-1, CANDIDATES, stage.size) for each in codes)
+        gaps = torch.cdist(first, second)
         figures["recognised"] = (gaps.argmin(2) == torch.arange(CANDIDATES)).double().mean().item()
     if stage.decoder is not None:
         wanted = stage.standardised(torch.from_numpy(views[0]))
