@@ -1,6 +1,6 @@
 """Time the tasks, adapters and peers in one run, and print the tables of docs/env-speed.md.
 
-`make benchmark` installs the peers and runs all parts. Only the `peers` part needs them.
+`make benchmark` installs the peers and runs all parts. Only `sensors` and `peers` need them.
 """
 
 import math
@@ -23,13 +23,14 @@ from commzoo.envs.engine.kernel import MANY_WORLDS
 from commzoo.envs.registry import make_task
 
 type Play = Callable[[], int]  # does some work, and says how many world-steps that was
-type Part = Literal["start", "scaling", "adapters", "limits", "boards", "peers"]
+type Part = Literal["start", "scaling", "adapters", "limits", "boards", "sensors", "peers"]
 
 AGENTS = 4
 TASKS = ("Forage-v0", "Track-v0", "MazeSearch-v0", "Rescue-v0")
 OUR_SIZES = (1000, 4000, 12000)
 ORIGINAL_RATES = {"TrafficJunction-v0": 6500, "PredatorPrey-v0": 20900}  # on medium, and on another machine
 PEER_SIZES = {"VMAS": (16384, 65536, 262144), "JaxMARL": (1024, 4096, 16384)}
+SENSING_TASKS, SENSING_SIZES, DISCOVERY_SIZES = ("Find-v0", "Explore-v0"), (250, 800), (1024, 4096, 16384)
 WINDOWS, WINDOW_SECONDS = 5, 0.08
 
 
@@ -142,7 +143,7 @@ def batch(env_id: str, n_worlds: int, **options: Any) -> Any:
 
 
 def peers(tasks: Sequence[str], n_agents: int) -> None:
-    from benchmark_peers import jaxmarl_spread, mpe2_spread, vmas_spread
+    from benchmark_peers import jaxmarl_spread, mpe2_spread, vmas_play
 
     rates = {
         name: {size: rate(batch_play(batch(name, size, n_agents=n_agents))) for size in OUR_SIZES}
@@ -150,7 +151,7 @@ def peers(tasks: Sequence[str], n_agents: int) -> None:
     }
     alone = {name: rate(parallel_play(commzoo.make(name, n_agents=n_agents))) for name in tasks}
     alone["mpe2"] = rate(parallel_play(mpe2_spread(n_agents)))
-    for name, build in (("VMAS", vmas_spread), ("JaxMARL", jaxmarl_spread)):
+    for name, build in (("VMAS", vmas_play), ("JaxMARL", jaxmarl_spread)):
         rates[name] = {size: rate(build(size, n_agents)) for size in PEER_SIZES[name]}
     fastest = max(max(rates[name].values()) for name in PEER_SIZES)
     rows = []
@@ -173,6 +174,28 @@ def boards(_: Sequence[str]) -> None:
         tried = ", ".join(f"{short(value)} at {size:,}" for size, value in rates.items())
         rows.append([name, short(original), f"{max(rates.values()) / original:.0f}x", tried])
     table("Level medium, world-steps a second", ["", "the original", "best against it", "by worlds"], rows)
+
+
+def sensors(_: Sequence[str]) -> None:
+    """The tasks with a camera and a lidar, against the VMAS scenario that has a lidar."""
+    from benchmark_peers import vmas_play
+
+    rates = {
+        name: {size: rate(batch_play(batch(name, size))) for size in SENSING_SIZES} for name in SENSING_TASKS
+    }
+    rates["VMAS's discovery"] = peer = {
+        size: rate(vmas_play(size, AGENTS, "discovery")) for size in DISCOVERY_SIZES
+    }
+    rows = []
+    for name, by_size in rates.items():
+        best, tried = (
+            max(by_size.values()),
+            (f"{short(value)} at {size:,}" for size, value in by_size.items()),
+        )
+        rows.append([name, short(best), f"{best / max(peer.values()):.1f}x", ", ".join(tried)])
+    table(
+        f"Batches of {AGENTS} agents, world-steps a second", ["", "best", "against VMAS", "by worlds"], rows
+    )
 
 
 def limits_of(env_id: str) -> dict[str, float]:
@@ -271,7 +294,14 @@ def start(tasks: Sequence[str]) -> None:
     table("Seconds for a new process to import, make, reset, step and exit", list(codes), [seconds])
 
 
-PARTS = {"start": start, "scaling": scaling, "adapters": adapters, "limits": limits, "boards": boards}
+PARTS = {
+    "start": start,
+    "scaling": scaling,
+    "adapters": adapters,
+    "limits": limits,
+    "boards": boards,
+    "sensors": sensors,
+}
 
 
 def main(

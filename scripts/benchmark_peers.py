@@ -1,4 +1,4 @@
-"""simple_spread in VMAS, JaxMARL and mpe2, as calls that benchmark_envs.py times.
+"""simple_spread in VMAS, JaxMARL and mpe2, and VMAS's discovery, as calls that benchmark_envs.py times.
 
 Each call plays some steps with actions drawn beforehand, and returns the world-steps that it made.
 """
@@ -10,12 +10,12 @@ STEPS = 25  # one episode of simple_spread
 MOVES = 5
 
 
-def vmas_spread(n_worlds: int, n_agents: int) -> Callable[[], int]:
+def vmas_play(n_worlds: int, n_agents: int, scenario: str = "simple_spread") -> Callable[[], int]:
     """VMAS does not reset itself, and is not charged for resets here."""
     import torch
     import vmas
 
-    env = vmas.make_env("simple_spread", n_worlds, continuous_actions=False, seed=0, n_agents=n_agents)
+    env = vmas.make_env(scenario, n_worlds, continuous_actions=False, seed=0, n_agents=n_agents)
     actions = [torch.randint(MOVES, (n_worlds, 1)) for _ in range(n_agents)]
 
     def play() -> int:

@@ -17,6 +17,7 @@ FLAGS = {
     "pisa-384": "--latent 384 --capacity 64",
     "pisa-384-noisy": f"--latent 384 --capacity 64 {NOISY}",
     "find": "--data Find-v0",
+    "explore": "--data Explore-v0",
 }
 
 if __name__ == "__main__":

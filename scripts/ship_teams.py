@@ -18,6 +18,7 @@ RUNS = {
     name: f"teams/task={name.replace('-', '_')},team=frozen,seed=1"
     for name in ("forage", "track", "maze-search", "rescue")
 } | {"find": "find/pretrained-1"}
+RUNS["explore"] = "explore"  # commzoo train --env Explore-v0 --coder short --out runs/results/explore
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or RUNS:

@@ -66,7 +66,12 @@ def batch(task, n_worlds, talking=False, **options):
         return worlds
     from commzoo import comms
 
-    return comms.wrap(worlds, "pisa-96", memory=2)
+    return comms.wrap(worlds, scheme_for(task), memory=2)
+
+
+def scheme_for(task):
+    """The name of the shipped scheme that suits a task's id."""
+    return {"Find-v0": "find", "Explore-v0": "explore"}.get(task, "pisa-96")
 
 
 def random_actions(worlds, rng):

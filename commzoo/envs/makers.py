@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from commzoo.envs.engine.batch import Batch
 from commzoo.envs.policies import Policy, ScriptedPolicy, has_script
+from commzoo.envs.sensor import Sensor
 from commzoo.envs.task import Bounds, Task
 from commzoo.envs.worlds import Worlds
 from commzoo.errors import UsageError
@@ -41,6 +42,13 @@ class Maker(ABC):
         """An env or a batch to pretrain on, which is then closed; and a user's function of its places."""
         with self.batch(self.sizes.worlds) as worlds:
             yield worlds, None
+
+    def sensor(self) -> Sensor:
+        """What its agents sense. Unless the env is a task, this makes one world to ask."""
+        if self.task is not None:
+            return Sensor.of(self.task)
+        with self.batch(1) as worlds:
+            return worlds.sensor
 
     def drawn_batch(self) -> Worlds:
         """One world, made so that it can be drawn."""

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from commzoo.envs import flat_actions
 from commzoo.envs.engine.actions import ActionCheck
 from commzoo.envs.engine.compiler import Loop, borrowed, numbers_of, rule
+from commzoo.envs.maps import Maps
 from commzoo.envs.rng import streams
 from commzoo.envs.task import Task
 from commzoo.errors import UsageError
@@ -105,7 +106,8 @@ class ScriptedPolicy:
             raise UsageError(f"{type(task).__name__} has no scripted policy")
         self.task, self.space = task, task.action_space()
         self._numbers = numbers_of(task)
-        self._own_width, self._width = len(task.agent_bounds()[0]), task.object_width
+        self._own_width, self._map_layout = len(task.agent_bounds()[0]), task.map_layout
+        self._width = self._map_layout.columns if self._map_layout else task.object_width
         self._layout = ActionCheck(self.space)
         self.reseed(seed)
 
@@ -114,8 +116,10 @@ class ScriptedPolicy:
         self.seed = seed
         self.memory = np.zeros((0, 0, self.task.script_memory), np.float32)
         self.rngs = streams(seed, 0)
+        self._own_maps: Maps | None = None
 
     def __call__(self, obs: Mapping[str, Array], fresh: Array) -> Array:
+        obs = self._with_maps_as_objects(obs, fresh) if self._map_layout else obs
         worlds, agents, slots = obs["mask"].shape
         rows = worlds * agents
         if obs["objects"].shape[-1] != self._width and self.task.has_camera:
@@ -137,3 +141,16 @@ class ScriptedPolicy:
             actions.reshape(rows, -1),
         )
         return actions.astype(np.int64) if isinstance(self.space, spaces.Discrete) else actions
+
+    def _with_maps_as_objects(self, obs: Mapping[str, Array], fresh: Array) -> Mapping[str, Array]:
+        """A bare env shows no maps, so there each agent draws one from its own scans."""
+        assert self._map_layout
+        own, cells = obs["self"][..., : self._own_width], obs.get("map")
+        if cells is None:
+            agents = np.arange(own[..., 0].size).reshape(own.shape[:2])
+            if self._own_maps is None or len(self._own_maps.cells) != agents.size:
+                self._own_maps = Maps(self._map_layout, agents.size)
+            self._own_maps.clear(agents[fresh])
+            self._own_maps.add_scans(agents.ravel(), own.reshape(agents.size, -1))
+            cells = self._own_maps.cells[agents]
+        return {"self": own, "objects": cells, "mask": np.ones(cells.shape[:3], bool)}

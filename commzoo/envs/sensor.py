@@ -1,13 +1,17 @@
 """What an env says about its objects, which fusion and the readers need to know."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from gymnasium import spaces
 
 from commzoo.envs.reading import Reading
 from commzoo.envs.task import Task
 from commzoo.errors import UsageError
+
+if TYPE_CHECKING:
+    from commzoo.envs.maps import MapLayout
 
 
 class Sensor(NamedTuple):
@@ -28,6 +32,8 @@ class Sensor(NamedTuple):
     """The raw reading that each object ends with, which a scheme's perception encodes."""
     code_size: int = 0
     """After perception: how many columns the code has that each object ends with."""
+    image: spaces.Box | None = None
+    """Where each agent observes an image, with which `self` then ends: its [height, width, channels]."""
 
     @classmethod
     def of(cls, task: Task) -> Sensor:
@@ -54,7 +60,7 @@ class Sensor(NamedTuple):
             drift = [*old[:kept].tolist(), *[0] * added]
         if bounds is not None and self.bounds is not None:
             declared = np.concatenate([self.bounds[:, :kept], bounds], axis=1)
-        return Sensor(kept + added, frame, errors, drift, self.signed, declared_bounds=declared)
+        return Sensor(kept + added, frame, errors, drift, self.signed, None, declared, image=self.image)
 
     @property
     def bounds(self) -> np.ndarray | None:
@@ -63,6 +69,11 @@ class Sensor(NamedTuple):
             return self.declared_bounds
         bounds = np.array(self.task.object_bounds(), float)
         return bounds if bounds.shape == (2, self.width) and np.isfinite(bounds).all() else None
+
+    @property
+    def map_layout(self) -> MapLayout | None:
+        """Where its objects are pieces of the agents' maps."""
+        return self.task.map_layout if self.task else None
 
     @property
     def placed(self) -> bool:

@@ -15,6 +15,7 @@ from commzoo.errors import UsageError
 from commzoo.options import Between, NonNegative, Options
 
 if TYPE_CHECKING:
+    from commzoo.envs.maps import MapLayout
     from commzoo.envs.render.canvas import Canvas
 
 MAX_OBJECTS = 100_000
@@ -115,6 +116,16 @@ class Task(Options, ABC):
     def stride(self) -> float:
         """How far an agent can move in a step."""
         return self.arena / 30
+
+    @property
+    def object_range(self) -> float:
+        """How far from an agent the position of an object that it senses may be."""
+        return self.sense_range
+
+    @property
+    def map_layout(self) -> MapLayout | None:
+        """Where agents draw maps from their scans, and share pieces of them: how those are laid out."""
+        return None
 
     @property
     def view_size(self) -> int:
@@ -235,7 +246,7 @@ class Task(Options, ABC):
     ) -> None:
         """The scripted policy: write `action` [k] from one agent's `self` and its known objects [n, width].
 
-        `memory` [script_memory] is zero at the start of an episode.
+        `memory` [script_memory] is zero at the start of an episode. With a `map_layout`, `known` is the map.
         """
         raise NotImplementedError("this task has no scripted policy")
 

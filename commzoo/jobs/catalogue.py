@@ -4,7 +4,7 @@ import inspect
 from typing import Any
 
 from commzoo.agents.algorithms import ALGORITHMS
-from commzoo.agents.models.readers import READERS
+from commzoo.agents.models.choice import ALL_READERS
 from commzoo.comms.codecs import CODECS, codec_class
 from commzoo.comms.scheme import load, shipped
 from commzoo.envs.registry import make_task, task_ids
@@ -44,6 +44,6 @@ def catalogue() -> dict[str, Any]:
         "teams": {name: _team_summary(name) for name in shipped_teams()},
         "codecs": {name: _summary(codec_class(name)) for name in CODECS},
         "algorithms": {name: _summary(kind) for name, kind in ALGORITHMS.items()},
-        "readers": {name: _summary(kind) for name, kind in READERS.items()},
+        "readers": {name: _summary(kind) for name, kind in ALL_READERS.items()},
         "bases": {name: _summary(method_class(name)) for name in BASES},
     }

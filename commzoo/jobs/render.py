@@ -57,6 +57,10 @@ def episode_frames(
         raise UsageError(f"follow must be below the team's size of {worlds.n_agents}, not {follow}")
 
     def picture(view: View) -> np.ndarray:
+        if "map" in view.obs:
+            nothing = np.zeros((0, 2))
+            focus = Focus(follow, nothing, nothing, view.obs["map"][0, follow])
+            return draw(worlds.task, worlds.world(), worlds.links_in_use(view), focus)
         known = view.obs["objects"][0, follow][view.obs["mask"][0, follow]]
         ids = view.ids[0, follow]
         sensed = worlds.world().objects[ids[ids >= 0]]
@@ -144,7 +148,7 @@ def render(run: str | Path | None = None, *, progress: bool = True, **options: A
         if env.task:
             witness = witness_of(worlds, setting, scheme, config.follow)
             frames = episode_frames(worlds, policy, title, config.follow, seed, progress, witness)
-            frames = [with_legend(frame) for frame in frames]
+            frames = [with_legend(frame, of_a_map=worlds.mapper is not None) for frame in frames]
         else:
             frames = _played(worlds, policy, title, seed, progress, lambda view: _own_picture(worlds))
     out.parent.mkdir(parents=True, exist_ok=True)

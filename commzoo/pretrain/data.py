@@ -20,7 +20,7 @@ from commzoo.envs.sensor import Sensor
 from commzoo.envs.task import Task
 from commzoo.envs.worlds import View, Worlds
 from commzoo.errors import UsageError
-from commzoo.pretrain.play import PLAYED_STEPS, as_played
+from commzoo.pretrain.play import PLAYED_STEPS, as_played, players
 from commzoo.pretrain.scenes import Source, gaussian
 from commzoo.pretrain.set_files import read_sets
 from commzoo.pretrain.stored import Stored, first_held_out
@@ -107,7 +107,7 @@ def from_task(task: Task, capacity: int | None, seed: int, perception: Perceptio
     capacity, name = capacity or CAPACITY, type(task).__name__
     bare = perceived(Batch(task, max(512 // task.n_agents, 1)), perception)
     require_size(capacity, bare.sensor.width)
-    worlds, policy = OracleWorlds(bare, capacity), RandomPolicy([task.action_space()], seed)
+    worlds, policy = OracleWorlds(bare, capacity), players(bare, seed)
 
     def play(seed: int | None) -> Stored:
         view, seen = worlds.reset(seed), []
@@ -121,7 +121,8 @@ def from_task(task: Task, capacity: int | None, seed: int, perception: Perceptio
         return Stored.of(name, objects, mask)
 
     data = _from_play(name, play(seed), play(None), capacity)
-    return _with_sensor(data, bare.sensor, random_play(bare, seed))
+    # A piece of a map neither moves nor is sensed again.
+    return _with_sensor(data, bare.sensor, None if task.map_layout else random_play(bare, seed))
 
 
 def from_env(

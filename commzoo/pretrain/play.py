@@ -11,7 +11,7 @@ from commzoo.envs.adapters.parallel import TaskEnv
 from commzoo.envs.external.adapted import as_parallel_env
 from commzoo.envs.external.follower import Follower, Geometry, OfEnv, layout_of
 from commzoo.envs.external.vmas import VmasWorlds, is_vmas
-from commzoo.envs.policies import RandomPolicy
+from commzoo.envs.policies import Policy, RandomPolicy, ScriptedPolicy, has_script
 from commzoo.envs.rng import streams
 from commzoo.envs.task import Task
 from commzoo.envs.worlds import Worlds
@@ -23,10 +23,17 @@ type Frame = tuple[int, Mapping[str, Array], Array]
 PLAYED_STEPS = 2000
 
 
+def players(worlds: Worlds, seed: int) -> Policy:
+    """A random team; but where agents make maps, the task's script, because a random walk maps little."""
+    if worlds.has_task and worlds.task.map_layout and has_script(worlds.task):
+        return ScriptedPolicy(worlds.task, seed)
+    return RandomPolicy(worlds.action_spaces, seed)
+
+
 def batch_frames(worlds: Worlds, seed: int, steps: int) -> Iterator[Frame]:
-    """Reset a bare batch, and let it act at random."""
-    policy, view = RandomPolicy(worlds.action_spaces, seed), worlds.reset(seed)
-    fresh = np.ones(worlds.n_worlds, bool)
+    """Reset a bare batch, and let its `players` act."""
+    policy = players(worlds, seed)
+    view, fresh = worlds.reset(seed), np.ones(worlds.n_worlds, bool)
     for number in range(steps):
         if number:
             step = worlds.step(policy(view.obs, fresh))

@@ -43,8 +43,9 @@ def test_counts_and_values_are_right_out_to_the_limit_and_refused_past_it(name):
 
 @pytest.mark.parametrize("task", task_ids())
 def test_the_shipped_range_covers_the_largest_arena(task):
-    space = commzoo.make_batch(task, 1, arena=100).observation_space["objects"]
-    assert make_task(task, arena=100).arena == 100 and max(-space.low.min(), space.high.max()) <= 100
+    options = {"arena": 100} | ({"cell": 0.2} if task == "Explore-v0" else {})  # cells are limited too
+    space = commzoo.make_batch(task, 1, **options).observation_space["objects"]
+    assert make_task(task, **options).arena == 100 and max(-space.low.min(), space.high.max()) <= 100
     with pytest.raises(UsageError, match="arena"):
         make_task(task, arena=101)
 

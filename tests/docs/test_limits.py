@@ -74,7 +74,11 @@ ATTEMPTS = {
     "a camera's `patch`": lambda n: make_task("Find-v0", patch=n),
     "Rescue's victims and exits together": lambda n: make_task("Rescue-v0", arena=100, cell=0.1, room=2),
     "Rescue's `room`, which is at least 2": lambda n: make_task("Rescue-v0", room=n),
-    "`arena / cell`, in MazeSearch and Rescue": lambda n: make_task("Rescue-v0", arena=n / 20, cell=0.05),
+    "`arena / cell`, in MazeSearch, Rescue and Explore": lambda n: make_task(
+        "Rescue-v0", arena=n / 20, cell=0.05
+    ),
+    "Explore's `beams`, which are at least 4": lambda n: make_task("Explore-v0", beams=n),
+    "Explore's `corridor`": lambda n: make_task("Explore-v0", corridor=n),
     "agents in someone else's env": lambda n: comms.wrap(crowd(n), "pisa-96"),
     "`capacity`: objects in a message": lambda n: Pisa(capacity=n),
     "`width`: numbers in an object": lambda n: Pisa(width=n),

@@ -12,6 +12,7 @@ from commzoo.envs.reading import Reading
 from commzoo.errors import UsageError
 
 type Networks = tuple[nn.Module, nn.Module]
+LEVELS = 16  # as many as a message under a budget gives a column with declared bounds
 _SMALLEST_MAP = 6  # convolutions halve a picture until neither side is longer than this
 
 
@@ -85,6 +86,28 @@ def conv(reading: Reading, size: int) -> Networks:
     return encoder, decoder
 
 
+class _Levels(nn.Module):
+    """Squashes each number, and rounds it to one of LEVELS. Gradients pass as if it were not rounded."""
+
+    def forward(self, numbers: Tensor) -> Tensor:
+        squashed, half = numbers.tanh(), (LEVELS - 1) / 2
+        rounded = ((squashed.detach() + 1) * half).round() / half - 1
+        return rounded + (squashed - squashed.detach())
+
+
+def quantised(reading: Reading, size: int) -> Networks:
+    """An MLP whose numbers take 4 bits each, so that a message under a budget loses nothing more.
+
+    This is finite scalar quantisation (Mentzer and others, 2024).
+    """
+
+    def layers(inputs: int, outputs: int) -> list[nn.Module]:
+        first, second = nn.Linear(inputs, 128), nn.Linear(128, 128)
+        return [first, nn.ReLU(inplace=True), second, nn.ReLU(inplace=True), nn.Linear(128, outputs)]
+
+    return nn.Sequential(*layers(reading.size, size), _Levels()), nn.Sequential(*layers(size, reading.size))
+
+
 def pca(reading: Reading, size: int) -> Networks:
     """A linear map, which pretraining sets to the principal components."""
     if size > reading.size:
@@ -106,6 +129,7 @@ def pixels(reading: Reading, size: int) -> Networks:
 ENCODERS: dict[str, Callable[[Reading, int], Networks]] = {
     "mlp": mlp,
     "conv": conv,
+    "quantised": quantised,
     "pca": pca,
     "pixels": pixels,
 }

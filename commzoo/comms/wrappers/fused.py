@@ -80,4 +80,4 @@ class FusedWorlds(KnowledgeWorlds):
         )
         if view.present is not None:
             info = {key: values * self._rows(view.present, worlds) for key, values in info.items()}
-        return self._shaped(own, known, info)
+        return self._shaped(worlds, fresh, own, known, info)

@@ -39,7 +39,7 @@ class OracleWorlds(KnowledgeWorlds):
         places = self.units.local(view.obs["self"][..., :2])
         known, dropped = self.map.update(worlds, places, self.units.local(view.obs["objects"]), view.ids)
         info = {key: np.zeros_like(dropped) for key in INFO_KEYS} | {"dropped": dropped}
-        return self._shaped(self._rows(view.obs["self"], worlds), known, info)
+        return self._shaped(worlds, fresh, self._rows(view.obs["self"], worlds), known, info)
 
 
 class TeamMap(Stateful):

@@ -12,6 +12,7 @@ from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 from commzoo.comms.frame import OwnLatents
+from commzoo.comms.fusion.sets import AGE, HOPS
 from commzoo.comms.network.channel import Channel
 from commzoo.comms.network.links import in_reach
 from commzoo.comms.network.messaging import CoderName, Messaging
@@ -20,6 +21,7 @@ from commzoo.comms.network.teams import Network
 from commzoo.comms.scheme import Scheme, load
 from commzoo.comms.wrappers.fused import FusedWorlds
 from commzoo.comms.wrappers.latents import LatentWorlds, latent_observations, latent_space
+from commzoo.comms.wrappers.mapping import Mapper
 from commzoo.comms.wrappers.perceived import Perceiver
 from commzoo.comms.wrappers.sources import source_of
 from commzoo.envs.external.adapted import as_parallel_env
@@ -41,6 +43,10 @@ class CommunicatingEnv(BaseParallelWrapper):
             self._perceiver = perceiver = Perceiver(scheme.perception, layout.sensor, len(layout.agents))
             self._sensor = perceiver.sensor
             own_spaces = {agent: perceiver.own_space(own) for agent, own in own_spaces.items()}
+        self._mapper = None
+        if map_layout := layout.sensor.map_layout:
+            self._mapper = Mapper(map_layout, len(layout.agents), scheme.perception)
+            own_spaces = {agent: Mapper.own_space(own) for agent, own in own_spaces.items()}
         self.network = Network(scheme, messaging, self._sensor, 1, len(layout.agents))
         start = layout.own_start
         latent = start + max(own.shape[0] for own in own_spaces.values()) + np.arange(scheme.codec.latent)
@@ -63,7 +69,7 @@ class CommunicatingEnv(BaseParallelWrapper):
         if seed is not None:
             self.network.seed(seed)
         self.network.clear(np.arange(self.network.size))
-        return self._talk(observations, infos)
+        return self._talk(observations, infos, fresh=True)
 
     def step(self, actions: Mapping[Any, Any]) -> tuple[dict, Mapping, Mapping, Mapping, dict]:
         observations, rewards, terminations, truncations, infos = self._source.step(actions)
@@ -74,15 +80,18 @@ class CommunicatingEnv(BaseParallelWrapper):
         """That of a commzoo task's env, with what the agents know and the messages on their way."""
         if not hasattr(self.env, "snapshot"):
             raise UsageError("only a commzoo task can save a moment of an episode")
-        return Snapshot.around(self, self.env.snapshot(), deepcopy(self.network.state_dict()))
+        state = self.network.state_dict() | (self._mapper.state_dict() if self._mapper else {})
+        return Snapshot.around(self, self.env.snapshot(), deepcopy(state))
 
     def restore(self, snapshot: Snapshot) -> None:
-        inner, network = Snapshot.opened(self, snapshot)
+        inner, state = Snapshot.opened(self, snapshot)
         self.env.restore(inner)
-        self.network.load_state_dict(network)
+        self.network.load_state_dict(state)
+        if self._mapper:
+            self._mapper.load_state_dict(state)
         self._source.join()
 
-    def _talk(self, observations: Mapping, infos: Mapping) -> tuple[dict, dict]:
+    def _talk(self, observations: Mapping, infos: Mapping, fresh: bool = False) -> tuple[dict, dict]:
         network, sight = self.network, self._source.sight()
         if self._perceiver:
             coded = self._perceiver({"self": sight.own, "objects": sight.objects, "mask": sight.mask})
@@ -101,6 +110,9 @@ class CommunicatingEnv(BaseParallelWrapper):
             network.forget(np.array(sight.left))
         mask = known.mask
         objects = self._units.restored(known.objects, mask) if self._units.far else known.objects
+        if self._mapper:
+            heard, ages = mask & (known.tags[..., HOPS] > 0), known.tags[..., AGE]
+            own = self._mapper.update(np.arange(len(own)), fresh, own, objects, heard, ages)
         flat = latent_observations(self._encoder, own, objects, mask)
         counts = [
             (each if sight.present is None else each * sight.present).tolist() for each in info.values()

@@ -65,9 +65,10 @@ class PerceivedWorlds(ObservationWrapper):
         assert isinstance(inner.observation_space, spaces.Dict)
         self.perceiver = Perceiver(perception, inner.sensor, self.n_worlds * self.n_agents)
         self.sensor, self.own_space = self.perceiver.sensor, self.perceiver.own_space(self.own_space)
-        slots = spaces.flatdim(inner.observation_space["mask"])
-        objects = spaces.Box(-BOUND, BOUND, (slots, self.sensor.width))
-        coded = {"self": self.own_space, "objects": objects}
+        coded = {"self": self.own_space}
+        if "mask" in inner.observation_space.spaces:  # someone else's env declares only `self`
+            slots = spaces.flatdim(inner.observation_space["mask"])
+            coded["objects"] = spaces.Box(-BOUND, BOUND, (slots, self.sensor.width))
         self.observation_space = spaces.Dict(inner.observation_space.spaces | coded)
         self.claim_observations()
 

@@ -89,7 +89,7 @@ class Batch(Worlds):
             return np.zeros((n_worlds, *shape), dtype)
 
         grid = np.array(task.initial_grid(), np.uint8, order="C")
-        side = side_for(task.object_count, task.arena, task.sense_range)
+        side = side_for(task.object_count, task.arena, task.object_range)
         self._claim_arrays(grid.size + 4 * side**2)
         self._camera = self._mounted(task, threads) if isinstance(task, CameraTask) and task.camera else None
         self.agents = zeros(*self._shapes[0][1:])

@@ -112,7 +112,7 @@ def sensing_for(kind: type[Task], width: int, false_alarms: bool) -> Callable[..
         while stop < len(agents):
             start, stop = stop, min(stop + (1 if crowded else TOGETHER), len(agents))
             count = 0
-            for k in range(_in_range(agents, start, stop, objects, world.cells, task.sense_range, pairs)):
+            for k in range(_in_range(agents, start, stop, objects, world.cells, task.object_range, pairs)):
                 i, j = _pair(near[k])
                 codes[_index(count)] = near[k]
                 count += bool(sees(task, world, i, j))

@@ -224,6 +224,8 @@ class Follower:
             sensed.mask[w, row] = False
             sensed.objects[w, row, : len(mask)], sensed.mask[w, row, : len(mask)] = objects, mask
             observation, space = observation["self"], space["self"]
+        if layout.images and layout.images.large:
+            observation = layout.images.taken(observation)
         flat: Any = (
             np.asarray(observation).ravel()
             if type(space) is spaces.Box

@@ -7,6 +7,8 @@ import numpy as np
 from gymnasium import spaces
 
 from commzoo.envs import flat_actions
+from commzoo.envs.external.images import Images
+from commzoo.envs.reading import Reading
 from commzoo.envs.sensor import Sensor
 from commzoo.errors import UsageError
 
@@ -17,7 +19,7 @@ MAX_AGENTS = 2**16  # a sender's index travels in two bytes
 class Sensed(NamedTuple):
     """Arrays [worlds, agents, ...], with a row for each possible agent. One that waits keeps its last row."""
 
-    own: Array  # float64 [.., s]
+    own: Array  # [.., s]: float64, but float32 with a large image
     objects: Array  # float64 [.., n, width], or n = 0 where the one object is `own`
     mask: Array  # bool [.., n]
     present: Array  # bool
@@ -44,6 +46,8 @@ class Layout:
     that is known, and the flattened observation, padded to the longest. The index keeps equal observations
     apart. That object is also the agent's `self`. Index and place are relative in an agent's frame, so a
     reader meets its own object first, and knows where each of the others was observed.
+
+    If all agents observe images of one space, they are taken in as `images` says.
     """
 
     def __init__(
@@ -65,6 +69,12 @@ class Layout:
         for agent, space in own.items():
             if not space.is_np_flattenable:
                 raise UsageError(f"{agent}'s observations must have a fixed size, and a {space} has none")
+        first, *others = own.values()
+        self.images = None if self.are_sets else Images.of(first)
+        if self.images and not all(each is first or each == first for each in others):
+            self.images = None
+        image = self.images.space if self.images else None
+        own = own if image is None else dict.fromkeys(own, image)
         self.own_spaces: dict[Any, Any] = {agent: spaces.flatten_space(space) for agent, space in own.items()}
         self.own_start = 0 if self.are_sets else 1 + 2 * placed
         """Where an agent's flattened observation starts, in its row of `Sensed.own`."""
@@ -74,7 +84,9 @@ class Layout:
             self.slots, self.sensor = self._described_sets(sensor)
         else:
             frame = {column: column for column in range(self.own_start)}
-            self.slots, self.sensor = 1, Sensor(self.own_size, frame, noise=0, signed=True)
+            reading = None if image is None else Reading(image.shape, "image")
+            self.slots = 1
+            self.sensor = Sensor(self.own_size, frame, noise=0, signed=True, reading=reading, image=image)
 
     def _described_sets(self, sensor: Sensor) -> tuple[int, Sensor]:
         shapes = [space["objects"].shape for space in self.observation_spaces.values()]
@@ -84,6 +96,10 @@ class Layout:
         if not all(0 <= a < sensor.width and 0 <= b < self.own_size for a, b in sensor.frame.items()):
             raise UsageError(f"the frame {sensor.frame} names a column that is not there")
         return max(shape[0] for shape in shapes), sensor
+
+    @property
+    def holds_large_images(self) -> bool:
+        return self.images is not None and self.images.large
 
     def own_space(self) -> spaces.Box:
         """Sets keep their bounds, so that a task reads alike in its batch and under a user's wrapper."""
@@ -101,7 +117,7 @@ class Layout:
     def blank(self, n_worlds: int) -> Sensed:
         shape, slots = (n_worlds, len(self.agents)), self.slots * self.are_sets
         sensed = Sensed(
-            own=np.zeros((*shape, self.own_size)),
+            own=np.zeros((*shape, self.own_size), np.float32 if self.holds_large_images else float),
             objects=np.zeros((*shape, slots, self.sensor.width)),
             mask=np.zeros((*shape, slots), bool),
             present=np.zeros(shape, bool),

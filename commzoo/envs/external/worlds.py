@@ -56,6 +56,8 @@ class ExternalWorlds(LaidOutWorlds):
             super().__init__(self._copies.layout, n_worlds, with_state, self._copies.state_size)
             self._linked = geometry.bound_to(self._copies.first, "links") is not None
             numbers = sum(map(spaces.flatdim, self.layout.observation_spaces.values()))
+            if self.layout.holds_large_images:  # which are shrunk as they arrive
+                numbers = self.n_agents * self.layout.own_size
             self.claim_memory(_NUMBER_BYTES * (numbers + self.state_space.shape[0]), LINK_BYTES)
             self._copies.fill(edges[1], n_worlds)
             for worker, share in zip(self._workers, self._shares[1:], strict=True):

@@ -9,7 +9,7 @@ import numpy as np
 from commzoo.envs.engine.jit import njit
 from commzoo.envs.grids.flood import clear_ranks, flood
 from commzoo.envs.grids.layout import FREE, WALL
-from commzoo.envs.grids.walking import AROUND, FEEL, FIRST_AROUND, MOVES, GridTask, cell_at
+from commzoo.envs.grids.walking import AROUND, FEEL, FIRST_AROUND, GridTask, cell_at, first_move
 from commzoo.envs.rng import random
 
 _RADIUS = 16  # of the window in which a walker plans; its rim is wall
@@ -83,19 +83,6 @@ def _survey(task: GridTask, me: np.ndarray, chart: np.ndarray) -> tuple[np.ndarr
 
 
 @njit
-def _first_move(rank: np.ndarray, cell: int) -> int:
-    """The action that starts a shortest way from the window's centre to `cell`."""
-    action = 0
-    while cell != _CENTRE:
-        for action in range(1, len(MOVES)):
-            before = cell - MOVES[action, 0] * _SIDE - MOVES[action, 1]
-            if rank[before] == rank[cell] - 1:
-                break
-        cell = before
-    return action
-
-
-@njit
 def head_for(task: GridTask, me: np.ndarray, chart: np.ndarray, x: float, y: float) -> int:
     """The action towards (x, y), or towards the reachable cell that is nearest to it."""
     _, order, rank = _survey(task, me, chart)
@@ -105,7 +92,7 @@ def head_for(task: GridTask, me: np.ndarray, chart: np.ndarray, x: float, y: flo
         gap = abs(cell // _SIDE - _RADIUS - down) + abs(cell % _SIDE - _RADIUS - right)
         if gap < least:
             best, least = cell, gap
-    return _first_move(rank, best)
+    return first_move(rank, _SIDE, _CENTRE, best)
 
 
 @njit
@@ -128,4 +115,4 @@ def explore(task: GridTask, me: np.ndarray, chart: np.ndarray, reach: float, rng
     if most == 0:  # all searched in vain: start again
         for slot in range(CHART_SIZE):
             chart[slot] -= SEARCHED * (chart[slot] % _MARKS == SEARCHED)
-    return _first_move(rank, best)
+    return first_move(rank, _SIDE, _CENTRE, best)

@@ -42,6 +42,19 @@ def grow_maze(grid: np.ndarray, rng: np.ndarray, walls: float, leads_to: np.ndar
 
 
 @njit
+def grow_wide_maze(grid: np.ndarray, rng: np.ndarray, walls: float, corridor: int) -> None:
+    """`grow_maze`, with corridors so many cells wide, in a grid that holds a whole number of them."""
+    (rows, columns), period = grid.shape, corridor + 1
+    plan = np.empty((2 * (rows // period) + 1, 2 * (columns // period) + 1), np.uint8)
+    grow_maze(plan, rng, walls, np.zeros(plan.size, np.int32))
+    across = 2 * (np.arange(columns) // period) + (np.arange(columns) % period > 0)
+    for row in range(rows):
+        planned = plan[2 * (row // period) + (row % period > 0)]
+        for column in range(columns):
+            grid[row, column] = planned[across[column]]
+
+
+@njit
 def build_rooms(grid: np.ndarray, rng: np.ndarray, room: int) -> None:
     """Square rooms of side `room`, with one door at a random place in each wall between two of them."""
     rows, columns = grid.shape

@@ -192,6 +192,19 @@ def walk(task: GridTask, world: World, agent: int, action: int) -> int:
     return terrain if moved else WALL
 
 
+@njit
+def first_move(rank: np.ndarray, columns: int, start: int, cell: int) -> int:
+    """The action that begins a shortest way to `cell`, by the ranks of a `flood` from `start`."""
+    action = 0
+    while cell != start:
+        for action in range(1, len(MOVES)):
+            before = cell - MOVES[action, 0] * columns - MOVES[action, 1]
+            if rank[before] == rank[cell] - 1:
+                break
+        cell = before
+    return action
+
+
 @njit(error_model="numpy", forceinline=True)
 def in_sight(world: World, agent: int, obj: int) -> bool:
     """Whether no wall stands between an agent and an object, each at the centre of its cell."""

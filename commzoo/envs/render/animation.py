@@ -8,8 +8,26 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from commzoo.envs.render.canvas import INK, PAPER
-from commzoo.envs.render.pictures import FOCUS_RANGE, HEARD, LINK, RANGE
+from commzoo.envs.render.grids import BEAM
+from commzoo.envs.render.pictures import FOCUS_RANGE, HEARD, HEARD_FLOOR, LINK, RANGE
 from commzoo.envs.render.screen import FRAMES_A_SECOND
+
+type Key = list[tuple[str, str | None, str | None, int]]  # words, fill, outline, and the outline's pixels
+_OBJECTS_KEY: Key = [
+    ("followed agent", None, INK, 3),
+    ("its sensing range", FOCUS_RANGE, None, 0),
+    ("a teammate's", RANGE, None, 0),
+    ("link", None, LINK, 0),
+    ("it senses this", None, INK, 1),
+    ("it knows this only by message", None, HEARD, 2),
+]
+_MAP_KEY: Key = [
+    ("followed agent", None, INK, 3),
+    ("lidar", None, BEAM, 0),
+    ("link", None, LINK, 0),
+    ("it scanned this", FOCUS_RANGE, INK, 2),
+    ("it rebuilt this from messages", HEARD_FLOOR, HEARD, 2),
+]
 
 
 def captioned(picture: np.ndarray, title: str, note: str = "") -> np.ndarray:
@@ -23,21 +41,14 @@ def captioned(picture: np.ndarray, title: str, note: str = "") -> np.ndarray:
     return np.array(image)
 
 
-def with_legend(picture: np.ndarray) -> np.ndarray:
+def with_legend(picture: np.ndarray, of_a_map: bool = False) -> np.ndarray:
     """`picture` above the key to a `Focus`, in as many rows as its width needs."""
-    return np.vstack([picture, _legend(picture.shape[1])])
+    return np.vstack([picture, _legend(picture.shape[1], of_a_map)])
 
 
 @lru_cache(4)
-def _legend(width: int) -> np.ndarray:
-    entries = [
-        ("followed agent", None, INK, 3),
-        ("its sensing range", FOCUS_RANGE, None, 0),
-        ("a teammate's", RANGE, None, 0),
-        ("link", None, LINK, 0),
-        ("it senses this", None, INK, 1),
-        ("it knows this only by message", None, HEARD, 2),
-    ]
+def _legend(width: int, of_a_map: bool) -> np.ndarray:
+    entries = _MAP_KEY if of_a_map else _OBJECTS_KEY
     font, places, x, y = ImageFont.load_default(13), [], 12, 12
     for words, *_ in entries:
         length = int(font.getlength(words)) + 38

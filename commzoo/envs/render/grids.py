@@ -13,11 +13,19 @@ if TYPE_CHECKING:
 _RAYS, _HALVINGS = 180, 8
 # One for each of FREE, WALL, HARD, GOAL and PENALTY.
 COLOURS = ("#00000000", "#4a4f5a", "#d9c9a3", "#a5dcb0", "#f0aaa5")
+BEAM = "#56b4e9"
 
 
 def draw_grid(canvas: Canvas, grid: np.ndarray, arena: float) -> None:
     """Draw `grid` [rows, columns], centred, with its longer side spanning `arena`."""
     canvas.mosaic(grid, arena / max(grid.shape), COLOURS)
+
+
+def draw_beams(canvas: Canvas, x: float, y: float, ranges: np.ndarray, heading: float = 0.0) -> None:
+    """Draw a lidar's scan from (x, y)."""
+    angles = heading + 2 * np.pi * np.arange(len(ranges)) / len(ranges)
+    for east, north in zip(ranges * np.cos(angles), ranges * np.sin(angles), strict=True):
+        canvas.line(x, y, x + east, y + north, BEAM)
 
 
 @njit(cache=True)

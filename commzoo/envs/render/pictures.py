@@ -4,10 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from commzoo.envs.render.canvas import INK, Canvas
+from commzoo.envs.render.canvas import INK, PAPER, Canvas
 from commzoo.envs.task import Task, World
 
 RANGE, FOCUS_RANGE, LINK, HEARD = "#ebedf1", "#f8ebb9", "#6f7787", "#d7191c"
+HEARD_FLOOR = "#f5c6c2"
+# For what an agent's map says of a cell: unknown; open and blocked by its own scans; the same by message.
+_MAP_COLOURS = (PAPER + "d8", FOCUS_RANGE + "a0", INK, HEARD_FLOOR + "a0", HEARD)
 
 
 class Focus(NamedTuple):
@@ -17,6 +20,8 @@ class Focus(NamedTuple):
     sensed: np.ndarray
     heard: np.ndarray
     """What it knows only through messages."""
+    cells: np.ndarray | None = None
+    """Its map, where agents make one."""
 
 
 def draw(task: Task, world: World, links: np.ndarray, focus: Focus | None = None) -> np.ndarray:
@@ -32,6 +37,10 @@ def draw(task: Task, world: World, links: np.ndarray, focus: Focus | None = None
     for sender, receiver in np.unique(np.sort(links, axis=0), axis=1).T:
         canvas.line(*agents[sender], *agents[receiver], LINK)  # type: ignore[call-arg]
     task.draw(canvas, world)
+    if focus and focus.cells is not None:
+        canvas.mosaic(focus.cells, task.arena / max(focus.cells.shape), _MAP_COLOURS)
+        for i, (x, y) in enumerate(agents):
+            canvas.agent(x, y, colour=i)
     if focus:
         canvas.ring(agents[focus.agent, 0], agents[focus.agent, 1], 1.5 * canvas.marker, INK, pixels=3)
         for objects, colour, pixels in ((focus.sensed, INK, 1), (focus.heard, HEARD, 2)):

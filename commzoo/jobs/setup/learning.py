@@ -6,8 +6,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from commzoo.agents.algorithms import ALGORITHMS, Algorithm, AlgorithmOptions
 from commzoo.agents.algorithms.ppo import PPO, PPOOptions
+from commzoo.agents.models.choice import ALL_READERS, suited_to
 from commzoo.agents.models.mlp import quickest_dtype
-from commzoo.agents.models.readers import OBJECT_LAYERS, READERS, Reader
+from commzoo.agents.models.readers import OBJECT_LAYERS, Reader
 from commzoo.comms.network.senders import SENDERS
 from commzoo.errors import UsageError, unknown
 from commzoo.jobs.setup.hierarchy import HierarchyOptions
@@ -24,9 +25,10 @@ MAX_ROLLOUT = 2**23  # agent-steps held between updates
 class Model(Options):
     """The networks of a policy, whichever algorithm trains them."""
 
-    reader: str = "set"
-    """How the policy reads what it knows: `set`, object by object; `latent`, as one flat vector; or
-    module:Name of your own `Reader`."""
+    reader: str = "auto"
+    """How the policy reads what it knows: `set`, object by object; `latent`, as one flat vector; `image`,
+    which adds a convolutional network to `set`; or module:Name of your own `Reader`. `auto` is `image` where
+    observations are images, and else `set`."""
     hidden: Annotated[int, Between(1, 4096)] = 64
     """Width of the two hidden layers of the actor, and of the critic."""
     object_layers: list[Annotated[int, Between(1, 4096)]] = field(default_factory=lambda: [*OBJECT_LAYERS])
@@ -66,13 +68,14 @@ class Learning(Model, Setting):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for option, name, known in ("reader", self.reader, READERS), ("agent", self.agent, AGENTS):
+        readers = ("auto", *ALL_READERS)
+        for option, name, known in ("reader", self.reader, readers), ("agent", self.agent, AGENTS):
             if name not in known and not names_code(name):
                 raise unknown(option, name, known)
         if not 1 <= len(self.object_layers) <= MAX_OBJECT_LAYERS:
             raise UsageError(f"object_layers needs from 1 to {MAX_OBJECT_LAYERS} widths")
         named = super().strategy
-        if (self.fine_tune or named.talk) and (self.reader != "set" or not self.shared):
+        if (self.fine_tune or named.talk) and (self.reader not in ("auto", "set") or not self.shared):
             raise UsageError("messages that learn from reward need the `set` reader and a shared policy")
         if (self.fine_tune or named.talk) and self.send != "all":
             raise UsageError(f"messages that learn from reward take no sender but `all`, not {self.send}")
@@ -110,8 +113,15 @@ class Learning(Model, Setting):
     def strategy(self) -> Strategy:
         return FineTuning() if self.fine_tune else super().strategy
 
+    def reader_name(self) -> str:
+        """`reader`, or what `auto` stands for."""
+        if self.reader != "auto":
+            return self.reader
+        return "set" if self.fine_tune or self.strategy.talk else suited_to(self.maker().sensor())
+
     def reader_class(self) -> type[Reader]:
-        own = READERS.get(self.reader) or imported(self.reader, Reader)  # type: ignore[type-abstract]
+        name = self.reader_name()
+        own = ALL_READERS.get(name) or imported(name, Reader)  # type: ignore[type-abstract]
         return self.strategy.reader_class or own
 
     def algorithm(self) -> type[Algorithm]:
@@ -132,6 +142,8 @@ class Learning(Model, Setting):
 
     def resolved(self) -> Self:
         """With the defaults that depend on the env filled in, and a task's files in place of their names."""
+        if self.reader == "auto":
+            return replace(self, reader=self.reader_name()).resolved()
         env = self.maker()
         options, ppo = self.algorithm_options(), self.ppo
         own = options.as_dict()

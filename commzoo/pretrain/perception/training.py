@@ -35,8 +35,9 @@ class PerceptionOptions(Options):
     """For data with raw readings: the stage that turns each into a code."""
 
     encoder: str = "auto"
-    """`mlp`, `conv`, `pca`, `pixels` (shrunk to `size`), or `none` for no stage. Or one that is frozen as it
-    is: a scheme's, by its name or folder, or module:name of a function or class that gives a torch module."""
+    """`mlp`, `conv`, `quantised`, `pca`, `pixels` (shrunk to `size`), or `none` for no stage. Or one that is
+    frozen as it is: a scheme's, by its name or folder, or module:name of a function or class that gives a
+    torch module."""
     objective: Literal["auto", "agreement", "reconstruction"] = "auto"
     """Give two views of one thing the same code, or keep what rebuilds a reading. `auto` is agreement for
     patches."""
@@ -44,9 +45,10 @@ class PerceptionOptions(Options):
     """Where two views come from: agents that sense one place, consecutive steps, both of those, or
     augmentation. They also show how noisy a code is."""
     size: CodeSize | None = None
-    """Numbers in a code. Default: 16."""
+    """Numbers in a code. Default: 10 for pieces of maps, else 16."""
     steps: Annotated[int, Between(0)] | None = None
-    """Batches of readings. With 0 the encoder stays untrained. Default: 8,000 for patches, else 2,000."""
+    """Batches of readings. With 0 the encoder stays untrained. Default: 8,000 for patches and pieces of maps,
+    else 2,000."""
     reading: Kind | None = None
     """What the rows of a .npy file are, if they are raw readings and not sets of objects."""
 
@@ -69,6 +71,10 @@ class PerceptionOptions(Options):
             "size": min(16, reading.size),
             "steps": 8000 if is_patch else 2000,
         }
+        if sensor and sensor.map_layout:
+            usual |= {"encoder": "quantised", "size": 10, "steps": 8000}
+        elif sensor and sensor.image is not None:
+            usual["encoder"] = "conv"
         return replace(self, **{k: v for k, v in usual.items() if getattr(self, k) in ("auto", None)})
 
 
@@ -209,7 +215,7 @@ class PerceptionTraining:
             # To agree, codes need no tails, which would cost a bit each. What is rebuilt may be rare.
             cut = _TAIL if self.options.objective == "agreement" else 0.0
             low, high = (stage.gain * codes).quantile(torch.tensor([cut, 1 - cut]), dim=0)
-            margin = 0 if cut else (high - low) / 10
+            margin = 0 if cut or stage.name == "quantised" else (high - low) / 10
             stage.bounds = torch.stack([low - margin, high + margin])
         if len(views) == 2 and not (self.readings.sensor and self.readings.sensor.signed):
             gaps = np.square(stage.encode(views[0]) - stage.encode(views[1]))

@@ -12,7 +12,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, seed_test
 from pettingzoo.test.state_test import state_test
-from toy_tasks import BOARDS, SHIPPED, assert_same, batch
+from toy_tasks import BOARDS, SHIPPED, assert_same, batch, scheme_for
 
 import commzoo
 from commzoo import comms
@@ -35,7 +35,7 @@ def no_display(monkeypatch):
 
 def parallel(name, options, talking, **more):
     env = pettingzoo.make("parallel", name, **SHORT, **options, **more)
-    return comms.wrap(env, "pisa-96") if talking else env
+    return comms.wrap(env, scheme_for(name)) if talking else env
 
 
 def aec(name, options, talking):
@@ -64,7 +64,7 @@ def test_gymnasium(name, options, talking):
 
 def test_the_parallel_env_plays_as_its_batch(name, options, talking):
     env, worlds = parallel(name, options, talking), batch(name, 1, **SHORT, **options)
-    twin = commzoo.as_parallel(comms.wrap(worlds, "pisa-96") if talking else worlds)
+    twin = commzoo.as_parallel(comms.wrap(worlds, scheme_for(name)) if talking else worlds)
     assert_same(env.reset(seed=3), twin.reset(seed=3), 1e-4)
     while env.agents:
         actions = {agent: env.action_space(agent).sample() for agent in env.agents}

@@ -27,12 +27,12 @@ def assert_as_reference(worlds, view, index):
     distances, ids, mask = gaps(world.agents, world.objects), view.ids[index], view.obs["mask"][index]
     visible, sensed = np.zeros(distances.shape, bool), np.zeros(distances.shape, bool)
     present = np.array([task.is_present(world, i) for i in range(task.n_agents)])
-    for i, j in np.argwhere(distances <= task.sense_range + 0.01):
+    for i, j in np.argwhere(distances <= task.object_range + 0.01):
         visible[i, j] = present[i] and task.sees(world, i, j)
     for i, (row, filled) in enumerate(zip(ids, mask, strict=True)):
         sensed[i, row[filled]] = True
         assert filled.tolist() == (np.arange(task.view_size) < sensed[i].sum()).tolist()  # first, and once
-        reach = min(distances[i, row].max(), task.sense_range) if filled.all() else task.sense_range
+        reach = min(distances[i, row].max(), task.object_range) if filled.all() else task.object_range
         assert_within(sensed[i], distances[i], reach, visible[i])
     obs = view.told or view.obs
     readings = obs["objects"][index]
@@ -55,9 +55,10 @@ def assert_as_reference(worlds, view, index):
 @pytest.mark.parametrize("max_objects", [2, 1024])
 @pytest.mark.parametrize(("n_agents", "arena"), [(11, 2.0), (120, 7.0)], ids=["one cell", "cell grid"])
 def test_sensing_and_links(name, n_agents, arena, max_objects):
-    worlds = batch(name, 2, n_agents=n_agents, arena=arena, max_objects=max_objects, max_cycles=3)
+    options = {"radio_range": 1.0} if name == "Explore-v0" else {}  # whose own would need no cell grid
+    worlds = batch(name, 2, n_agents=n_agents, arena=arena, max_objects=max_objects, max_cycles=3, **options)
     task, rng = worlds.task, np.random.default_rng(0)
-    sides = side_for(task.object_count, arena, task.sense_range), side_for(n_agents, arena, task.radio_range)
+    sides = side_for(task.object_count, arena, task.object_range), side_for(n_agents, arena, task.radio_range)
     assert (min(sides) > 1) == (n_agents > 100)
     worlds.reset(0)
     for _ in range(4):

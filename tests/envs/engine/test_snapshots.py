@@ -5,7 +5,7 @@ from copy import deepcopy
 
 import numpy as np
 import pytest
-from toy_tasks import BOARDS, SHIPPED, Counter, Shifts, assert_same, batch
+from toy_tasks import BOARDS, SHIPPED, Counter, Shifts, assert_same, batch, scheme_for
 
 from commzoo import comms
 from commzoo.envs.policies import RandomPolicy, ScriptedPolicy
@@ -21,13 +21,16 @@ def play(worlds, steps):
 
 
 @pytest.mark.parametrize(
-    ("name", "talking"), [*((name, False) for name in SHIPPED + BOARDS), ("Track-v0", True)]
+    ("name", "talking"),
+    [*((name, False) for name in SHIPPED + BOARDS), ("Track-v0", True), ("Explore-v0", True)],
 )
 def test_restoring_replays_the_same_steps_across_resets(name, talking):
     def make():
         worlds = batch(name, 3, noise=0.02, max_cycles=6)
         return (
-            comms.wrap(worlds, "pisa-96", memory=3, channel={"loss": 0.3, "delay": 2}) if talking else worlds
+            comms.wrap(worlds, scheme_for(name), memory=3, channel={"loss": 0.3, "delay": 2})
+            if talking
+            else worlds
         )
 
     worlds, other = make(), make()
@@ -76,7 +79,9 @@ def test_a_chosen_start_is_sensed_and_lasts_for_one_episode(talking):
     assert_same(worlds.reset(5), drawn)
 
 
-@pytest.mark.parametrize("name", SHIPPED + BOARDS)
+@pytest.mark.parametrize(
+    "name", [name for name in SHIPPED + BOARDS if name != "Explore-v0"]
+)  # maps begin anew
 def test_starting_from_a_state_that_play_reached_continues_it(name):
     worlds, other = batch(name, 16, noise=0), batch(name, 16, noise=0)
     view, team = worlds.reset(0), ScriptedPolicy(worlds.task, 0)

@@ -21,6 +21,7 @@ from commzoo.jobs.train import train
 from commzoo.jobs.trained import Trained
 
 TEAMS = {
+    "explore": "Explore-v0",
     "find": "Find-v0",
     "forage": "Forage-v0",
     "track": "Track-v0",
