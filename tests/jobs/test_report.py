@@ -42,7 +42,7 @@ def sheet(path="report.csv"):
         return list(csv.DictReader(file))
 
 
-def evaluated(folder, score, scripted=10.0, scheme=None, error=0.0, **options):
+def evaluated(folder, score, scripted=10.0, scheme=None, error=0.0, sent=390, **options):
     """A run that has been evaluated already, so that the report's figures can be worked out by hand."""
     with Run.create(Path(folder), "train", Learning.of(options).resolved().as_dict()) as run:
         run.log({"steps": 10, "return": score})
@@ -55,7 +55,7 @@ def evaluated(folder, score, scripted=10.0, scheme=None, error=0.0, **options):
         "random_return": 1.0,
         "scripted_return": scripted + 1,
         "episodes": 9,
-        "bytes_sent": 390,
+        "bytes_sent": sent,
         "inputs": inputs_digest(Trained(folder)),
     }
     storage.write_record(run.path / "evaluation.json", "evaluation", 1, figures)
@@ -277,3 +277,16 @@ def test_a_run_outlives_the_folder_of_its_scheme_whatever_that_was_called():
     train(out="run", comms="s-12:30", **SMALL)
     shutil.rmtree("s-12:30")
     assert report("run", episodes=2, animations=0, progress=False)["runs"] == 1
+
+
+def test_senders_and_their_options_are_methods_whose_bytes_are_drawn(tmp_path):
+    evaluated(tmp_path / "all", 3)
+    evaluated(tmp_path / "news", 2, sent=3.5, send="news")
+    evaluated(tmp_path / "seldom", 1, sent=0.7, send="news", send_options={"repeat": 30})
+    result = report(tmp_path, out=tmp_path / "report.html", animations=0, progress=False)
+    assert result["scores"]["Forage-v0"] == {
+        "pisa-96 send=all send_options=default": 3,
+        "pisa-96 send=news send_options=default": 2,
+        "pisa-96 send=news send_options=repeat=30": 1,
+    }
+    assert {"Score against bytes sent", "3.50", "0.700"} <= {*Page(tmp_path / "report.html").texts}

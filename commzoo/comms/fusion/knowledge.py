@@ -215,6 +215,8 @@ class Knowledge:
             Inboxes(np.arange(rows + 1), np.arange(rows)),
             sensed.objects.shape[1] == self.codec.capacity,
         )
+        if viewpoints is not None:  # what is remembered has met the earlier ones already
+            viewpoints = np.ascontiguousarray(viewpoints[:, :1])
         return self.merge(sensed, kept, mail, places, viewpoints, in_place=fits)
 
     def merge(

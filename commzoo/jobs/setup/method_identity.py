@@ -19,7 +19,9 @@ def resolved_options(trained: Trained) -> dict[str, Any]:
     """By dotted name. An option that named a folder holds the `Content` that the run copied from there."""
     config, strategy = trained.config, trained.config.strategy
     env = {"env": env_name(config.env), "env_options": changed_options(config.env, config.env_options)}
-    options = experiment(config.as_dict() | env)
+    # As one option, since a run that leaves one of the sender's out differs from a run that gives it.
+    sending = ",".join(f"{name}={value}" for name, value in sorted(config.send_options.items()))
+    options = experiment(config.as_dict() | env | {"send_options": sending or "default"})
     if config.ppo.epochs is None:  # it is filled in for every algorithm that reads it
         options = {name: value for name, value in options.items() if not name.startswith("ppo.")}
     if usual := shipped_for(config.maker()):
@@ -35,9 +37,9 @@ def resolved_options(trained: Trained) -> dict[str, Any]:
 
 
 def default_options(trained: Trained) -> dict[str, Any]:
-    """What each option would have been if the user had chosen only the env and the messages."""
+    """What each option would have been if the user had chosen only the env, the messages and the sender."""
     config = trained.config
-    chosen = ("env", "env_options", "comms")
+    chosen = ("env", "env_options", "comms", "send")
     plain = Learning.asked({name: getattr(config, name) for name in chosen})
     plain = replace(plain, identities=True if config.maker().task is None else None)
     return experiment({k: v for k, v in plain.resolved().as_dict().items() if k not in chosen})
