@@ -72,7 +72,7 @@ def settings(other_frames: Sequence[Array]) -> list[Setting]:
         ("pretrained, memory 1, budget 34", partial(learned, memory=1, budget=34), 2),
         (
             "pretrained, memory 1, sending what the tracker does",
-            partial(learned, memory=1, send=OwnReadings, coder="plain", precision=GRID / 2),
+            partial(learned, memory=1, send=OwnReadings, precision=GRID / 2),
             2,
         ),
         ("pretrained, `news`", partial(learned, send="news"), 2),

@@ -58,7 +58,8 @@ class Knowledge:
         )
         grids = resolutions(scheme, precision, self.noise, sensor.bounds, self.signed) if selective else []
         self.wire = self._wire(messaging, sensor, tags, precision, grids)
-        self.memory, self.outlook = self._memory or 0, None
+        self.memory = self._memory or 0
+        self.outlook: Outlook | None = None
         self._grain = np.array([each.grain for each in grids])
         self._copy_noise = np.hypot(self.noise, channel.noise * self.units.scale)
         self._tolerance = partial(
