@@ -73,8 +73,10 @@ class ShortWire(ValuesWire):
 
     def _cost_tables(self) -> Costs:
         def stacked(arrays: list[Array]) -> Array:
-            shape = np.max([each.shape for each in arrays], axis=0)
-            return np.stack([np.pad(each, [(0, more) for more in shape - each.shape]) for each in arrays])
+            shape: Array = np.max([each.shape for each in arrays], axis=0)
+            return np.stack(
+                [np.pad(each, [(0, more) for more in (shape - each.shape).tolist()]) for each in arrays]
+            )
 
         return Costs(
             edges=stacked([np.array(each.edges) for each in self._alphabets]),
