@@ -71,14 +71,15 @@ def tables(results: dict[str, list[dict[str, Any]]]) -> dict[str, Table]:
         return statistics.mean(each[figure] for each in results[team])
 
     def seeds(team: str, figure: str) -> str:
-        return ", ".join(f"{each[figure]:.2f}" for each in results[team])
+        return ", ".join(f"{each[figure]:z.2f}" for each in results[team])
 
     ours = mean("pretrained", "score")
     teams = [["what agents send", "score", "by seed", "first row's lead", "recognised", "bytes a step"]]
     for team in filter(results.get, TEAMS):
         score, recognised = mean(team, "score"), f"{mean(team, 'recognised'):.0%}"
-        lead, sent = f"{ours / score:.1f}x", f"{mean(team, 'bytes_sent'):,.0f}"
-        teams.append([TEAMS[team][0], f"{score:.2f}", seeds(team, "score"), lead, recognised, sent])
+        lead = f"{ours / score:.1f}x" if score > ours / 20 else "over 20x"
+        sent = f"{mean(team, 'bytes_sent'):,.0f}"
+        teams.append([TEAMS[team][0], f"{score:z.2f}", seeds(team, "score"), lead, recognised, sent])
     script = mean("pretrained", "scripted_return") - mean("pretrained", "random_return")
     teams.append(["the script, told identities", f"{script:.2f}", "", f"{ours / script:.2f}x", "", ""])
     looks = [["looks", "score", "by seed", "kept"]]
