@@ -4,13 +4,14 @@ import sys
 from collections import deque
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
 from commzoo import storage
+from commzoo.agents.models.mlp import WIDEST
 from commzoo.devices import device_named
 from commzoo.errors import UsageError
 from commzoo.jobs.setup.imports import code_in
@@ -79,6 +80,19 @@ def _work(folder: Path, options: Mapping[str, Any], film: bool) -> None:
         animate(folder, options)
 
 
+def _is_of_version_1(folder: Path) -> bool:
+    with suppress(UsageError, OSError):  # there is no run yet, or one that will fail by itself
+        return bool(Training.formerly.keys() - Run(folder, "train").config.keys())
+    return False
+
+
+def _require_as_asked(job: Job[Training], asked: Training) -> None:
+    """A resume keeps options that are not given, but in a sweep they are the defaults."""
+    if asked.dtype == "auto" and asked.hidden > WIDEST:  # another CPU may have chosen for this run
+        asked = replace(asked, dtype=job.config.dtype)
+    require_same(job.folder, job.config.pinned().as_dict(), asked.resolved().pinned().as_dict())
+
+
 class _Sweep:
     def __init__(self, config: Config, out: Path, closers: ThreadPoolExecutor) -> None:
         self.config, self.out, self._closers = config, out, closers
@@ -94,12 +108,14 @@ class _Sweep:
 
     def unfinished(self, runs: Mapping[str, Mapping[str, Any]]) -> deque[tuple[str, Job[Training]]]:
         jobs: deque[tuple[str, Job[Training]]] = deque()
-        for name, options in runs.items():
+        # All runs of a sweep have the defaults that it began with, or its seeds would not be of one method.
+        defaults = Training.formerly if any(_is_of_version_1(self.out / name) for name in runs) else {}
+        for name, given in runs.items():
             try:
+                options = overlaid(defaults, given)
                 job = job_for(options)
-                if job.resumed:  # a resume keeps options that are not given, but here they are the defaults
-                    asked = Training.asked(options).resolved().pinned()
-                    require_same(job.folder, job.config.pinned().as_dict(), asked.as_dict())
+                if job.resumed:
+                    _require_as_asked(job, Training.asked(options))
                 if job.result is None:
                     self.needs(job)  # refuses a GPU that cannot be had
             except Exception as error:  # a user's own env may raise anything

@@ -3,6 +3,7 @@
 import json
 import os
 import select
+import shutil
 import socket
 import subprocess
 import sys
@@ -15,7 +16,7 @@ import pytest
 from commzoo import comms
 from commzoo.cli import main
 from commzoo.errors import UsageError
-from commzoo.jobs.sweep import sweep
+from commzoo.jobs.sweep import Config, _Sweep, sweep
 from commzoo.jobs.train import train
 from commzoo.options import from_file
 from commzoo.runs.folder import Run
@@ -189,3 +190,23 @@ def test_a_run_whose_case_has_lost_an_option_is_not_taken_as_finished(tmp_path):
     options = {"out": tmp_path, "train": small, "progress": False}
     assert sweep(cases={"team": {"a": {"rounds": 1}}}, **options)["skipped"] == 1
     assert "started with rounds = 1" in sweep(cases={"team": {"a": {}}}, **options)["failed"]["team=a"]
+
+
+def test_a_sweep_that_version_1_began_goes_on_with_the_defaults_of_that_time(tmp_path):
+    stored = Path(__file__).parents[1] / "fixtures" / "version-1" / "ppo"
+    was = Run(shutil.copytree(stored, tmp_path / "seed=0")).config
+    given = "memory", "channel", "env_options", "comms", "recurrent", "steps", "worlds"
+    shared = {name: was[name] for name in given} | {"ppo": {"rollout": 8, "hidden": 4, "scheme_rate": 1e-5}}
+    config = Config(train=shared, grid={"seed": [0, 1]})
+    state = _Sweep(config, tmp_path, None)
+    ((_, new),) = state.unfinished(config.runs(tmp_path))
+    assert (state.skipped, state.failed) == (1, {})
+    assert (new.config.seed, new.config.object_layers) == (1, [64, 64])
+
+
+def test_a_sweep_goes_on_where_the_cpu_would_choose_another_precision(tmp_path, monkeypatch):
+    shared = {"steps": 10, "worlds": 1, "hidden": 321}
+    monkeypatch.setattr("commzoo.jobs.setup.learning.quickest_dtype", lambda hidden: "float32")
+    train(out=tmp_path / "seed=0", progress=False, **shared)
+    monkeypatch.setattr("commzoo.jobs.setup.learning.quickest_dtype", lambda hidden: "bfloat16")
+    assert sweep(out=tmp_path, train=shared, grid={"seed": [0]})["skipped"] == 1
