@@ -135,6 +135,11 @@ class Normaliser(Moments):
         state.update({prefix + name: value for name, value in changed.items()})
 
 
+def has_kernel(normaliser: nn.Module) -> bool:
+    """Whether its `standard` says all that it does, which a subclass's may not."""
+    return type(normaliser).forward is Normaliser.forward
+
+
 class Whitener(Normaliser):
     """Also removes the columns' correlations, in blocks of at most `block`, so that its cost stays linear.
 

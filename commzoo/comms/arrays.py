@@ -1,6 +1,7 @@
 """Conversions between tensors, NumPy arrays, and whatever array-like a user gives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,18 @@ def kernels_take(tensor: Tensor) -> bool:
     if not tensor.is_cpu or type(tensor) is not Tensor or torch._C._are_functorch_transforms_active():
         return False
     return not (torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"))
+
+
+def first_order(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """For a kernel's backward pass. Torch's `once_differentiable` may take a second derivative as 0."""
+
+    @wraps(backward)
+    def checked(*given: Any) -> Any:
+        if torch.is_grad_enabled():
+            raise UsageError("commzoo's kernels take no create_graph: use torch.func for second derivatives")
+        return backward(*given)
+
+    return checked
 
 
 def as_array(values: Any) -> np.ndarray:

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from commzoo.agents.algorithms.algorithm import unfrozen
+
 _MOMENTS = "exp_avg", "exp_avg_sq"
 
 
 class Weights(NamedTuple):
-    """Some that learn alike."""
+    """Some that learn alike. Those that are frozen are left out."""
 
     tensors: Sequence[Tensor]
     rate: float
@@ -23,8 +25,11 @@ class Weights(NamedTuple):
 
 class Adam:
     def __init__(self, *groups: Weights, eps: float = 1e-5) -> None:
-        self.groups, self.eps = [group for group in groups if group.tensors], eps
+        learning = (group._replace(tensors=unfrozen(group.tensors)) for group in groups)
+        self.groups, self.eps = [group for group in learning if group.tensors], eps
         self.weights = [weight for group in self.groups for weight in group.tensors]
+        for weight in self.weights:  # the fused call ignores strides, and would mix up a transposed weight
+            weight.data = weight.data.contiguous()
         sizes, first = [weight.numel() for weight in self.weights], self.weights[0]
         self.steps = first.new_zeros(())
         self._flat = first.new_zeros(3, sum(sizes))  # the gradient, and its two moments

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections import deque, namedtuple
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Annotated, Any, ClassVar
@@ -65,11 +65,15 @@ class Algorithm(ABC):
 
     def descend(self, optimiser: torch.optim.Optimizer, loss: Tensor, max_norm: float = 0.5) -> None:
         """One step down `loss`, with the gradient averaged over all ranks and clipped to `max_norm`."""
-        weights = [weight for group in optimiser.param_groups for weight in group["params"]]
+        weights = unfrozen(weight for group in optimiser.param_groups for weight in group["params"])
         gradient = averaged_and_clipped(flat_gradient(weights, [loss]), max_norm)
         for weight, part in zip(weights, gradient.split([each.numel() for each in weights]), strict=True):
             weight.grad = part.view_as(weight).to(weight.dtype)
         optimiser.step()
+
+
+def unfrozen(weights: Iterable[Tensor]) -> list[Tensor]:
+    return [weight for weight in weights if weight.requires_grad]
 
 
 def averaged_and_clipped(gradient: Tensor, max_norm: float = 0.5) -> Tensor:

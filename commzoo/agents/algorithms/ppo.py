@@ -183,7 +183,7 @@ class PPO(Algorithm):
         samples = to_numpy(torch.stack(columns, dim=1)).view(SAMPLE)[:, 0]
 
         options, optimiser, counts, logged = self.options, self.optimisers[k], to_numpy(chose), []
-        by_kernel = KernelGradient.of(actor, critic, experience, samples)
+        by_kernel = KernelGradient.of(actor, critic, optimiser.weights, experience, samples)
         gradient_of = by_kernel or partial(self._by_autograd, k, experience, samples)
         for minibatch in self._minibatches(actor, experience.chose):
             share = 1 / max(int(np.count_nonzero(counts.take(minibatch))), 1)

@@ -4,6 +4,7 @@ It joins the kernels that those networks run on, as autograd would, but takes a 
 them while it is in the cache. That halves the time. Any other actor learns through autograd.
 """
 
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from commzoo.agents.algorithms.experience import Experience
 from commzoo.agents.algorithms.ppo_loss import METRICS, LossSettings, ppo_loss
 from commzoo.agents.models.networks import Actor, Critic
 from commzoo.agents.models.readers import PlainReader, SetReader
+from commzoo.agents.normaliser import has_kernel
 from commzoo.comms.arrays import kernels_take, to_numpy
 from commzoo.comms.kernels.categorical import FORBIDDEN, scores, scores_backwards, softmax
 from commzoo.comms.kernels.cores import parts_for
@@ -50,25 +52,32 @@ class KernelGradient:
 
     @classmethod
     def of(
-        cls, actor: Actor, critic: Critic, experience: Experience, samples: Array
+        cls, actor: Actor, critic: Critic, weights: Sequence[Tensor], experience: Experience, samples: Array
     ) -> KernelGradient | None:
-        """None unless there is one discrete choice, no memory, and a small set reader or none."""
+        """None unless there is one discrete choice, no memory, and a small set reader or none.
+
+        The `weights` that learn must be just those that the kernel knows, in its order.
+        """
         reader, inputs = actor.reader, experience.observed.inputs
         usual = type(actor) is Actor and type(critic) is Critic and actor.cell is None and actor.head.single
         if not (usual and actor.mlp.small and critic.mlp.small and actor.dtype is torch.float32):
             return None
         if not kernels_take(experience.features):
             return None
+        known = [actor.mlp.weights, *critic.parameters()]
         if type(reader) is SetReader:
+            known.insert(0, reader.object_mlp.weights)
             own, objects, mask = inputs
             pooling = reader.object_mlp.pooling(
                 own, objects, mask, reader.normaliser, reader.object_normaliser
             )
-        elif type(reader).forward is PlainReader.forward:
+        elif type(reader).forward is PlainReader.forward and has_kernel(reader.normaliser):
             flat, standard = to_numpy(inputs[0]).astype(float), reader.normaliser.standard(reader.size)
             no_objects = np.zeros((len(flat), 0, 1), np.float32), np.zeros((len(flat), 0), bool)
             pooling = Pooling(*_NO_LAYERS, flat, *no_objects, standard, standard)
         else:
+            return None
+        if [*map(id, weights)] != [*map(id, known)]:
             return None
         return pooling and cls(pooling, actor, critic, experience, samples)
 
@@ -140,6 +149,7 @@ def _gradient(
         log_probs, entropies = scores(chances, logs, actions)
         gradient = ppo_loss(samples, log_probs, entropies, values, loss, metrics)
         of_logits = scores_backwards(chances, logs, actions, gradient[0], gradient[1])
+        _mask(rollout.allowed, chosen, of_logits, 0.0)  # it is 0 already, unless all actions are forbidden
         fill_tiles(of_logits.reshape(count, -1), policy.gradients[-1])
         fill_tiles(gradient[2].reshape(count, 1), critic.gradients[-1])
 
@@ -172,10 +182,17 @@ def _outputs(
             rollout.actions[row, 0],
             critic.values[-1, i, 0],
         )
-        for a in range(rollout.allowed.shape[1]):
-            if not rollout.allowed[row, a]:
-                logits[i, 0, a] = FORBIDDEN
+    _mask(rollout.allowed, chosen, logits, FORBIDDEN)
     return samples, actions, logits, values
+
+
+@njit(cache=True, nogil=True)
+def _mask(allowed: Array, chosen: Array, out: Array, value: float) -> None:
+    """Puts `value` into `out` [chosen, 1, alternatives] for each action that is forbidden."""
+    for i, row in enumerate(chosen):
+        for a in range(allowed.shape[1]):
+            if not allowed[row, a]:
+                out[i, 0, a] = value
 
 
 @njit(cache=True, nogil=True)

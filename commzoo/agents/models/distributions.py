@@ -13,7 +13,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from commzoo.comms.arrays import beside, kernels_take, to_numpy
+from commzoo.comms.arrays import beside, first_order, kernels_take, to_numpy
 from commzoo.comms.kernels import categorical
 from commzoo.envs import flat_actions
 
@@ -92,6 +92,7 @@ class _Scores(torch.autograd.Function):
         return _scores(given)
 
     @staticmethod
+    @first_order
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
         return torch.from_numpy(categorical.scores_backwards(*context.given, *map(to_numpy, gradients))), None
 

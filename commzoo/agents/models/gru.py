@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 
 from commzoo.agents.models.mlp import WIDEST
-from commzoo.comms.arrays import kernels_take, to_numpy
+from commzoo.comms.arrays import first_order, kernels_take, to_numpy
 from commzoo.comms.kernels.cores import parts_for
 from commzoo.comms.kernels.recurrence import Played, recur_backwards, recur_forwards
 from commzoo.threads import in_parts
@@ -62,7 +61,7 @@ class _Recurrence(torch.autograd.Function):
         return torch.from_numpy(out)
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
         given, kept, of_inputs = to_numpy(gradient), context.kept, np.empty(context.shape, np.float32)
 

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 
-from commzoo.agents.normaliser import Normaliser
-from commzoo.comms.arrays import kernels_take, to_numpy
+from commzoo.agents.normaliser import Normaliser, has_kernel
+from commzoo.comms.arrays import first_order, kernels_take, to_numpy
 from commzoo.comms.kernels.cores import parts_for, torch_is_quicker
 from commzoo.comms.kernels.layers import Stack, backwards, forwards
 from commzoo.comms.kernels.pooling import Pooling, pool_backwards, pool_forwards
@@ -88,7 +87,8 @@ class MLP(nn.Module):
         """The arguments of `pooled` for kernels, if those can take them."""
         frozen = not (own.requires_grad or objects.requires_grad)
         agree = objects.shape[:2] == mask.shape and len(own) == len(mask)
-        if not (frozen and agree and self._kernels_serve(objects, self.widths)):
+        usual = mask.dtype is torch.bool and has_kernel(of_own) and has_kernel(of_objects)
+        if not (frozen and agree and usual and self._kernels_serve(objects, self.widths)):
             return None
         standards = of_own.standard(own.shape[1]), of_objects.standard(objects.shape[2])
         arrays = to_numpy(own), to_numpy(objects), to_numpy(mask)
@@ -140,7 +140,7 @@ class _Layers(torch.autograd.Function):
         return torch.from_numpy(out)
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, Tensor | None]:
         given, kept, wanted = to_numpy(gradient), context.kept, context.needs_input_grad[2]
         of_rows = np.empty((len(given) * wanted, kept[0].widths[0]), np.float32)
@@ -159,7 +159,7 @@ class _Pooling(torch.autograd.Function):
         return torch.from_numpy(out)
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         given, kept = to_numpy(gradient), context.kept
 

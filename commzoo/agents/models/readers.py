@@ -163,6 +163,7 @@ class SetReader(Reader):
         scales = senses.codec.scale[list(senses.sensor.frame)].cpu()
         self.register_buffer("length", scales.max() if len(scales) else torch.ones(()))
         self.object_mlp = MLP(self.columns, *senses.object_layers)
+        self.compiled &= self.object_mlp.small
 
     def prepare(self, obs: Mapping[str, Array]) -> Inputs:
         own, objects = torch.from_numpy(self.senses.own(obs)), torch.from_numpy(self.object_features(obs))

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 
 from commzoo.agents.talk import Talk
-from commzoo.comms.arrays import to_numpy
+from commzoo.comms.arrays import first_order, to_numpy
 from commzoo.comms.kernels.cores import parts_for
 from commzoo.comms.kernels.talking import Talked, talk_backwards, talk_forwards
 from commzoo.threads import in_parts
@@ -56,7 +55,7 @@ class _Rounds(torch.autograd.Function):
         return torch.from_numpy(out)
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         given, kept, team = to_numpy(gradient), context.kept, context.team
         of_read = np.empty(context.shape, np.float32)

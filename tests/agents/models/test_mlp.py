@@ -10,6 +10,7 @@ from commzoo.agents.models.mlp import MLP, WIDEST
 from commzoo.agents.normaliser import Normaliser
 from commzoo.comms.kernels import cores
 from commzoo.comms.kernels.gathering import rows_of
+from commzoo.errors import UsageError
 from commzoo.seeding import seeded
 
 
@@ -89,6 +90,24 @@ def test_a_second_backward_pass_gives_the_same_gradient():
     mlp = MLP(3, 8, 2)
     total = mlp(torch.ones(5, 3)).sum()
     assert torch.equal(*(torch.autograd.grad(total, mlp.weights, retain_graph=True)[0] for _ in range(2)))
+
+
+def test_a_second_derivative_is_refused_by_kernels_and_right_by_torch_func():
+    mlp, rows = MLP(3, 8, 1), torch.ones(5, 3, requires_grad=True)
+    with pytest.raises(UsageError, match=r"torch\.func"):
+        torch.autograd.grad(mlp(rows).sum(), rows, create_graph=True)
+
+    def of_penalty(network):
+        slopes = torch.func.grad(lambda given: network(given).square().sum())(rows)
+        return gradient_of(network, slopes.square().sum(), None)
+
+    assert_close(of_penalty(mlp), of_penalty(plain(mlp)))
+
+
+def test_a_mask_of_numbers_pools_as_one_of_flags():
+    mlp, own, objects, mask = MLP(2, 4), torch.zeros(3, 0), torch.randn(3, 3, 2), torch.eye(3, dtype=bool)
+    masks = mask, 255 * mask.byte()
+    assert_close(*(mlp.pooled(own, objects, each, Normaliser(0), Normaliser(2)) for each in masks))
 
 
 def test_other_shapes_and_wide_layers_go_through_torch():
