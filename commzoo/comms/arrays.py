@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
 
+import numba
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,6 +12,7 @@ from torch import Tensor
 from commzoo.errors import UsageError
 
 _CPU = torch.device("cpu")
+_INTERPRETED = numba.config.DISABLE_JIT  # tiles reach past the end of a slice, which NumPy refuses
 _UNEVEN = "pad sets of different sizes, and give a mask"
 
 
@@ -22,6 +24,8 @@ def to_numpy(tensor: Tensor) -> np.ndarray:
 
 def kernels_take(tensor: Tensor) -> bool:
     """Whether a kernel may stand in for torch: on the CPU, unless torch traces or lowers the precision."""
+    if _INTERPRETED:
+        return False
     if not tensor.is_cpu or type(tensor) is not Tensor or torch._C._are_functorch_transforms_active():
         return False
     return not (torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"))

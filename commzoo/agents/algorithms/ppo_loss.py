@@ -30,13 +30,13 @@ def ppo_loss(
     gradient = np.zeros((3, len(samples)), np.float32)
     for i in range(len(samples)):
         sample = samples[i]
-        if not sample.chose:
+        if not sample["chose"]:
             continue
-        log_ratio = log_probs[i] - sample.log_prob
+        log_ratio = log_probs[i] - sample["log_prob"]
         ratio = np.float64(np.exp(log_ratio))  # as `clipped` is, so that equal gains round alike
         clipped = min(max(ratio, 1 - loss.clip), 1 + loss.clip)
-        gain, clipped_gain = ratio * sample.advantage, clipped * sample.advantage
-        error = values[i] - sample.target
+        gain, clipped_gain = ratio * sample["advantage"], clipped * sample["advantage"]
+        error = values[i] - sample["target"]
 
         policy_loss = -min(gain, clipped_gain)
         value_loss = error**2

@@ -1,5 +1,9 @@
 """PPO's gradient, by either route, against its loss written plainly in torch."""
 
+import json
+import os
+import subprocess
+import sys
 from copy import deepcopy
 
 import numpy as np
@@ -117,7 +121,7 @@ def test_a_readers_own_parts_count_as_they_are_written(reader):
 
 @pytest.mark.parametrize(("width", "compiled"), [(320, True), (321, False)])
 def test_torch_keeps_its_threads_for_object_layers_that_are_too_wide_for_kernels(width, compiled):
-    assert first_stage(object_layers=[width]).team.actors[0].compiled is compiled
+    assert first_stage(object_layers=[width, 8]).team.actors[0].compiled is compiled
 
 
 def test_a_torch_optimiser_may_hold_frozen_weights():
@@ -179,6 +183,22 @@ def test_cores_and_bfloat16_change_an_update_by_rounding_alone(options, monkeypa
     plain, reduced = logged(), logged(dtype="bfloat16")
     assert logged(cores=3) == pytest.approx(plain, abs=1e-4)
     assert reduced == pytest.approx(plain, abs=0.02) and reduced["value_loss"] != plain["value_loss"]
+
+
+def test_a_team_learns_the_same_without_the_jit():
+    options = {"worlds": 1, "agent": "mappo", "ppo": {"rollout": 4}, "env_options": {"n_agents": 3}}
+    program = f"""
+import json
+from commzoo.jobs.setup.assembly import assembly
+from commzoo.jobs.setup.learning import Learning
+config = Learning(**{options}).resolved()
+print(json.dumps(assembly(config, config.scheme()).trainer().update()))
+"""
+    plain = subprocess.check_output(
+        [sys.executable, "-c", program], env=os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    )
+    config = Learning(**options).resolved()
+    assert json.loads(plain) == pytest.approx(assembly(config, config.scheme()).trainer().update(), abs=1e-3)
 
 
 @pytest.mark.cuda
