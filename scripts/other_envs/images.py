@@ -1,6 +1,6 @@
 """Images as messages, on pursuit: codes under a budget, whole observations, and no messages.
 
-The env's options and the run's length were chosen on seed 100, with no messages.
+The env's options and the run's length were chosen on seed 100, and the reader on seeds 1 and 2.
 """
 
 from functools import partial
@@ -19,13 +19,13 @@ from commzoo.runs.report.statistics import interquartile_mean
 from scripts.kept import kept
 from scripts.pages import Table
 
-KEPT, SEEDS, STEPS, EPISODES = Path("runs/other-envs/pursuit"), (1, 2, 3), 65_536, 32
+KEPT, SEEDS, STEPS, EPISODES = Path("runs/other-envs/pursuit"), (3, 4, 5), 65_536, 32
 ENV, OPTIONS = "sisl/pursuit-v6", {"max_cycles": 100, "shared_reward": False}
 PLACES = "scripts.other_envs.images:places"
 STAGES = {"conv": {}, "whole": {"encoder": "none"}}
 TEAMS: dict[str, dict[str, Any]] = {
-    "whole observations": {"comms": str(KEPT / "whole")},
     "codes, `--channel.budget 32`": {"comms": str(KEPT / "conv"), "channel": {"budget": 32}},
+    "whole observations": {"comms": str(KEPT / "whole")},
     "no messages": {"comms": "none", "compared_with": str(KEPT / "conv")},
 }
 
@@ -62,7 +62,7 @@ def images() -> Table:
                 kept(run.with_suffix(".json"), partial(_trained_and_played, run, seed, team))
             )
     scores = {name: np.array([each["return"] for each in runs]) - floor for name, runs in results.items()}
-    table = [["messages", "bytes an agent-step", "score", "by seed", "share of the first"]]
+    table = [["messages", "bytes an agent-step", "score", "by seed", "share of whole observations'"]]
     for name, runs in results.items():
         mean = "{:.1f} ({:.1f} to {:.1f})".format(*interquartile_mean(scores[name]))
         share = scores[name].mean() / scores["whole observations"].mean()

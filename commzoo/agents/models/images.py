@@ -14,7 +14,7 @@ from commzoo.errors import UsageError
 
 type Array = np.ndarray
 FEATURES = 64  # numbers that are read from an image
-_SMALL_SIDE = 16  # up to this, a pixel is a cell of a grid, and none may be skipped
+SMALL_SIDE = 16  # up to this, a pixel is a cell of a grid, and none may be skipped
 _SAMPLED_IMAGES = 256
 
 
@@ -30,7 +30,7 @@ def _convolutions(height: int, width: int, channels: int) -> nn.Sequential:
 
     The layer norm at the end lets these weights learn at the rate of the rest (Yarats and others, 2021).
     """
-    plan = [(16, 3, 1)] if max(height, width) <= _SMALL_SIDE else [(16, 8, 4), (32, 4, 2)]
+    plan = [(16, 3, 1)] if max(height, width) <= SMALL_SIDE else [(16, 8, 4), (32, 4, 2)]
     layers: list[nn.Module] = []
     for outputs, side, stride in plan:
         kernel = min(side, height), min(side, width)

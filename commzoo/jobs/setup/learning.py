@@ -28,7 +28,7 @@ class Model(Options):
     reader: str = "auto"
     """How the policy reads what it knows: `set`, object by object; `latent`, as one flat vector; `image`,
     which adds a convolutional network to `set`; or module:Name of your own `Reader`. `auto` is `image` where
-    observations are images, and else `set`."""
+    observations are images of over 16 pixels a side, and else `set`."""
     hidden: Annotated[int, Between(1, 4096)] = 64
     """Width of the two hidden layers of the actor, and of the critic."""
     object_layers: list[Annotated[int, Between(1, 4096)]] = field(default_factory=lambda: [*OBJECT_LAYERS])

@@ -83,8 +83,10 @@ def test_a_large_image_becomes_the_means_of_its_blocks(dtype):
 
 
 def test_the_reader_follows_the_observations():
-    assert Learning(env=ENV).resolved().reader == "image"
-    assert Learning(env=ENV, comms="commnet").resolved().reader == Learning().resolved().reader == "set"
+    large = {"env": ENV, "env_options": {"shape": [20, 8, 3]}}
+    assert Learning(**large).resolved().reader == "image"
+    for options in large | {"comms": "commnet"}, {"env": ENV}, {}:
+        assert Learning(**options).resolved().reader == "set"
 
 
 def test_the_image_reader_needs_images(tmp_path):
@@ -118,7 +120,7 @@ def test_a_few_bytes_tell_a_teammate_what_an_image_showed(tmp_path):
     scheme, options = fitted(tmp_path / "scheme"), {"rounds": 1, "channel": {"budget": 12}}
     _, infos = comms.wrap(Halves(), scheme, **options).reset(seed=0)
     assert 0 < infos["a"]["bytes_sent"] <= 12
-    setting = {"comms": scheme, "env_options": {"swapped": True}, **options}
+    setting = {"comms": scheme, "reader": "image", "env_options": {"swapped": True}, **options}
     assert (
         train(env=ENV, **setting, steps=3000, worlds=4, out=tmp_path / "run", progress=False)["last_return"]
         > 3.5
