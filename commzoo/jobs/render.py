@@ -59,8 +59,8 @@ def episode_frames(
     def picture(view: View) -> np.ndarray:
         if "map" in view.obs:
             nothing = np.zeros((0, 2))
-            focus = Focus(follow, nothing, nothing, view.obs["map"][0, follow])
-            return draw(worlds.task, worlds.world(), worlds.links_in_use(view), focus)
+            mapping = Focus(follow, nothing, nothing, view.obs["map"][0, follow])
+            return draw(worlds.task, worlds.world(), worlds.links_in_use(view), mapping)
         known = view.obs["objects"][0, follow][view.obs["mask"][0, follow]]
         ids = view.ids[0, follow]
         sensed = worlds.world().objects[ids[ids >= 0]]

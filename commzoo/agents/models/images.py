@@ -51,7 +51,7 @@ class ImageReader(SetReader):
             raise UsageError("the `image` reader needs an env whose observations are images")
         own, start = senses.own_space, senses.own_space.shape[0] - image.low.size
         super().__init__(
-            senses._replace(own_space=spaces.Box(own.low[:start], own.high[:start], dtype=float))
+            senses._replace(own_space=spaces.Box(own.low[:start], own.high[:start], dtype=np.float64))
         )
         self.image_space, self.image_start = image, start
         self.pixel_normaliser, self.convolutions = Normaliser(image.shape[2]), _convolutions(*image.shape)

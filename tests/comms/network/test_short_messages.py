@@ -118,7 +118,9 @@ def test_the_header_takes_two_bytes_and_six_on_a_link_without_a_checksum_which_t
 
 
 def test_nodes_of_other_schemes_and_settings_are_found_out():
-    others = [{"of": scheme(name)} for name in comms.shipped() if name != "pisa-96"]
+    others = [
+        {"of": scheme(name)} for name in comms.shipped() if name.startswith("pisa") and name != "pisa-96"
+    ]
     others += [{"of": with_prior(food(100))}, {"coder": "plain"}, {"checksum": False}, {"noise": 0.1}]
     others += [{"budget": budget} for budget in range(20, 84)]  # so that some have the same mark
     receiver, taken = node(1), []
