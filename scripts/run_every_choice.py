@@ -17,16 +17,19 @@ from commzoo.jobs.setup.learning import AGENTS  # noqa: E402
 from commzoo.jobs.setup.strategies import STRATEGIES  # noqa: E402
 from commzoo.pretrain.bases import BASES  # noqa: E402
 
+_TASK_OF_SCHEME = {"find": "Find-v0", "explore": "Explore-v0"}
+
 
 def commands() -> Iterator[str]:
     teams = {
         "comms": [*comms.shipped(), *STRATEGIES],
         "agent": AGENTS,
-        "reader": READERS,
+        "reader": [name for name in READERS if name != "image"],  # no task gives whole images
     }
     for option, names in teams.items():
         for name in names:
-            yield f"train --{option} {name} --steps 1 --worlds 2 --out {option}-{name}"
+            env = _TASK_OF_SCHEME.get(name, "Forage-v0")
+            yield f"train --env {env} --{option} {name} --steps 1 --worlds 2 --out {option}-{name}"
             yield f"eval {option}-{name} --episodes 2 --env-options max_cycles=3"
     for name in CODECS:
         yield f"pretrain --codec {name} --capacity 3 --steps 2 --out codec-{name}"

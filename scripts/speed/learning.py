@@ -51,10 +51,9 @@ def _updating(options: dict[str, Any], worlds: int) -> Work:
 
 
 def teams() -> Iterator[Case]:
-    usual = Learning()
     choices = {
         "agent": AGENTS,
-        "reader": [name for name in READERS if name != usual.reader],
+        "reader": [name for name in READERS if name not in ("set", "image")],
         "comms": STRATEGIES,
     }
     flags = {f"--{option} {name}": {option: name} for option, names in choices.items() for name in names}

@@ -79,11 +79,11 @@ def test_a_chosen_start_is_sensed_and_lasts_for_one_episode(talking):
     assert_same(worlds.reset(5), drawn)
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in SHIPPED + BOARDS if name != "Explore-v0"]
-)  # maps begin anew
+# Explore's maps begin anew.
+@pytest.mark.parametrize("name", [name for name in SHIPPED + BOARDS if name != "Explore-v0"])
 def test_starting_from_a_state_that_play_reached_continues_it(name):
-    worlds, other = batch(name, 16, noise=0), batch(name, 16, noise=0)
+    exact = {"noise": 0} | ({"camera": False} if name == "Find-v0" else {})  # each patch is a new draw
+    worlds, other = batch(name, 16, **exact), batch(name, 16, **exact)
     view, team = worlds.reset(0), ScriptedPolicy(worlds.task, 0)
     for t in range(15):
         view = worlds.step(team(view.obs, np.full(16, t == 0))).view

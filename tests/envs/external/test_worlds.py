@@ -14,6 +14,7 @@ from toy_tasks import assert_same
 import commzoo
 from commzoo import comms, pretrain
 from commzoo.agents.evaluation import play
+from commzoo.comms.fusion.round import Round
 from commzoo.envs import flat_actions
 from commzoo.envs.external.worlds import ExternalWorlds
 from commzoo.envs.policies import RandomPolicy
@@ -174,7 +175,8 @@ def test_rounds_that_can_add_nothing_are_counted_as_if_they_were_run(kind, monke
         ]
 
     quick = played()
-    monkeypatch.setattr("commzoo.comms.network.teams.Network._complete", lambda self: None)
+    run = Round.run  # its last two arguments let it skip rounds
+    monkeypatch.setattr(Round, "run", lambda *given, **_: run(*given[:6]))
     assert_same(quick, played())
 
 
