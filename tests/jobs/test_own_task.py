@@ -24,7 +24,7 @@ def run(tmp_path_factory):
     """The batch refuses any forbidden action, so each job that ends has obeyed the masks."""
     folder = tmp_path_factory.mktemp("couriers")
     pretrain(data=ENV, codec="pca", capacity=4, steps=100, out=folder / "scheme", progress=False)
-    train(env_options=SHORT, comms=str(folder / "scheme"), steps=100_000, out=folder / "run", **QUIET)
+    train(env_options=SHORT, comms=str(folder / "scheme"), steps=160_000, out=folder / "run", **QUIET)
     return folder / "run"
 
 

@@ -68,9 +68,9 @@ def test_values_far_outside_what_random_play_showed_still_arrive(codec):
     assert same_set(objects[mask], x, 5e-3)
 
 
-def test_images_are_refused_before_any_are_collected():
+def test_vectors_that_are_too_wide_are_refused_before_any_are_collected():
     with pytest.raises(UsageError, match="embed it first"):
-        pretrain.fit(Crowd(2, spaces.Box(0, 1, (64, 64, 3)), observe=None))
+        pretrain.fit(Crowd(2, spaces.Box(0, 1, (64 * 64 * 3,)), observe=None))
 
 
 def test_large_sets_of_grid_values_are_dealt_into_sets_that_fit(tmp_path):
