@@ -102,7 +102,7 @@ def _playing(env: pettingzoo.ParallelEnv) -> Work:
 
 def _pursuit() -> list[str]:
     make = partial(pettingzoo.make, "parallel", "sisl/pursuit-v6")
-    wrapped = comms.wrap(make(), pretrain.fit(make(), steps=50))
+    wrapped = comms.wrap(make(), pretrain.fit(make(), steps=50, perception={"encoder": "none"}))
     return _line("`comms.wrap` on `sisl/pursuit-v6`", partial(_rate, _playing(make())), _playing(wrapped))
 
 

@@ -34,7 +34,7 @@ ENVS = (
 
 def _line(name: str, folder: Path) -> list[str]:
     scheme, run = folder / "scheme", folder / "run"
-    pretrain(data=name, codec="pca", steps=50, out=scheme, progress=False)
+    pretrain(data=name, codec="pca", steps=50, perception={"encoder": "none"}, out=scheme, progress=False)
     with find_env(name, {}).batch(1) as bare:
         view, wrapped = bare.reset(0), comms.wrap(bare, scheme)
         wrapped.reset(0)
